@@ -7,8 +7,9 @@ import type * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
 import type { Notice, TraceContext } from "../events/Notice.ts"
-import { type Channel, type Reply, type Request, Transport } from "../network/Transport.ts"
-import * as Time from "../runtime/Time.ts"
+import { type Channel, INTERNAL_FAILURE, type Reply, type Request, Transport } from "../network/Transport.ts"
+import { Call } from "../runtime/Call.ts"
+import * as Tasks from "../runtime/Tasks.ts"
 import * as Spans from "../telemetry/spans.ts"
 
 export interface Outcome {
@@ -32,17 +33,7 @@ export interface DeliveryService {
   readonly open: (target: Target) => Effect.Effect<Courier, never, Scope.Scope>
 }
 
-// A user's format or transport may throw anything, a URL included, so nothing of what they throw is kept.
 const formatFailed = Effect.succeed<Reply>({ _tag: "Failed", failure: "format" })
-const transportFailed: Reply = { _tag: "Failed", failure: "internal" }
-
-const post = (channel: Channel, request: Request): Effect.Effect<Reply> => {
-  try {
-    return channel.post(request)
-  } catch {
-    return Effect.succeed(transportFailed)
-  }
-}
 
 const outcomeOf = (reply: Reply, at: number, durationMs: number): Outcome => {
   if (reply._tag === "Failed") return { attempt: { at, durationMs, failure: reply.failure } }
@@ -51,7 +42,8 @@ const outcomeOf = (reply: Reply, at: number, durationMs: number): Outcome => {
   return { attempt: { at, durationMs, status, failure: status < 400 ? "redirect" : "status" }, retryAfter }
 }
 
-const makeCourier = (target: Target, channel: Channel, time: Time.Time, spans: Spans.Spans | undefined): Courier => {
+const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans: Spans.Spans | undefined): Courier => {
+  const { time } = tasks
   const { format } = target
   const secrets = target.secrets.map(Redacted.value)
   const ownHeaders = Record.map(target.headers, Redacted.value)
@@ -71,28 +63,31 @@ const makeCourier = (target: Target, channel: Channel, time: Time.Time, spans: S
         if (trace && target.propagateTrace) headers["traceparent"] = Spans.traceparent(trace)
         return { headers, body }
       } catch {
+        // A format of the user's own may throw anything, a secret included.
         return undefined
       }
     }
 
     return {
-      attempt: (number) => {
-        const at = time.wall()
-        const started = time.monotonic()
-        const attemptSpan = span?.attempt(number)
-        const request = sign(number, at, attemptSpan?.context ?? notice.trace)
-        const conclude = (reply: Reply) => {
-          const outcome = outcomeOf(reply, at, Math.round(time.monotonic() - started))
-          attemptSpan?.end(outcome.attempt)
-          return Effect.succeed(outcome)
-        }
-        // One frame for both ends, since every step of a fiber shows in the rate of delivery.
-        const outcome = Effect.matchCauseEffect(request ? post(channel, request) : formatFailed, {
-          onSuccess: conclude,
-          onFailure: () => conclude(transportFailed)
-        })
-        return attemptSpan ? Effect.onInterrupt(outcome, () => Effect.sync(() => attemptSpan.end(undefined))) : outcome
-      },
+      attempt: (number) =>
+        new Call((done) => {
+          const at = time.wall()
+          const started = time.monotonic()
+          const attemptSpan = span?.attempt(number)
+          const request = sign(number, at, attemptSpan?.context ?? notice.trace)
+          const cancel = tasks.start(
+            () => (request ? channel.post(request) : formatFailed),
+            (reply = INTERNAL_FAILURE) => {
+              const outcome = outcomeOf(reply, at, Math.round(time.monotonic() - started))
+              attemptSpan?.end(outcome.attempt)
+              done(outcome)
+            }
+          )
+          return () => {
+            cancel()
+            attemptSpan?.end(undefined)
+          }
+        }),
       close: (state) => span?.end(state)
     }
   }
@@ -100,10 +95,10 @@ const makeCourier = (target: Target, channel: Channel, time: Time.Time, spans: S
 
 const make = Effect.gen(function* () {
   const transport = yield* Transport
-  const time = yield* Time.current
+  const tasks = yield* Tasks.make
   const spans = yield* Spans.current
   return Delivery.of({
-    open: (target) => Effect.map(transport.open(target), (channel) => makeCourier(target, channel, time, spans))
+    open: (target) => Effect.map(transport.open(target), (channel) => makeCourier(target, channel, tasks, spans))
   })
 })
 
@@ -114,5 +109,5 @@ const make = Effect.gen(function* () {
  * Notifier.layer({ config }).pipe(Layer.provide(Layer.provide(Delivery.layer, myTransport)))
  */
 export class Delivery extends Context.Tag("tollbell/Delivery")<Delivery, DeliveryService>() {
-  static readonly layer: Layer.Layer<Delivery, never, Transport> = Layer.effect(this, make)
+  static readonly layer: Layer.Layer<Delivery, never, Transport> = Layer.scoped(this, make)
 }

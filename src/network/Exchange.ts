@@ -1,6 +1,4 @@
 /** One POST, from dispatch to reply. It uses undici's raw callbacks, which spare parsing every reply's headers. */
-import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
 import type { Dispatcher } from "undici"
 import type { FailureClass } from "../events/History.ts"
 import type { Connection, Connections } from "./connections.ts"
@@ -10,9 +8,6 @@ import type { Reply } from "./Transport.ts"
 const BODY_GRACE_MS = 250
 const MAX_INTERIM_REPLIES = 32
 const NO_CONTENT = 204
-
-export type Caller = Fiber.RuntimeFiber<unknown, unknown>
-type Resume = (reply: Effect.Effect<Reply>) => void
 
 const classify = ({ name }: Error): FailureClass => {
   if (name === "HTTPParserError" || name === "HeadersOverflowError") return "protocol"
@@ -38,9 +33,7 @@ const limitBody = (exchange: Exchange): void => exchange.limitBody()
 export class Exchange implements Dispatcher.DispatchHandler {
   private readonly connections: Connections
   private readonly options: Dispatcher.DispatchOptions
-  private readonly caller: Caller
-  private readonly onCallerGone = () => this.abort("reset")
-  private readonly resume: Resume
+  private done: ((reply: Reply) => void) | undefined
   private readonly deadline: NodeJS.Timeout
   private grace: NodeJS.Timeout | undefined
   /** Unset once the exchange is over, which makes every later callback a no-op. */
@@ -52,16 +45,12 @@ export class Exchange implements Dispatcher.DispatchHandler {
     connections: Connections,
     options: Dispatcher.DispatchOptions,
     timeoutMs: number,
-    caller: Caller,
-    resume: Resume
+    done: (reply: Reply) => void
   ) {
     this.connections = connections
     this.options = options
-    this.caller = caller
-    this.resume = resume
+    this.done = done
     this.deadline = setTimeout(expire, timeoutMs, this)
-    // Only interruption ends a fiber that waits. A canceller on `Effect.async` would cost a seventh of the request.
-    caller.addObserver(this.onCallerGone)
   }
 
   send(): void {
@@ -74,9 +63,15 @@ export class Exchange implements Dispatcher.DispatchHandler {
   abort(failure: FailureClass): void {
     const connection = this.connection
     if (connection === undefined) return
-    this.settle(this.answer ?? { _tag: "Failed", failure })
+    this.connection = undefined
     this.connections.discard(connection)
     if (this.answer === undefined) this.connections.discardIdle()
+    this.settle(this.answer ?? { _tag: "Failed", failure })
+  }
+
+  cancel(): void {
+    this.done = undefined
+    this.abort("reset")
   }
 
   limitBody(): void {
@@ -122,11 +117,11 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.send()
   }
 
+  /** The caller may send its next request from here, so the connections must be in order by now. */
   private settle(reply: Reply): void {
     this.connection = undefined
     clearTimeout(this.deadline)
     clearTimeout(this.grace)
-    this.caller.removeObserver(this.onCallerGone)
-    this.resume(Effect.succeed(reply))
+    this.done?.(reply)
   }
 }

@@ -15,6 +15,9 @@ export type Reply =
   | { readonly _tag: "Answered"; readonly status: number; readonly retryAfter?: string }
   | { readonly _tag: "Failed"; readonly failure: FailureClass }
 
+/** Stands for a defect. It may hold anything, a URL included, so nothing of it is kept. */
+export const INTERNAL_FAILURE: Reply = { _tag: "Failed", failure: "internal" }
+
 /** The connections to one target. */
 export interface Channel {
   /** Makes one POST, and ends within the destination's `timeoutMs`. Interrupting it aborts the request. */

@@ -6,14 +6,16 @@ import * as RcMap from "effect/RcMap"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import type { FailureClass } from "../events/History.ts"
+import { Call, type Cancel } from "../runtime/Call.ts"
+import * as Tasks from "../runtime/Tasks.ts"
 import * as Time from "../runtime/Time.ts"
 import { Connections } from "./connections.ts"
 import type { Destination } from "./Destination.ts"
 import { makeDial } from "./dial.ts"
-import { type Caller, Exchange } from "./Exchange.ts"
+import { Exchange } from "./Exchange.ts"
 import { checkUrl } from "./guard.ts"
 import type { ResolverService } from "./Resolver.ts"
-import type { Channel, Reply, Request, TransportService } from "./Transport.ts"
+import { type Channel, INTERNAL_FAILURE, type Reply, type Request, type TransportService } from "./Transport.ts"
 
 /** Automatic instrumentation learns of undici's requests here. It may subscribe at any time. */
 const requestsCreated = diagnostics.channel("undici:request:create")
@@ -36,12 +38,14 @@ const secureContext = ({ ca, cert, key }: Pems): Effect.Effect<SecureContext, Fa
 /** Opens channels that share a TLS context, made on first use, wherever their settings are equal. */
 export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportService["open"], never, Scope.Scope> =>
   Effect.gen(function* () {
+    const tasks = yield* Tasks.make
     const contexts = yield* RcMap.make({
       lookup: (pems: Pems) => Effect.map(Effect.cached(secureContext(pems)), Effect.uninterruptible)
     })
     const contextFor = ({ ca, cert, key }: Pems) => RcMap.get(contexts, Data.struct({ ca, cert, key }))
     const system = yield* contextFor({})
-    const untraced = Effect.uninterruptible(yield* Effect.cached(Effect.promise(() => import("./UntracedExchange.ts"))))
+    const loadUntraced = Effect.promise(async () => (await import("./UntracedExchange.ts")).UntracedExchange)
+    const untraced = Effect.uninterruptible(yield* Effect.cached(loadUntraced))
 
     return (destination) =>
       Effect.gen(function* () {
@@ -49,28 +53,29 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
         const url = Redacted.value(destination.url)
         const path = url.pathname + url.search
         const timeoutMs = Math.min(destination.timeoutMs, Time.MAX_TIMER_MS)
-        const time = yield* Time.current
         const receiver = destination.tls ? yield* contextFor(destination.tls) : system
         const dial = makeDial(destination, resolver, { receiver, proxy: system })
-        const connections = new Connections(url.origin, dial, time.monotonic)
+        const connections = new Connections(url.origin, dial, tasks.time.monotonic)
         yield* Effect.addFinalizer(() => Effect.promise(() => connections.close()))
 
-        const send = (Kind: typeof Exchange, { body, headers }: Request, caller: Caller) =>
-          Effect.async<Reply>((resume) => {
-            new Kind(
-              connections,
-              { method: "POST", path, headers, body, blocking: false },
-              timeoutMs,
-              caller,
-              resume
-            ).send()
-          })
+        const send = (Kind: typeof Exchange, { body, headers }: Request, done: (reply: Reply) => void): Cancel => {
+          const options = { method: "POST", path, headers, body, blocking: false }
+          const exchange = new Kind(connections, options, timeoutMs, done)
+          exchange.send()
+          return () => exchange.cancel()
+        }
+
+        const sendUntraced = (request: Request) =>
+          Effect.flatMap(untraced, (Kind) => new Call<Reply>((done) => send(Kind, request, done)))
 
         const post: Channel["post"] = (request) =>
-          Effect.withFiberRuntime((caller) =>
+          new Call((done) =>
             requestsCreated.hasSubscribers
-              ? Effect.flatMap(untraced, ({ UntracedExchange }) => send(UntracedExchange, request, caller))
-              : send(Exchange, request, caller)
+              ? tasks.start(
+                  () => sendUntraced(request),
+                  (reply = INTERNAL_FAILURE) => done(reply)
+                )
+              : send(Exchange, request, done)
           )
 
         return { post }

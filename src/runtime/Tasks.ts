@@ -5,67 +5,66 @@ import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
 import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
+import { Call, type Cancel } from "./Call.ts"
 import * as Time from "./Time.ts"
 
 export interface Tasks {
   readonly time: Time.Time
   /** Runs `effect` at once, in a fiber that ends with the scope. */
-  readonly fork: (effect: Effect.Effect<unknown>) => void
+  readonly fork: (effect: Effect.Effect<unknown>) => Cancel
+  /** Runs the effect that `make` gives, and hands `done` its value: nothing, if either throws or dies. */
+  readonly start: <A>(make: () => Effect.Effect<A>, done: (value: A | undefined) => void) => Cancel
   /** Runs `task` once this turn of the event loop is over. All the tasks of one turn share a fiber. */
   readonly nextTurn: (task: () => void) => void
-  /** Runs `task` after `ms`, unless the returned function is called first. */
-  readonly after: (ms: number, task: () => void) => () => void
-  /** Interrupts the fibers started so far. */
-  readonly abort: Effect.Effect<void>
-  /** Tasks that run on the same clock and logger, and end with a scope of their own. */
-  readonly child: Effect.Effect<Tasks, never, Scope.Scope>
+  /** Runs `task` after `ms`. */
+  readonly after: (ms: number, task: () => void) => Cancel
 }
 
-type Fork = ReturnType<typeof Runtime.runFork<never>>
+const orDie = <A>(make: () => Effect.Effect<A>): Effect.Effect<A> => {
+  try {
+    return make()
+  } catch (defect) {
+    return Effect.die(defect)
+  }
+}
 
-const scoped = (time: Time.Time, run: Fork, nextTurn?: Tasks["nextTurn"]): Effect.Effect<Tasks, never, Scope.Scope> =>
-  Effect.suspend(() => {
-    // A FiberSet would weigh a tenth of an idle target.
-    const fibers = new Set<Fiber.RuntimeFiber<unknown>>()
-    const abort = Effect.suspend(() => (fibers.size > 0 ? Fiber.interruptAll([...fibers]) : Effect.void))
-    let closed = false
-    const close = () => {
-      closed = true
-      return abort
-    }
-
-    const start = (effect: Effect.Effect<unknown>) => {
-      // A layer is built uninterruptibly, and a fork inherits that.
-      const fiber = run(Effect.interruptible(effect))
-      fibers.add(fiber)
-      fiber.addObserver(() => fibers.delete(fiber))
-      if (closed) fiber.unsafeInterruptAsFork(FiberId.none)
-      return fiber
-    }
-
-    let waiting: Array<() => void> = []
-    const runWaiting = Effect.map(time.nextTurn, () => {
-      const due = waiting
-      waiting = []
-      for (const task of due) task()
-    })
-    const later = nextTurn ?? ((task) => void (waiting.push(task) === 1 && start(runWaiting)))
-
-    const tasks: Tasks = {
-      time,
-      fork: start,
-      nextTurn: later,
-      after: (ms, task) => {
-        const fiber = start(Effect.map(Effect.sleep(Duration.millis(Math.min(Math.ceil(ms), Time.MAX_TIMER_MS))), task))
-        return () => fiber.unsafeInterruptAsFork(FiberId.none)
-      },
-      abort,
-      child: Effect.suspend(() => scoped(time, run, later))
-    }
-    return Effect.as(Effect.addFinalizer(close), tasks)
+export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(function* () {
+  const time = yield* Time.current
+  const run = Runtime.runFork(yield* Effect.runtime())
+  const fibers = new Set<Fiber.RuntimeFiber<unknown>>()
+  let closed = false
+  yield* Effect.addFinalizer(() => {
+    closed = true
+    return Fiber.interruptAll([...fibers])
   })
 
-export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.flatMap(
-  Effect.all([Time.current, Effect.runtime()]),
-  ([time, runtime]) => scoped(time, Runtime.runFork(runtime))
-)
+  const fork: Tasks["fork"] = (effect) => {
+    // A layer is built uninterruptibly, and a fork inherits that.
+    const fiber = run(Effect.interruptible(effect))
+    const cancel = () => fiber.unsafeInterruptAsFork(FiberId.none)
+    fibers.add(fiber)
+    fiber.addObserver(() => fibers.delete(fiber))
+    if (closed) cancel()
+    return cancel
+  }
+
+  let waiting: Array<() => void> = []
+  const runWaiting = Effect.map(time.nextTurn, () => {
+    const due = waiting
+    waiting = []
+    for (const task of due) task()
+  })
+
+  return {
+    time,
+    fork,
+    start: (make, done) => {
+      const effect = orDie(make)
+      if (effect instanceof Call) return effect.unsafeStart(done)
+      return fork(Effect.matchCause(effect, { onSuccess: done, onFailure: () => done(undefined) }))
+    },
+    nextTurn: (task) => void (waiting.push(task) === 1 && fork(runWaiting)),
+    after: (ms, task) =>
+      fork(Effect.map(Effect.sleep(Duration.millis(Math.min(Math.ceil(ms), Time.MAX_TIMER_MS))), task))
+  }
+})

@@ -1,12 +1,12 @@
 /** One target's actor. It owns its queues, connections and retries, and has no fiber or timer while it is idle. */
 import * as Effect from "effect/Effect"
-import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
 import type { DeliveryService, Outcome } from "../delivery/Delivery.ts"
 import { isGone, isRetryable, makeBackoff, pauseMs } from "../delivery/retry.ts"
 import type { Kind } from "../events/Event.ts"
 import { type Attempt, type DeliveryState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
+import type { Cancel } from "../runtime/Call.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
@@ -49,20 +49,21 @@ const WARNINGS_PER_WINDOW = 10
 export const spawn = (
   target: Target,
   line: Line,
-  { delivery, tasks: shared, shuttingDown }: Surroundings
+  { delivery, tasks, shuttingDown }: Surroundings
 ): Effect.Effect<Actor, never, Scope.Scope> =>
   Effect.gen(function* () {
-    const { time } = shared
+    const { time } = tasks
     const series = Metrics.ofTarget(target.name)
     const courier = yield* delivery.open(target)
-    const tasks = yield* shared.child
     const backlog = yield* makeBacklog(target.maxQueue, line, time, () => wake())
     const gate = new Gate(target, line)
-    const watch = makeWatch(shared)
-    const warn = makeWarn(shared, WARNINGS_PER_WINDOW)
+    const watch = makeWatch(tasks)
+    const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
 
-    let workers = 0
-    let hiring = false
+    // Not a Set, whose outgrown tables would keep every finished attempt alive until a full collection.
+    const flights: Array<Cancel | undefined> = []
+    let passing = false
+    let woken = false
     let stopped = false
     let lastSuccessAt = -Infinity
     let alarm: { readonly at: number; readonly cancel: () => void } | undefined
@@ -75,7 +76,7 @@ export const spawn = (
 
     const ring = () => {
       alarm = undefined
-      hire()
+      pass()
     }
 
     const end = (job: Job, state: DeliveryState) => {
@@ -121,7 +122,7 @@ export const spawn = (
     }
 
     /** `early` is a probe ahead of the job's backoff. It is the target's attempt, and costs the job none of its own. */
-    const failed = (job: Job, { attempt, retryAfter }: Outcome, early: boolean): Effect.Effect<void> | void => {
+    const failed = (job: Job, { attempt, retryAfter }: Outcome, early: boolean): void => {
       const pause = pauseMs(target, attempt, retryAfter)
       if (pause > 0) gate.throttle(time.monotonic() + pause)
       if (isGone(target, attempt)) {
@@ -133,80 +134,81 @@ export const spawn = (
       if (!isRetryable(target, attempt)) return bury(job, attempt)
       if (early) return retry(job, attempt, job.dueAt, "probing on")
       job.backoff ??= makeBackoff(target.retry, job.attemptCount - 1)
-      return Effect.map(job.backoff, (waitMs) =>
-        waitMs === undefined
-          ? bury(job, attempt)
-          : retry(job, attempt, time.monotonic() + waitMs, `retrying in ${Math.max(waitMs, Math.ceil(pause))} ms`)
+      tasks.fork(
+        Effect.map(job.backoff, (waitMs) =>
+          waitMs === undefined
+            ? bury(job, attempt)
+            : retry(job, attempt, time.monotonic() + waitMs, `retrying in ${Math.max(waitMs, Math.ceil(pause))} ms`)
+        )
       )
     }
 
-    const send = (job: Job) => {
-      try {
-        return (job.parcel ??= courier(job.notice)).attempt(job.attemptCount + 1)
-      } catch (defect) {
-        return Effect.die(defect)
-      }
+    const land = (job: Job, outcome: Outcome, early: boolean) => {
+      const { attempt } = outcome
+      const wasProbing = gate.probing
+      backlog.land(job)
+      gate.finished(attempt)
+      job.attempts = job.attempts.length === 0 ? [attempt] : [...job.attempts.slice(1 - MAX_ATTEMPTS_KEPT), attempt]
+      if (wasProbing && !attempt.failure) backlog.makeAllDue()
+      if (attempt.failure) failed(job, outcome, early)
+      else succeeded(job, attempt)
+      pass()
     }
 
-    const attempt = (job: Job, now: number): Effect.Effect<void> => {
+    const launch = (job: Job, now: number) => {
       const early = job.phase === "sleeping"
       backlog.start(job)
       gate.started(now)
       if (job.attemptCount > 0) series.retries(1)
-      const land = (outcome: Outcome) => {
-        const wasProbing = gate.probing
-        backlog.land(job)
-        gate.finished(outcome.attempt)
-        job.attempts = job.attempts.slice(1 - MAX_ATTEMPTS_KEPT).concat([outcome.attempt])
-        if (wasProbing && !outcome.attempt.failure) backlog.makeAllDue()
-        if (wasProbing && !gate.probing) wake()
-        const rest = outcome.attempt.failure ? failed(job, outcome, early) : succeeded(job, outcome.attempt)
-        return rest ?? Effect.void
-      }
-      // A `Delivery` of the user's own may die, and that must not take the worker and its slot with it.
-      const onFailure = () => land({ attempt: { at: time.wall(), durationMs: 0, failure: "internal" } })
-      return Effect.matchCauseEffect(send(job), { onSuccess: land, onFailure })
+      const free = flights.indexOf(undefined)
+      const slot = free === -1 ? flights.length : free
+      const cancel = tasks.start(
+        () => (job.parcel ??= courier(job.notice)).attempt(job.attemptCount + 1),
+        (outcome) => {
+          flights[slot] = undefined
+          // A `Delivery` of the user's own may die, and that must not take the slot with it.
+          land(job, outcome ?? { attempt: { at: time.wall(), durationMs: 0, failure: "internal" } }, early)
+        }
+      )
+      if (job.inFlight) flights[slot] = cancel
     }
 
-    /** A worker's next step. With none, it sets the alarm for when there will be one. */
-    const next = (): Effect.Effect<void> | undefined => {
-      watch.notify()
-      if (stopped) return undefined
-      const reading = backlog.read()
-      if (reading) return reading
-      const now = time.monotonic()
+    /** The job to start now. With none, it sets the alarm for when there will be one. */
+    const pick = (now: number): Job | undefined => {
       const { opensAt } = gate
       if (opensAt > now) return void setAlarm(backlog.jobs.size > 0 ? opensAt : Infinity)
       const due = backlog.peek(now)
       const job = gate.probing ? gate.pickProbe(backlog.jobs) : due
       if (!job) return void setAlarm(backlog.nextDueAt())
-      return job.journal.mayStart(target) ? attempt(job, now) : undefined
+      return job.journal.mayStart(target) ? job : undefined
     }
 
-    const work = Effect.suspend(() => {
-      let step: Effect.Effect<void> | undefined
-      const hasStep = () => {
-        step = next()
-        if (!step) workers--
-        return step !== undefined
+    /** Fills the free slots. An attempt that lands at once leaves that to the pass that launched it. */
+    const pass = () => {
+      if (passing) return
+      passing = true
+      while (!stopped && gate.inFlight < target.concurrency) {
+        const now = time.monotonic()
+        const job = pick(now)
+        if (!job) break
+        launch(job, now)
       }
-      return Effect.whileLoop({ while: hasStep, body: () => step ?? Effect.void, step: constVoid })
-    })
-
-    /** A new worker runs until it waits on the network or finds no step, and then no further one would find any. */
-    const hire = () => {
-      hiring = false
-      for (let before = -1; workers > before && workers < target.concurrency && backlog.jobs.size > 0 && !stopped;) {
-        before = workers++
-        tasks.fork(work)
-      }
+      passing = false
       watch.notify()
     }
 
     const wake = () => {
-      if (hiring || workers >= target.concurrency) return
-      hiring = true
-      tasks.nextTurn(hire)
+      if (woken || gate.inFlight >= target.concurrency) return
+      woken = true
+      tasks.nextTurn(() => {
+        woken = false
+        pass()
+      })
+    }
+
+    const abort = () => {
+      setAlarm(Infinity)
+      for (const cancel of flights) cancel?.()
     }
 
     yield* Effect.addFinalizer(() =>
@@ -219,7 +221,7 @@ export const spawn = (
         end,
         shuttingDown,
         jobs: backlog.jobs,
-        abort: tasks.abort,
+        abort,
         lastSuccessAt: () => lastSuccessAt,
         stop: () => void (stopped = true)
       })

@@ -20,9 +20,7 @@ export interface Backlog {
   readonly room: (kind: Kind) => number
   /** False if the job's queue is full. */
   readonly offer: (job: Job) => boolean
-  /** Reads some of the queues' mail, if there is any that could go before the jobs that are ready. */
-  readonly read: () => Effect.Effect<void> | undefined
-  /** The job that goes next, among those that are read and due by `now`. */
+  /** The job that goes next, among those that are due by `now`. */
   readonly peek: (now: number) => Job | undefined
   /** When the first sleeping job is due. */
   readonly nextDueAt: () => number
@@ -43,7 +41,7 @@ interface Lane {
   lastReadId: number
 }
 
-const READ_AT_ONCE = 64
+const READ_AT_ONCE = 256
 
 const makeLane = (capacity: number): Effect.Effect<Lane> =>
   Effect.map(Queue.dropping<Job>(capacity), (mailbox) => ({
@@ -52,6 +50,9 @@ const makeLane = (capacity: number): Effect.Effect<Lane> =>
     waiting: 0,
     lastReadId: 0
   }))
+
+/** The twin that `Queue.unsafeOffer` lacks. `takeUpTo` never waits. */
+const unsafeTakeUpTo = (queue: Queue.Queue<Job>, count: number) => Effect.runSync(Queue.takeUpTo(queue, count))
 
 const unread = (lane: Lane) => Option.getOrElse(lane.mailbox.unsafeSize(), () => 0)
 
@@ -104,17 +105,18 @@ export const makeBacklog = (maxQueue: number, line: Line, time: Time, onReady: (
       return undefined
     }
 
-    const readFrom = (lane: Lane, count: number) =>
-      Effect.map(Queue.takeUpTo(lane.mailbox, count), (mail) => {
-        const now = time.monotonic()
-        for (const job of mail) {
-          lane.lastReadId = job.id
-          if (job.phase === "mailed") place(job, now)
-        }
-        onReady()
-      })
+    const read = (lane: Lane, count: number) => {
+      const now = time.monotonic()
+      for (const job of unsafeTakeUpTo(lane.mailbox, count)) {
+        lane.lastReadId = job.id
+        if (job.phase === "mailed") place(job, now)
+      }
+    }
 
-    const needsReading = (lane: Lane) => (firstReady(lane)?.id ?? Infinity) > lane.lastReadId && unread(lane) > 0
+    const firstOf = (lane: Lane) => {
+      while ((firstReady(lane)?.id ?? Infinity) > lane.lastReadId && unread(lane) > 0) read(lane, READ_AT_ONCE)
+      return firstReady(lane)
+    }
 
     return {
       jobs,
@@ -128,13 +130,9 @@ export const makeBacklog = (maxQueue: number, line: Line, time: Time, onReady: (
         if (!job.bounded) makeDue(job)
         return true
       },
-      read: () => {
-        const lane = needsReading(once) ? once : needsReading(repeating) ? repeating : undefined
-        return lane && readFrom(lane, READ_AT_ONCE)
-      },
       peek: (now) => {
         for (let job = firstSleeper(); job && job.dueAt <= now; job = firstSleeper()) makeDue(job)
-        return firstReady(once) ?? firstReady(repeating)
+        return firstOf(once) ?? firstOf(repeating)
       },
       nextDueAt: () => firstSleeper()?.dueAt ?? Infinity,
       start: (job) => {
@@ -158,7 +156,7 @@ export const makeBacklog = (maxQueue: number, line: Line, time: Time, onReady: (
         jobs.delete(job)
         if (!job.inFlight) turnsOf(job).leave(job)
         // Left unread, it would take the room of a job that is alive.
-        if (phase === "mailed") Effect.runSync(readFrom(laneOf(job.kind), maxQueue))
+        if (phase === "mailed") read(laneOf(job.kind), maxQueue)
       },
       makeAllDue: () => {
         for (const job of jobs) {

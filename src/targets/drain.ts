@@ -22,7 +22,7 @@ interface Draining {
   /** No attempt starts afterwards. */
   readonly stop: () => void
   /** Interrupts the attempts in flight. */
-  readonly abort: Effect.Effect<void>
+  readonly abort: () => void
 }
 
 const GIVE_UP_AFTER_MS = 60_000
@@ -59,7 +59,7 @@ export const drain = (actor: Draining): Effect.Effect<void> =>
     actor.stop()
     const aborts = () => shuttingDown() && target.shutdown.inFlight === "abort"
     yield* watch.until(() => gate.inFlight === 0 || aborts())
-    yield* actor.abort
+    actor.abort()
 
     const unsent = [...jobs].filter((job) => !job.journal.durable).length
     for (const job of jobs) actor.end(job, job.journal.durable ? "pending" : fate)
