@@ -6,6 +6,7 @@ import { makeWatch } from "../runtime/Watch.ts"
 import { type Batch, StoreError } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
+import { type Arrival, arrivalsOf } from "./arrivals.ts"
 import { makeChore } from "./Chore.ts"
 import type { Commit } from "./commit.ts"
 import { makeDeferred } from "./deferred.ts"
@@ -37,11 +38,7 @@ const overflow = () =>
 
 const kindOfContent = (content: Offer | Claim) => ("key" in content ? content.kind : kindOf(content.notice.event.name))
 
-export const makeCommitter = (
-  commit: Commit,
-  tasks: Tasks,
-  onCommitted: (offers: ReadonlyArray<Offer>) => void
-): Committer => {
+export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival: Arrival) => void): Committer => {
   const intents = new Intents()
   const unreported = new Map<string, number>()
   const watch = makeWatch(tasks)
@@ -70,11 +67,11 @@ export const makeCommitter = (
 
   const round = Effect.gen(function* () {
     batch ??= takeBatch()
-    const { offers, onCommit } = yield* commit(batch.intents, batch.shed)
+    const { offers, onCommit, receipt } = yield* commit(batch.intents, batch.shed)
     batch = undefined
     for (const callback of onCommit) callback()
     for (const { notice, targets } of offers) if (targets.length > 0) Metrics.emitted(notice.event.name)(1)
-    onCommitted(offers)
+    for (const arrival of arrivalsOf(offers, receipt)) onArrival(arrival)
     if (intents.size > 0) chore.wake()
   })
 

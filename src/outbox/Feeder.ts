@@ -3,21 +3,22 @@
  * pauses and rate limit are local matters. The steps of a round never overlap: a read cannot race a settlement.
  */
 import * as Effect from "effect/Effect"
-import { type Kind, kinds } from "../events/Event.ts"
+import { kinds } from "../events/Event.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import type { StoreService, TargetRow } from "../store/Store.ts"
 import type { TargetRegistryService } from "../targets/TargetRegistry.ts"
+import type { Arrival } from "./arrivals.ts"
 import { makeChore } from "./Chore.ts"
 import { Holding, type Keeper } from "./Holding.ts"
-import { followPause, goneMark, inheritWait, isOutdated, LIFTED } from "./pauses.ts"
+import { followPause, inheritWait, makePauseMarks } from "./pauses.ts"
 import type { Roster } from "./Roster.ts"
 import type { StoreClock } from "./StoreClock.ts"
 import { makeStrandedWarning } from "./stranded.ts"
 
 export interface Feeder {
-  /** This replica has committed events for `target`. */
-  readonly expect: (target: string, kind: Kind) => void
+  /** This replica has committed these events. */
+  readonly expect: (arrival: Arrival) => void
   /** Settles and syncs now. With `all`, it looks at every target again, as after a reload. */
   readonly refresh: (all?: boolean) => void
   /** Renews the lease, and takes up whatever no hint has told of. */
@@ -54,7 +55,7 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
   const unreviewed = new Set<string>()
   /** Targets that this replica has offered to, before their row can show it. */
   const expected = new Set<string>()
-  const pausesToWrite = new Map<string, string>()
+  const pauseMarks = makePauseMarks(store)
   let refreshesAsked = 0
   let refreshesDone = 0
   let waiters = 0
@@ -90,9 +91,7 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
       else refreshSoon()
       if (isHungry(holding)) chore.wake()
     },
-    gone: ({ actor, name }) => {
-      if (actor?.health().pause === "gone") pausesToWrite.set(name, goneMark(actor))
-    }
+    gone: ({ actor }) => actor && pauseMarks.gone(actor)
   }
 
   const holdingOf = (name: string) => {
@@ -111,9 +110,8 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
       holding.epoch = epoch
       holding.startOver()
     }
-    for (const kind of kinds) if (row.tail[kind] > (before?.tail[kind] ?? 0)) holding.hasMore[kind] = true
-    if (actor && epoch !== undefined && isOutdated(row, actor) && !pausesToWrite.has(name))
-      pausesToWrite.set(name, LIFTED)
+    for (const kind of kinds) holding.hearOf(kind, row.tail[kind])
+    if (actor && epoch !== undefined) pauseMarks.review(actor, row)
     for (const each of registry.unsafeGenerations(name)) {
       followPause(each, row, before)
       each.wake()
@@ -153,9 +151,7 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
     const reads = [...active].flatMap((holding) => kinds.flatMap((kind) => holding.read(kind) ?? []))
     if (reads.length === 0) return Effect.void
     return store.load(reads.map(({ after, kind, limit, target }) => ({ target, kind, after, limit }))).pipe(
-      Effect.tapErrorCause(() =>
-        Effect.sync(() => reads.forEach(({ kind, target }) => (holdingOf(target).hasMore[kind] = true)))
-      ),
+      Effect.tapErrorCause(() => Effect.sync(() => reads.forEach(({ restore }) => restore()))),
       Effect.map((lists) => {
         reads.forEach(({ take, target }, index) => take(lists[index] ?? [], roster.rows.get(target)?.resumedAt ?? 0))
         if (reads.some(({ target }) => isHungry(holdingOf(target)))) chore.wake()
@@ -178,39 +174,33 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
     )
   })
 
-  const writePauses = Effect.suspend(() =>
-    Effect.forEach([...pausesToWrite], ([name, pause]) =>
-      Effect.map(store.setPause(name, pause), () => pausesToWrite.get(name) === pause && pausesToWrite.delete(name))
-    )
-  )
-
   const round = Effect.gen(function* () {
     const asked = refreshesAsked
     if (asked > refreshesDone) {
       if (active.size > 0) yield* settle
-      if (pausesToWrite.size > 0) yield* writePauses
+      if (pauseMarks.isWaiting()) yield* pauseMarks.write
       for (const name of yield* roster.sync) unreviewed.add(name)
     }
     if (unreviewed.size > 0) yield* review
     if (active.size > 0) yield* load
     refreshesDone = asked
-    if (pausesToWrite.size > 0) refreshSoon()
+    if (pauseMarks.isWaiting()) refreshSoon()
   })
 
   const complaint = "Delivery waits for the store."
   const chore = makeChore(tasks, { round, complaint, sleep: time.idle, afterRound: watch.notify })
 
   return {
-    expect: (name, kind) => {
-      const holding = holdingOf(name)
-      holding.hasMore[kind] = true
+    expect: (arrival) => {
+      const holding = holdingOf(arrival.target)
+      refreshSoon()
+      if (holding.receive(arrival)) return
       if (holding.epoch === undefined) {
-        expected.add(name)
-        unreviewed.add(name)
+        expected.add(holding.name)
+        unreviewed.add(holding.name)
       }
       active.add(holding)
       chore.wake()
-      refreshSoon()
     },
     refresh: (all) => {
       if (all) for (const name of roster.rows.keys()) unreviewed.add(name)

@@ -2,6 +2,7 @@
 import type { Target } from "../config/Settings.ts"
 import { isRejection } from "../delivery/retry.ts"
 import { type Kind, kinds } from "../events/Event.ts"
+import type { Notice } from "../events/Notice.ts"
 import type { Time } from "../runtime/Time.ts"
 import type { Cursor, PendingDelivery, Progress, Settlement } from "../store/Store.ts"
 import type { Actor } from "../targets/Actor.ts"
@@ -10,6 +11,7 @@ import type { Line } from "../targets/Line.ts"
 import { stillTakes } from "../targets/routes.ts"
 import type { TargetRegistryService } from "../targets/TargetRegistry.ts"
 import { Turns } from "../targets/Turns.ts"
+import type { Arrival } from "./arrivals.ts"
 import type { SharedClock } from "./Outbox.ts"
 
 export interface Keeper {
@@ -22,6 +24,25 @@ export interface Keeper {
   readonly gone: (holding: Holding) => void
 }
 
+/** How far it has got in one of the target's stored queues. */
+interface Place {
+  /** The last id that it took. */
+  cursor: number
+  /** The highest id that it has heard of. */
+  tail: number
+  /** Whether the store may have events past the cursor. */
+  hasMore: boolean
+  isReading: boolean
+}
+
+export interface Read extends Cursor {
+  readonly take: (rows: ReadonlyArray<PendingDelivery>, resumedAt: number) => void
+  /** For when the read fails. */
+  readonly restore: () => void
+}
+
+const beginning = (): Place => ({ cursor: 0, tail: 0, hasMore: false, isReading: false })
+
 const LOAD_AT_ONCE = 1000
 const LEAST_SHELVED_MS = 10_000
 
@@ -33,11 +54,9 @@ export class Holding implements Journal {
   readonly name: string
   /** The epoch under which this replica holds the target, if it does. */
   epoch: number | undefined = undefined
-  /** Whether the store may have events past the cursor. */
-  readonly hasMore: Record<Kind, boolean> = { once: false, repeating: false }
 
   readonly #keeper: Keeper
-  readonly #cursor: Record<Kind, number> = { once: 0, repeating: 0 }
+  readonly #places: Record<Kind, Place> = { once: beginning(), repeating: beginning() }
   readonly #loaded = new Set<number>()
   /** Jobs that were in flight when it started over, and that the store may have ended since. */
   readonly #doubtful = new Set<Job>()
@@ -97,43 +116,56 @@ export class Holding implements Journal {
     this.#release((job) => job.phase !== "flying" || (this.#doubtful.add(job), false))
     this.#starts++
     this.#shelvedUntil = Infinity
-    for (const kind of kinds) {
-      this.#cursor[kind] = 0
-      this.hasMore[kind] = true
-    }
+    for (const kind of kinds) Object.assign(this.#places[kind], { cursor: 0, hasMore: true })
     this.#keeper.changed(this)
   }
 
   /** Goes back for the jobs that it shelved, once they are due and it has read to the end. */
   revisit(now: number): void {
-    if (now >= this.#shelvedUntil && !this.hasMore.once && !this.hasMore.repeating) this.startOver()
+    if (now >= this.#shelvedUntil && kinds.every((kind) => !this.#places[kind].hasMore)) this.startOver()
   }
 
   /** How many events of `kind` are worth a read now. */
   appetite(kind: Kind): number {
     const { actor } = this
-    if (!this.hasMore[kind] || this.epoch === undefined || !actor) return 0
+    if (!this.#places[kind].hasMore || this.epoch === undefined || !actor) return 0
     const worthwhile = Math.min(LOAD_AT_ONCE, Math.ceil(actor.target.maxQueue / 2))
     const room = actor.room(kind)
     return room + this.#rejected.size >= worthwhile ? Math.min(LOAD_AT_ONCE, room + this.#rejected.size) : 0
   }
 
-  /** The read that it wants, and what takes the result. */
-  read(
-    kind: Kind
-  ): (Cursor & { readonly take: (rows: ReadonlyArray<PendingDelivery>, resumedAt: number) => void }) | undefined {
+  hearOf(kind: Kind, tail: number): void {
+    const place = this.#places[kind]
+    if (tail > place.tail) Object.assign(place, { tail, hasMore: true })
+  }
+
+  /** Takes events straight from their commit, if they are the very next. False if some are left for a read. */
+  receive({ kind, notices, run }: Arrival): boolean {
+    const place = this.#places[kind]
+    const isNext = this.epoch !== undefined && run?.after === place.tail && !place.hasMore && !place.isReading
+    const take = (id: number, notice: Notice | undefined) =>
+      notice !== undefined && this.#take({ id, notice, state: "pending", attemptCount: 0, attempts: [] }, place, 0)
+    const tookAll = isNext && run.ids.every((id, index) => take(id, notices[index]))
+    if (!tookAll) place.hasMore = true
+    place.tail = Math.max(place.tail, run?.ids.at(-1) ?? 0)
+    return tookAll
+  }
+
+  /** The read that it wants now. */
+  read(kind: Kind): Read | undefined {
     const wanted = this.appetite(kind)
     if (wanted > (this.actor?.room(kind) ?? 0)) this.#shelve(kind)
     const limit = Math.min(wanted, this.actor?.room(kind) ?? 0)
     if (limit <= 0) return undefined
     const starts = this.#starts
-    this.hasMore[kind] = false
-    const take = (rows: ReadonlyArray<PendingDelivery>, resumedAt: number) => {
-      if (starts !== this.#starts) return
-      const tookAll = rows.every((row) => this.#take(row, kind, resumedAt))
-      if (!tookAll || rows.length === limit) this.hasMore[kind] = true
+    const place = Object.assign(this.#places[kind], { hasMore: false, isReading: true })
+    const finish = (isAll: boolean) => {
+      place.isReading = false
+      place.hasMore ||= !isAll
     }
-    return { target: this.name, kind, after: this.#cursor[kind], limit, take }
+    const take: Read["take"] = (rows, resumedAt) =>
+      finish(starts === this.#starts && rows.every((row) => this.#take(row, place, resumedAt)) && rows.length < limit)
+    return { target: this.name, kind, after: place.cursor, limit, take, restore: () => finish(false) }
   }
 
   /** What the store has yet to hear. Call `restore` if it does not. */
@@ -155,7 +187,7 @@ export class Holding implements Journal {
     }
   }
 
-  #take(row: PendingDelivery, kind: Kind, resumedAt: number): boolean {
+  #take(row: PendingDelivery, place: Place, resumedAt: number): boolean {
     const { actor } = this
     if (!actor) return false
     this.#line = actor.line
@@ -172,7 +204,8 @@ export class Holding implements Journal {
       if (!stillTakes(this.#keeper.registry.unsafeRoutes(), actor.target, row.notice)) actor.end(job, "abandoned")
       else if (backoff && wasRejected(job)) this.#rejected.add(job)
     }
-    this.#cursor[kind] = row.id
+    place.cursor = row.id
+    place.tail = Math.max(place.tail, row.id)
     return true
   }
 

@@ -1,13 +1,16 @@
 /** One group commit: recall the memos, decide, write. It lands exactly once, through conflicts and lost replies. */
 import * as Effect from "effect/Effect"
 import type { Time } from "../runtime/Time.ts"
-import type { Batch, StoreError, StoreService } from "../store/Store.ts"
+import type { Batch, CommitResult, Receipt, StoreError, StoreService } from "../store/Store.ts"
 import { decide, type Decided, keysOf } from "./decide.ts"
 import type { Intent } from "./Intents.ts"
 import { alertRecord } from "./Outbox.ts"
 import type { StoreClock } from "./StoreClock.ts"
 
-export type Commit = (intents: ReadonlyArray<Intent>, shed: Batch["shed"]) => Effect.Effect<Decided, StoreError>
+export type Commit = (
+  intents: ReadonlyArray<Intent>,
+  shed: Batch["shed"]
+) => Effect.Effect<Decided & { readonly receipt?: Receipt }, StoreError>
 
 const FENCE_KEPT_MS = 7 * 24 * 60 * 60 * 1000
 
@@ -32,7 +35,7 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
     const offers = all
       .filter(({ targets }) => targets.length > 0)
       .map(({ notice, targets }) => ({ notice, targets: targets.map((target) => target.name) }))
-    if (memos.length + all.length + shed.length === 0) return Effect.succeed("Committed")
+    if (memos.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
     return store.commit({ replica, number, memos, offers, shed, alerts })
   }
@@ -67,7 +70,7 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
         inDoubt = undefined
         if (result === "Conflict") continue
         number++
-        return decided
+        return result === "Duplicate" ? decided : { ...decided, receipt: result }
       }
     })
 }

@@ -5,7 +5,7 @@ import * as Iterable from "effect/Iterable"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings } from "../config/Settings.ts"
-import { budgetFires, kindOf } from "../events/Event.ts"
+import { budgetFires } from "../events/Event.ts"
 import type { DeliveryRecord } from "../events/History.ts"
 import { runId } from "../events/ids.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
@@ -48,10 +48,7 @@ export const makeStoredOutbox = ({
     const clock = new StoreClock(yield* runId, time.wall() - time.monotonic())
     const roster = makeRoster(store, clock, time)
     const feeder = makeFeeder({ store, registry, roster, clock, tasks })
-    const committer = makeCommitter(makeCommit(store, clock, time, historyLimit), tasks, (offers) => {
-      for (const { notice, targets } of offers)
-        for (const { name } of targets) feeder.expect(name, kindOf(notice.event.name))
-    })
+    const committer = makeCommitter(makeCommit(store, clock, time, historyLimit), tasks, feeder.expect)
     const caughtUp = feeder.until(() => true, CATCH_UP_MS, "give up")
 
     let recent: ReadonlyArray<DeliveryRecord> = []

@@ -62,8 +62,22 @@ export interface Batch {
   readonly alerts?: { readonly records: ReadonlyArray<AlertRecord>; readonly keep: number }
 }
 
-/** On `Conflict`, a memo changed since it was read. Only `Committed` changes anything, the batch number included. */
-export type CommitResult = "Committed" | "Conflict" | "Duplicate"
+/** The deliveries that a batch added to one target's queue of one kind. */
+export interface Run {
+  readonly target: string
+  readonly kind: Kind
+  /** The queue's `tail` before the batch. */
+  readonly after: number
+  /** In the order of the offers. Those past the last id found the target full. */
+  readonly ids: ReadonlyArray<number>
+}
+
+export interface Receipt {
+  readonly runs: ReadonlyArray<Run>
+}
+
+/** On `Conflict`, a memo changed since it was read. Without a receipt nothing changes, the batch number included. */
+export type CommitResult = Receipt | "Conflict" | "Duplicate"
 
 /** A target's shared state. Its row appears when it is first offered to, acquired or paused. */
 export interface TargetRow {
@@ -159,8 +173,11 @@ export interface StoreService {
    * replica that no longer holds the target, only `delivered` counts.
    */
   readonly settle: (replica: string, settlements: ReadonlyArray<Settlement>) => Stored<void>
-  /** Pauses a target. With no reason it resumes it: clears `pause` and `notBefore`, and sets `resumedAt` to now. */
-  readonly setPause: (target: string, reason: string | undefined) => Stored<void>
+  /**
+   * Pauses a target, unless its present pause is `yieldsTo`. With no reason it resumes it: clears `pause` and
+   * `notBefore`, and sets `resumedAt` to now.
+   */
+  readonly setPause: (target: string, reason: string | undefined, yieldsTo?: string) => Stored<void>
   /** Calls `wake` soon after another replica offers, releases, pauses or gives up. A hint: polling still covers it. */
   readonly onChange: (wake: () => void) => Effect.Effect<void, never, Scope.Scope>
 

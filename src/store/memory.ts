@@ -4,6 +4,7 @@ import type { AlertRecord } from "../events/History.ts"
 import { Deliveries } from "./memory/Deliveries.ts"
 import { Memos } from "./memory/Memos.ts"
 import { Targets } from "./memory/Targets.ts"
+import { Runs } from "./Runs.ts"
 import type { Batch, CommitResult, Settlement, StoreService } from "./Store.ts"
 
 /**
@@ -31,11 +32,13 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       if (batch.number <= targets.lastBatch(batch.replica)) return "Duplicate"
       if (!memos.write(batch.memos)) return "Conflict"
       targets.recordBatch(batch.replica, batch.number, now)
-      for (const offer of batch.offers) for (const target of offer.targets) deliveries.offer(target, offer.notice, now)
+      const runs = new Runs()
+      for (const { notice, targets } of batch.offers)
+        for (const name of targets) deliveries.offer(name, notice, now, runs)
       for (const { target, count } of batch.shed) targets.tally(target, "new", "dropped", count)
       if (batch.alerts)
         newestAlerts = [...batch.alerts.records.toReversed(), ...newestAlerts].slice(0, batch.alerts.keep)
-      return "Committed"
+      return { runs: runs.all }
     }
 
     const settle = (replica: string, { target, progress, notBefore }: Settlement, now: number) => {
@@ -51,16 +54,19 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       watched: atomically(() => memos.watched()),
       commit: (batch) =>
         atomically((now) => commit(batch, now)).pipe(
-          Effect.tap((result) => announceIf(result === "Committed" && batch.offers.length > 0))
+          Effect.tap((result) => announceIf(typeof result !== "string" && result.runs.length > 0))
         ),
       sync: (replica, since) => atomically((now) => targets.sync(replica, since, now)),
       acquire: (replica, names) => atomically((now) => targets.acquire(replica, names, now)),
       release: (replica, names) => atomically(() => targets.release(replica, names)).pipe(Effect.zipRight(announce)),
       load: (cursors) => atomically(() => cursors.map((cursor) => deliveries.load(cursor))),
       settle: (replica, settlements) => atomically((now) => settlements.forEach((each) => settle(replica, each, now))),
-      setPause: (target, pause) =>
+      setPause: (target, pause, yieldsTo) =>
         atomically((now) =>
-          targets.update(target, () => (pause === undefined ? { pause, notBefore: 0, resumedAt: now } : { pause }))
+          targets.update(target, (row) => {
+            if (pause === undefined) return { pause, notBefore: 0, resumedAt: now }
+            return yieldsTo !== undefined && row.pause === yieldsTo ? {} : { pause }
+          })
         ).pipe(Effect.zipRight(announce)),
       onChange: (wake) =>
         Effect.acquireRelease(

@@ -9,20 +9,23 @@ import { explain } from "./postgres/errors.ts"
 import { listen } from "./postgres/listen.ts"
 import { makePool } from "./postgres/pool.ts"
 import { makeTransaction } from "./postgres/transaction.ts"
-import type { Cell, ColumnType, Database } from "./sql/Database.ts"
+import type { Cell, CellType, Database } from "./sql/Database.ts"
 import { explained } from "./sql/errors.ts"
 import { migrate } from "./sql/schema.ts"
 import { makeSqlStore } from "./sql/store.ts"
 import type { StoreError, StoreService } from "./Store.ts"
 
-const arrayTypes = { integer: "int8[]", real: "float8[]", text: "text[]" }
+const arrayTypes = { integer: "int8[]", real: "float8[]", text: "text[]", json: "text[]" }
 
 /**
  * Cells as one parameter, a line each, with a tab for NULL. Column text holds neither character, so unlike an array
  * literal this needs no escaping. The extra first line tells one empty string from no rows.
  */
-const column = (sql: PgClient.PgClient, type: ColumnType, cells: ReadonlyArray<Cell | undefined>) => {
-  const lines = ["", ...cells.map((cell) => cell ?? "\t")].join("\n")
+const column = (sql: PgClient.PgClient, type: CellType, cells: ReadonlyArray<Cell | undefined>) => {
+  const lines = [
+    "",
+    ...cells.map((cell) => (cell === null ? "\t" : type === "json" ? JSON.stringify(cell) : cell))
+  ].join("\n")
   return sql`(string_to_array(${lines}, chr(10), chr(9)))[2:]::${sql.literal(arrayTypes[type])}`
 }
 

@@ -75,7 +75,7 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
         yield* Effect.promise(() => frozen.connect())
         yield* Effect.promise(() => frozen.query("BEGIN; UPDATE tollbell_state SET settings_version = 7"))
         frozen.connection.stream.write(unfinishedMessage)
-        expect(yield* offer(store, [once("e")])).toBe("Committed")
+        expect(yield* offer(store, [once("e")])).toHaveProperty("runs")
         expect(yield* store.settingsVersion).toBe(0)
       })
     )

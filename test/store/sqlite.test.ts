@@ -94,9 +94,12 @@ it.scopedLive("shuts out a second process but not a backup, and resumes at once 
 
 it.scopedLive("lets an idle process exit with the store open", () =>
   Effect.gen(function* () {
-    const args = script({ kind: "sqlite", path: yield* sqlitePath }, `console.log(yield* ${commitOne})`)
+    const args = script(
+      { kind: "sqlite", path: yield* sqlitePath },
+      `console.log((yield* ${commitOne}).runs[0].target)`
+    )
     const { stdout } = yield* Effect.promise(() => promisify(execFile)(process.execPath, args, { timeout: 60_000 }))
-    expect(stdout).toBe("Committed\n")
+    expect(stdout).toBe("t\n")
   })
 )
 
@@ -131,9 +134,9 @@ it.scopedLive.runIf(process.platform === "linux")("reports that it is full, and 
       const { reason } = yield* Effect.flip(Effect.forever(Effect.suspend(() => commit(confirmed + 1)).pipe(Effect.tap(() => confirmed++))))
       const whileFull = (yield* stored) - confirmed
       limit("unlimited")
-      console.log(reason, whileFull, yield* commit(confirmed + 1), (yield* stored) - confirmed)`
+      console.log(reason, whileFull, (yield* commit(confirmed + 1)).runs[0].ids.length, (yield* stored) - confirmed)`
     const args = script({ kind: "sqlite", path: yield* sqlitePath }, body)
     const { stdout } = yield* Effect.promise(() => promisify(execFile)(process.execPath, args, { timeout: 60_000 }))
-    expect(stdout).toBe("full 0 Committed 1\n")
+    expect(stdout).toBe("full 0 200 1\n")
   })
 )

@@ -3,6 +3,7 @@ import { type Kind, kindOf } from "../../events/Event.ts"
 import { type DeliveryFilter, type DeliveryRecord, matchesFilter, type Page } from "../../events/History.ts"
 import type { Notice } from "../../events/Notice.ts"
 import { PRUNE_ROWS, undelivered } from "../limits.ts"
+import type { Runs } from "../Runs.ts"
 import { type Cursor, MAX_PENDING, type PendingDelivery, type Progress, type Replayable } from "../Store.ts"
 import { Ascending } from "./Ascending.ts"
 import type { Targets } from "./Targets.ts"
@@ -37,10 +38,12 @@ export class Deliveries {
     this.targets = targets
   }
 
-  offer(target: string, notice: Notice, now: number): void {
-    const shed = kindOf(notice.event.name) === "repeating" && this.targets.get(target).ledger.pending >= MAX_PENDING
-    if (shed) this.targets.tally(target, "new", "dropped", 1)
-    else this.enqueue({ target, notice, firstId: this.lastId + 1, offeredAt: now }, [])
+  offer(target: string, notice: Notice, now: number, runs: Runs): void {
+    const kind = kindOf(notice.event.name)
+    const { ledger, tail } = this.targets.get(target)
+    if (kind === "repeating" && ledger.pending >= MAX_PENDING) return this.targets.tally(target, "new", "dropped", 1)
+    this.enqueue({ target, notice, firstId: this.lastId + 1, offeredAt: now }, [])
+    runs.add(target, kind, this.lastId, tail[kind])
   }
 
   reoffer(id: number, now: number): boolean {

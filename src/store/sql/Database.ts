@@ -9,8 +9,11 @@ export type Query<A> = Effect.Effect<A, SqlError>
 
 export type ColumnType = "integer" | "real" | "text"
 
-/** A string is JSON, or has been through `toText` or `toLabel`. */
-export type Cell = string | number | null
+/** A `json` column is text, whose cells are given as values: a driver serialises each just once. */
+export type CellType = ColumnType | "json"
+
+/** A string has been through `toText` or `toLabel`. */
+export type Cell = string | number | object | null
 
 export interface Database {
   readonly kind: StoreService["kind"]
@@ -23,7 +26,7 @@ export interface Database {
   /** A statement that waits until no other replica is migrating. */
   readonly migrationLock: string
   /** Many rows as a table named `given`. The statement's text does not depend on how many there are. */
-  readonly given: (columns: Readonly<Record<string, ColumnType>>, rows: ReadonlyArray<ReadonlyArray<Cell>>) => Fragment
+  readonly given: (columns: Readonly<Record<string, CellType>>, rows: ReadonlyArray<ReadonlyArray<Cell>>) => Fragment
   /** Follows an expression, and tests that it is among `values`. */
   readonly among: (values: ReadonlyArray<Cell>) => Fragment
   /** The same for the results of a subquery, which runs first. */

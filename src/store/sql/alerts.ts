@@ -9,8 +9,8 @@ export const recordAlerts = ({ sql, given }: Database, { records, keep }: NonNul
   Effect.gen(function* () {
     const newest = sql`(SELECT coalesce(max(id), 0) FROM tollbell_alerts)`
     const rows = given(
-      { place: "integer", record: "text" },
-      records.map((record, index) => [index + 1, JSON.stringify(record)])
+      { place: "integer", record: "json" },
+      records.map((record, index) => [index + 1, record])
     )
     yield* sql`INSERT INTO tollbell_alerts (id, record) SELECT ${newest} + place, record FROM ${rows}`
     yield* sql`DELETE FROM tollbell_alerts WHERE id <= ${newest} - ${keep}`
@@ -27,11 +27,11 @@ export const pendingAlerts = (
 ): Query<ReadonlyArray<{ readonly topic: string; readonly target: string }>> =>
   Effect.gen(function* () {
     const byLabel = new Map(topics.map((topic) => [toLabel(topic), topic]))
-    const rows = yield* sql<{ alert_topic: string; target: string }>`
-      SELECT DISTINCT alert_topic, target FROM tollbell_deliveries
-      WHERE alert_topic ${among([...byLabel.keys()])} AND alert_topic IS NOT NULL AND finished_at IS NULL`
+    const rows = yield* sql<{ topic: string; addressee: string }>`
+      SELECT DISTINCT topic, addressee FROM tollbell_progress
+      WHERE topic ${among([...byLabel.keys()])} AND topic IS NOT NULL AND finished_at IS NULL`
     return rows.flatMap((row) => {
-      const topic = byLabel.get(row.alert_topic)
-      return topic === undefined ? [] : { topic, target: fromText(row.target) }
+      const topic = byLabel.get(row.topic)
+      return topic === undefined ? [] : { topic, target: fromText(row.addressee) }
     })
   })

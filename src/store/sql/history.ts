@@ -69,13 +69,15 @@ export const replayable = (
 export const prune = (db: Database, retentionMs: number): Query<boolean> =>
   write(db, {}, (turn) =>
     Effect.gen(function* () {
-      const { sql, changes, amongResults } = db
+      const { sql, changes, among, amongResults } = db
       const cutoff = Math.ceil(Math.max(0, turn.now - retentionMs))
       const old = sql`
-        SELECT id FROM tollbell_deliveries WHERE finished_at < ${cutoff} ORDER BY finished_at LIMIT ${PRUNE_ROWS}`
+        SELECT delivery FROM tollbell_progress WHERE finished_at < ${cutoff} ORDER BY finished_at LIMIT ${PRUNE_ROWS}`
       const expired = sql`
         SELECT label FROM tollbell_memos WHERE expires_at <= ${turn.now} ORDER BY expires_at LIMIT ${PRUNE_ROWS}`
-      const deleted = yield* changes(sql`DELETE FROM tollbell_deliveries WHERE id ${amongResults(old)}`)
+      const deleted = yield* sql<{ delivery: number }>`
+        DELETE FROM tollbell_progress WHERE delivery ${amongResults(old)} RETURNING delivery`
+      yield* sql`DELETE FROM tollbell_deliveries WHERE id ${among(deleted.map(({ delivery }) => delivery))}`
       const forgotten = yield* changes(sql`DELETE FROM tollbell_memos WHERE label ${amongResults(expired)}`)
 
       const stale = yield* search(db, "id", { state: "pending", until: cutoff, limit: PRUNE_ROWS, order: "ASC" })
@@ -87,6 +89,6 @@ export const prune = (db: Database, retentionMs: number): Query<boolean> =>
       yield* sql`
         DELETE FROM tollbell_batches
         WHERE committed_at < ${longAgo} AND replica NOT IN (SELECT replica FROM tollbell_leases)`
-      return Math.max(deleted, forgotten, ended) === PRUNE_ROWS
+      return Math.max(deleted.length, forgotten, ended) === PRUNE_ROWS
     })
   )

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { DeliveryState, FinalState } from "../../events/History.ts"
 import type { Cursor, PendingDelivery, Settlement } from "../Store.ts"
 import type { Database, Query } from "./Database.ts"
-import { encodeProgress, untried } from "./progress.ts"
+import { storedPart, untried } from "./progress.ts"
 import { Tally } from "./Tally.ts"
 import { toText } from "./text.ts"
 import { type Turn, write } from "./write.ts"
@@ -31,11 +31,12 @@ export const loadJson = ({ sql, given, amongResults }: Database, cursors: Readon
         group.map(({ place, target, kind, after }) => [place, toText(target), kind, after])
       )
       const next = sql`
-        SELECT id FROM tollbell_deliveries
-        WHERE state = 'pending' AND target = given.target AND kind = given.kind AND id + 0 > given.after_id
-        ORDER BY id + 0 LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
+        SELECT delivery FROM tollbell_progress
+        WHERE state = 'pending' AND addressee = given.target AND lane = given.kind AND delivery + 0 > given.after_id
+        ORDER BY delivery + 0 LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
       const rows = yield* sql<Row>`
-        SELECT place, id, progress, notice FROM ${wanted} CROSS JOIN tollbell_deliveries WHERE id ${amongResults(next)}`
+        SELECT place, id, progress, notice FROM ${wanted} CROSS JOIN tollbell_progress CROSS JOIN tollbell_deliveries
+        WHERE delivery ${amongResults(next)} AND id = delivery`
       for (const row of rows) lists[row.place]?.push(row)
     }
     const pages = lists.map((list, place) => list.sort((a, b) => a.id - b.id).slice(0, cursors[place]?.limit))
@@ -56,19 +57,19 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
       const held = new Set(holdings.map(({ name }) => name))
 
       const steps = given(
-        { delivery: "integer", addressee: "text", new_state: "text", new_progress: "text" },
+        { id: "integer", target: "text", new_state: "text", new_progress: "json" },
         reports.flatMap(({ target, progress }) =>
           progress
             .filter(({ state }) => state === "delivered" || held.has(target))
-            .map((step) => [step.id, target, step.state, encodeProgress(step)])
+            .map((step) => [step.id, target, step.state, storedPart(step)])
         )
       )
       // With a plain test for pending, statistics from a quiet hour would make the planner start from the whole table.
       const moved = yield* sql<{ target: string; state: DeliveryState }>`
-        UPDATE tollbell_deliveries SET state = new_state, progress = new_progress,
+        UPDATE tollbell_progress SET state = new_state, progress = new_progress,
           finished_at = CASE WHEN new_state = 'pending' THEN finished_at ELSE ${turn.now} END
-        FROM ${steps} WHERE id = delivery AND CASE WHEN finished_at IS NULL THEN target END = addressee
-        RETURNING target, state`
+        FROM ${steps} WHERE delivery = id AND CASE WHEN finished_at IS NULL THEN addressee END = target
+        RETURNING addressee AS target, state`
       const tally = new Tally()
       for (const { target, state } of moved) if (state !== "pending") tally.move(target, state)
       yield* tally.save(db, turn)
@@ -87,8 +88,9 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
 export const end = (db: Database, turn: Turn, ids: ReadonlyArray<number>, state: FinalState): Query<number> =>
   Effect.gen(function* () {
     const ended = yield* db.sql<{ target: string }>`
-      UPDATE tollbell_deliveries SET state = ${state}, finished_at = ${turn.now}
-      WHERE id ${db.among(ids.filter(Number.isSafeInteger))} AND finished_at IS NULL RETURNING target`
+      UPDATE tollbell_progress SET state = ${state}, finished_at = ${turn.now}
+      WHERE delivery ${db.among(ids.filter(Number.isSafeInteger))} AND finished_at IS NULL
+      RETURNING addressee AS target`
     const tally = new Tally()
     for (const { target } of ended) {
       tally.move(target, state)

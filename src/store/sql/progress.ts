@@ -4,10 +4,9 @@ import type { Progress } from "../Store.ts"
 
 type Stored = Omit<Progress, "id" | "state">
 
-export const encodeProgress = ({ attemptCount, attempts, backoff }: Stored): string =>
-  JSON.stringify({ attemptCount, attempts, backoff })
+export const storedPart = ({ attemptCount, attempts, backoff }: Stored): Stored => ({ attemptCount, attempts, backoff })
 
-export const untried: string = encodeProgress({ attemptCount: 0, attempts: [] })
+export const untried: string = JSON.stringify({ attemptCount: 0, attempts: [] } satisfies Stored)
 
 export const decodeProgress = (id: number, state: DeliveryState, text: string | null): Progress => {
   const { attemptCount, attempts, backoff }: Stored = JSON.parse(text ?? untried)

@@ -9,6 +9,8 @@ import type { Database } from "./Database.ts"
  */
 export const BLOCK_BITS = 15
 
+export const blockOf = (id: "id" | "delivery"): string => `(${id} >> ${BLOCK_BITS})`
+
 /** The columns that history can be searched by. */
 export type IndexedColumn = "target" | "state" | "event" | "event_id" | "subject"
 
@@ -39,21 +41,28 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string>> => {
         value ${text} NOT NULL) ${db.keyedByText}`,
       `CREATE INDEX tollbell_memos_expiry ON tollbell_memos (expires_at) WHERE expires_at IS NOT NULL`,
       `CREATE INDEX tollbell_memos_watched ON tollbell_memos (label) WHERE watched_key IS NOT NULL`,
+      // A delivery's row never changes. PostgreSQL would copy all of it, and write each of its index entries again.
       `CREATE TABLE tollbell_deliveries (
-        id ${integer} PRIMARY KEY, first_id ${integer} NOT NULL, offered_at ${integer} NOT NULL, finished_at ${integer},
-        target ${text} NOT NULL, state ${text} NOT NULL, kind ${text} NOT NULL, event ${text} NOT NULL,
-        event_id ${text} NOT NULL, subject ${text}, alert_topic ${text}, progress ${text}, notice ${text} NOT NULL)`,
-      ...["target", "state", "event", "event_id", "subject"].map(
+        id ${integer} PRIMARY KEY, first_id ${integer} NOT NULL, offered_at ${integer} NOT NULL,
+        target ${text} NOT NULL, kind ${text} NOT NULL, event ${text} NOT NULL, event_id ${text} NOT NULL,
+        subject ${text}, alert_topic ${text}, first_progress ${text}, notice ${text} NOT NULL)`,
+      ...["target", "event", "event_id", "subject"].map(
         (column) =>
-          `CREATE INDEX tollbell_deliveries_${column} ON tollbell_deliveries ((id >> ${BLOCK_BITS}), ${column}, id)`
+          `CREATE INDEX tollbell_deliveries_${column} ON tollbell_deliveries (${blockOf("id")}, ${column}, id)`
       ),
-      // Asking for `id + 0` keeps a planner with stale statistics from walking the primary key instead.
-      `CREATE INDEX tollbell_deliveries_queue ON tollbell_deliveries (target, kind, (id + 0)) WHERE state = 'pending'`,
-      `CREATE INDEX tollbell_deliveries_finished ON tollbell_deliveries (finished_at) WHERE finished_at IS NOT NULL`,
       `CREATE INDEX tollbell_deliveries_alerts ON tollbell_deliveries (alert_topic, target, first_id)
         WHERE alert_topic IS NOT NULL`,
-      `CREATE INDEX tollbell_deliveries_pending_alerts ON tollbell_deliveries (alert_topic, target)
-        WHERE alert_topic IS NOT NULL AND finished_at IS NULL`,
+      // `addressee`, `lane` and `topic` repeat the delivery's target, kind and alert topic, for the indexes.
+      `CREATE TABLE tollbell_progress (
+        delivery ${integer} PRIMARY KEY, finished_at ${integer}, state ${text} NOT NULL, addressee ${text} NOT NULL,
+        lane ${text} NOT NULL, topic ${text}, progress ${text})`,
+      `CREATE INDEX tollbell_progress_state ON tollbell_progress (${blockOf("delivery")}, state, delivery)`,
+      // Asking for `delivery + 0` keeps a planner with stale statistics from walking the primary key instead.
+      `CREATE INDEX tollbell_progress_queue ON tollbell_progress (addressee, lane, (delivery + 0))
+        WHERE state = 'pending'`,
+      `CREATE INDEX tollbell_progress_finished ON tollbell_progress (finished_at) WHERE finished_at IS NOT NULL`,
+      `CREATE INDEX tollbell_progress_alerts ON tollbell_progress (topic, addressee)
+        WHERE topic IS NOT NULL AND finished_at IS NULL`,
       `CREATE TABLE tollbell_alerts (id ${integer} PRIMARY KEY, record ${text} NOT NULL)`,
       `CREATE TABLE tollbell_settings (name ${text} PRIMARY KEY, value ${text} NOT NULL)`
     ]

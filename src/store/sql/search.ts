@@ -4,7 +4,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { DeliveryFilter, DeliveryState } from "../../events/History.ts"
 import type { Database, Query } from "./Database.ts"
-import { BLOCK_BITS, type IndexedColumn } from "./schema.ts"
+import { BLOCK_BITS, blockOf, type IndexedColumn } from "./schema.ts"
 import { toLabel, toText } from "./text.ts"
 import { only } from "./write.ts"
 
@@ -71,21 +71,26 @@ export const search = <Row extends { readonly id: number }>(
     const { order, limit } = wanted
     const { first, last } = yield* idRange(db, wanted)
     if (!(first <= last)) return []
-    const page = (where: ReadonlyArray<Fragment>, orderBy: string) => sql<Row>`
-      SELECT ${sql.literal(columns)} FROM tollbell_deliveries d
-      WHERE ${sql.and([sql`id BETWEEN ${first} AND ${last}`, ...where])} ORDER BY ${sql.literal(orderBy)} LIMIT ${limit}`
-
     const [lead, ...rest] = conditionsOf(wanted)
+    // The table with the lead's index comes first, and its own name for the id bounds and orders the walk.
+    const [id, tables] =
+      lead?.column === "state"
+        ? (["delivery", "tollbell_progress CROSS JOIN tollbell_deliveries d"] as const)
+        : (["id", "tollbell_deliveries d CROSS JOIN tollbell_progress"] as const)
+    const page = (where: ReadonlyArray<Fragment>, orderBy: string) => sql<Row>`
+      SELECT ${sql.literal(columns)} FROM ${sql.literal(tables)}
+      WHERE ${sql.and([sql`id = delivery AND ${sql.literal(id)} BETWEEN ${first} AND ${last}`, ...where])}
+      ORDER BY ${sql.literal(orderBy)} LIMIT ${limit}`
     if (lead === undefined) return yield* page([], `id ${order}`)
 
-    const block = `(id >> ${BLOCK_BITS})`
+    const block = blockOf(id)
     const blocks = Arr.range(Math.floor(first / 2 ** BLOCK_BITS), Math.floor(last / 2 ** BLOCK_BITS))
     // Appending nothing hides a column from its index, which leaves the planner only the lead's.
     const others = rest.map(({ column, values }) => sql`(${sql.literal(column)} || '') ${among(values)}`)
     const pages = yield* Effect.forEach(lead.values, (value) =>
       page(
         [sql`${sql.literal(block)} ${among(blocks)}`, sql`${sql.literal(lead.column)} = ${value}`, ...others],
-        `${block} ${order}, id ${order}`
+        `${block} ${order}, ${id} ${order}`
       )
     )
     return pages

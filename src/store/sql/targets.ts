@@ -77,7 +77,7 @@ export const release = (db: Database, replica: string, targets: ReadonlyArray<st
       WHERE name ${db.among(targets.map(toText))} AND holder = ${toText(replica)}`)
   )
 
-export const setPause = (db: Database, target: string, reason: string | undefined): Query<void> =>
+export const setPause = (db: Database, target: string, reason: string | undefined, yieldsTo?: string): Query<void> =>
   write(db, { announce: true }, ({ now, revision }) =>
     Effect.asVoid(
       reason === undefined
@@ -86,7 +86,9 @@ export const setPause = (db: Database, target: string, reason: string | undefine
           ON CONFLICT (name) DO UPDATE
           SET pause = NULL, not_before = 0, resumed_at = excluded.resumed_at, revision = excluded.revision`
         : db.sql`
-          INSERT INTO tollbell_targets (name, pause, revision) VALUES (${toText(target)}, ${toText(reason)}, ${revision})
-          ON CONFLICT (name) DO UPDATE SET pause = excluded.pause, revision = excluded.revision`
+          INSERT INTO tollbell_targets AS t (name, pause, revision)
+          VALUES (${toText(target)}, ${toText(reason)}, ${revision})
+          ON CONFLICT (name) DO UPDATE SET pause = excluded.pause, revision = excluded.revision
+          WHERE (t.pause = ${yieldsTo === undefined ? null : toText(yieldsTo)}) IS NOT TRUE`
     )
   )

@@ -13,7 +13,9 @@ export const makeDatabase = (sql: SqliteClient.SqliteClient, path: string): Data
   now: "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)",
   migrationLock: "SELECT 1",
   given: (columns, rows) => {
-    const cells = Object.keys(columns).map((name, index) => `cells.value ->> ${index} AS ${name}`)
+    const cells = Object.entries(columns).map(([name, type], index) =>
+      type === "json" ? `nullif(cells.value -> ${index}, 'null') AS ${name}` : `cells.value ->> ${index} AS ${name}`
+    )
     return sql`(SELECT ${sql.literal(cells.join())} FROM jsonb_each(${JSON.stringify(rows)}) AS cells) AS given`
   },
   among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,

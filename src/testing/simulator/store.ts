@@ -56,7 +56,10 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     commit: method("commit", (batch) =>
       Effect.tap(store.commit(batch), (result) => {
         if (result === "Conflict") storeMishaps.add("store conflict")
-        note?.(life.name, `store commit ${batch.number}, ${batch.offers.length} events: ${result}`)
+        note?.(
+          life.name,
+          `store commit ${batch.number}, ${batch.offers.length} events: ${typeof result === "string" ? result : "Committed"}`
+        )
       })
     ),
     sync: method("sync", store.sync),

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { expect } from "vitest"
-import { alert, alertOf, batch, eventIds, offer, once, pending, row } from "../fixtures.ts"
+import { alert, alertOf, batch, eventIds, offer, once, pending, repeating, row } from "../fixtures.ts"
 import type { Rules } from "./Rules.ts"
 
 const memo = (key: string, version = 0, value = "1") => ({ key, value, version })
@@ -31,7 +31,7 @@ export const stateRules: Rules = {
       }
       expect((yield* store.recall(["b", "gone"])).memos).toEqual([])
       expect(yield* row(store)).toBeUndefined()
-      expect(yield* store.commit(batch({ number: 2, memos: [memo("a", 1)], offers }))).toBe("Committed")
+      expect(yield* store.commit(batch({ number: 2, memos: [memo("a", 1)], offers }))).toHaveProperty("runs")
     }),
 
   "of racing writers of one memo, one wins": (store) =>
@@ -39,17 +39,17 @@ export const stateRules: Rules = {
       const offers = [{ notice: once("e"), targets: ["t"] }]
       const racers = Arr.makeBy(6, (n) => store.commit(batch({ replica: `r${n}`, memos: [memo("a")], offers })))
       const results = yield* Effect.all(racers, { concurrency: "unbounded" })
-      expect(results.toSorted()).toEqual(["Committed", ...Arr.replicate("Conflict", 5)])
+      expect(results.filter((result) => result !== "Conflict")).toEqual([{ runs: [expect.anything()] }])
       expect(yield* pending(store)).toHaveLength(1)
     }),
 
   "a batch number counts once per replica, and an empty batch fences it": (store) =>
     Effect.gen(function* () {
       const full = batch({ number: 5, memos: [memo("a")], offers: [{ notice: once("e"), targets: ["t"] }] })
-      expect(yield* store.commit(batch({ number: 5 }))).toBe("Committed")
+      expect(yield* store.commit(batch({ number: 5 }))).toHaveProperty("runs")
       expect(yield* store.commit(full)).toBe("Duplicate")
       expect(yield* store.commit({ ...full, number: 4 })).toBe("Duplicate")
-      expect(yield* store.commit({ ...full, replica: "b" })).toBe("Committed")
+      expect(yield* store.commit({ ...full, replica: "b" })).toHaveProperty("runs")
       expect(yield* store.commit({ ...full, replica: "b" })).toBe("Duplicate")
       expect(yield* pending(store)).toHaveLength(1)
     }),
@@ -91,6 +91,30 @@ export const stateRules: Rules = {
       const resumed = yield* row(store)
       expect([resumed?.pause, resumed?.notBefore]).toEqual([undefined, 0])
       expect(resumed?.resumedAt).toBeGreaterThanOrEqual(now)
+    }),
+
+  "a pause can yield to another": (store) =>
+    Effect.gen(function* () {
+      const pauseAfter = (reason: string, yieldsTo?: string) =>
+        Effect.map(Effect.zipRight(store.setPause("t", reason, yieldsTo), row(store)), (target) => target?.pause)
+      expect(yield* pauseAfter("gone", "operator")).toBe("gone")
+      expect(yield* pauseAfter("lifted", "operator")).toBe("lifted")
+      expect(yield* pauseAfter("operator")).toBe("operator")
+      expect(yield* pauseAfter("gone", "operator")).toBe("operator")
+    }),
+
+  "a receipt gives each queue's new ids, and the one before them": (store) =>
+    Effect.gen(function* () {
+      yield* offer(store, [once("a")])
+      expect(yield* offer(store, [once("b"), repeating("c"), once("d")], ["t", "u"])).toEqual({
+        runs: [
+          { target: "t", kind: "once", after: 1, ids: [2, 6] },
+          { target: "u", kind: "once", after: 0, ids: [3, 7] },
+          { target: "t", kind: "repeating", after: 0, ids: [4] },
+          { target: "u", kind: "repeating", after: 0, ids: [5] }
+        ]
+      })
+      expect((yield* pending(store)).map(({ id }) => id)).toEqual([1, 2, 6])
     }),
 
   "keeps the newest alerts": (store) =>
@@ -136,7 +160,7 @@ export const stateRules: Rules = {
         const notices = [once(text, text), alert("alert", text)]
         const memos = [{ key: text, value: JSON.stringify(text), version: 0, watched: true }]
         const offers = notices.map((notice) => ({ notice, targets: [name] }))
-        expect(yield* store.commit(batch({ replica: name, memos, offers }))).toBe("Committed")
+        expect(yield* store.commit(batch({ replica: name, memos, offers }))).toHaveProperty("runs")
         yield* store.setPause(name, text)
         yield* store.writeSettings(yield* store.settingsVersion, new Map([[name, text]]))
 
