@@ -8,7 +8,7 @@ import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import type { Place } from "./Place.ts"
 import { nearest, suggest } from "./suggest.ts"
-import { describe, Id, tidyOf } from "./values.ts"
+import { describe, tidyOf, whenBlank } from "./values.ts"
 
 type Decoder = (input: unknown, place: Place) => unknown
 
@@ -35,11 +35,11 @@ const valueDecoder = (ast: AST.AST): Decoder => {
   }
 }
 
-const listDecoder = (item: AST.AST): Decoder => {
+const listDecoder = (list: AST.AST, item: AST.AST): Decoder => {
   const decodeItem = decoderOf(item)
+  const mend = whenBlank(list)
   return (input, place) => {
-    // A filter whose last id was commented out would otherwise open the target to every customer's events.
-    if (input === null) return item === Id.ast ? place.reject("has no value: list the ids, or remove it") : undefined
+    if (input === null) return mend === undefined ? undefined : place.reject(`has no value: ${mend}`)
     if (!Array.isArray(input)) return place.reject("must be a list, even of one item: put [ ] around it")
     return input.map((each, index) => decodeItem(each, place.at(index))).filter((each) => each !== undefined)
   }
@@ -74,7 +74,7 @@ const sectionDecoder = (ast: AST.TypeLiteral): Decoder => {
 
 const decoderOf = (ast: AST.AST): Decoder => {
   if (AST.isTypeLiteral(ast)) return sectionDecoder(ast)
-  return AST.isTupleType(ast) && ast.rest[0] !== undefined ? listDecoder(ast.rest[0].type) : valueDecoder(ast)
+  return AST.isTupleType(ast) && ast.rest[0] !== undefined ? listDecoder(ast, ast.rest[0].type) : valueDecoder(ast)
 }
 
 /** Whatever it reports at `place` is left out of the result, required or not; a section keeps its position in a list. */

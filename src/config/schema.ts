@@ -18,6 +18,9 @@ const Attempts = whole(1, 1_000_000)
 const Capacity = whole(1, 100_000_000)
 const Concurrency = whole(1, 10_000)
 
+/** A filter whose last id was commented out would otherwise open the target to every customer's events. */
+const Ids = Value.neverBlank(Schema.Array(Value.Id), "list the ids, or remove it")
+
 /** What `notifications` sets for all targets, and a target for itself. */
 export const Shared = Schema.Struct({
   thresholds: listOf(Value.Threshold),
@@ -39,9 +42,9 @@ const targetFields = <S>(secret: Schema.Schema<S>) => ({
   format: optional(Value.Name),
   signing_secret: optional(Value.oneOrMany(secret)),
   events: listOf(Value.EventPattern),
-  keys: listOf(Value.Id),
-  teams: listOf(Value.Id),
-  groups: listOf(Value.Id),
+  keys: optional(Ids),
+  teams: optional(Ids),
+  groups: optional(Ids),
   timeout: optional(duration(1)),
   allow_private_network: optional(Flag),
   allow_http: optional(Flag),

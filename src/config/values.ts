@@ -20,6 +20,15 @@ export const tidyOf = (ast: AST.AST): Tidy => Option.getOrElse(AST.getAnnotation
 export const describe = (ast: AST.AST): string =>
   Option.getOrElse(AST.getDescriptionAnnotation(ast), () => "something else")
 
+const WhenBlankId = Symbol.for("tollbell/config/WhenBlank")
+
+/** The mend for a list that was left blank, if that is an error. Any other blank list is as good as absent. */
+export const whenBlank = (ast: AST.AST): string | undefined =>
+  Option.getOrUndefined(AST.getAnnotation<string>(ast, WhenBlankId))
+
+export const neverBlank = <A, I>(list: Schema.Schema<A, I>, mend: string): Schema.Schema<A, I> =>
+  list.annotations({ [WhenBlankId]: mend })
+
 const value = <A, I>(schema: Schema.Schema<A, I>, description: string, tidy: Tidy = identity): Schema.Schema<A, I> =>
   schema.annotations({ description, [TidyId]: tidy })
 

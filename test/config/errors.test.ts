@@ -1,7 +1,18 @@
 import { inspect } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { decoder } from "../../src/config/decode.ts"
+import { Place } from "../../src/config/Place.ts"
+import { Id, Name, neverBlank } from "../../src/config/values.ts"
 import { fileOf, refusal, start, url, withTargets } from "./harness.ts"
+
+it("a blank list is absent, unless its Schema says that it may not be blank", () => {
+  const place = Place.root("configuration")
+  const decode = decoder(Schema.Struct({ ids: Schema.Array(Id), names: neverBlank(Schema.Array(Name), "name some") }))
+  expect(decode({ ids: null, names: null }, place)).toEqual({})
+  expect(place.problems).toEqual([{ path: "names", message: "has no value: name some" }])
+})
 
 it.scoped("shape, reference, cross-field and address errors come together", () =>
   Effect.gen(function* () {
@@ -77,6 +88,7 @@ describe("one fault gives one problem, also while the section is off", () => {
     [{ headers: { "Content-Length": "1" } }, "headers.Content-Length", "sets itself"],
     [{ keys: null }, "keys", "has no value"],
     [{ teams: null }, "teams", "has no value"],
+    [{ groups: null }, "groups", "has no value"],
     [{ name: ".." }, "name", "not . or .."],
     [{ headers: { "a b": "c" } }, "headers.<key>", "not a header name"],
     [{ headers: { a: "b\r\nc: d" } }, "headers.a", "one line"],
