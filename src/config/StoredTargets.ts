@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { StoreError } from "../store/Store.ts"
 import type { ConfigError } from "./ConfigError.ts"
-import { ApiTarget, ApiWebhooks } from "./schema.ts"
+import { ApiTarget, ApiWebhooks, ShownWebhooks } from "./schema.ts"
 
 /**
  * A target as `put` takes it and `masked` gives it. It is for documenting the API: hand `put` the body undecoded,
@@ -15,23 +15,8 @@ export type TargetBody = typeof TargetBody.Type
 /** What `putWebhooks` takes; like `TargetBody`, for documenting the API. */
 export const WebhooksBody: Schema.Schema<typeof ApiWebhooks.Encoded> = Schema.encodedBoundSchema(ApiWebhooks)
 
-/** LUMEN's view of the target named `webhooks`. The settings are left out while it is off. */
-export const WebhooksView = Schema.Struct({
-  enabled: Schema.Boolean,
-  /** `database` also after a deletion, which overrides the file. */
-  source: Schema.Literal("database", "config", "none"),
-  signed: Schema.Boolean,
-  url: Schema.optional(Schema.String),
-  signing_key_env: Schema.optional(Schema.String),
-  events: Schema.optional(Schema.Array(Schema.String)),
-  thresholds: Schema.optional(
-    Schema.Array(Schema.Union(Schema.Number, Schema.String, Schema.Struct({ remaining: Schema.Number })))
-  ),
-  channel_capacity: Schema.optional(Schema.Number),
-  timeout_ms: Schema.optional(Schema.Number),
-  max_attempts: Schema.optional(Schema.Number),
-  retry_base_ms: Schema.optional(Schema.Number)
-})
+/** LUMEN's view of the target named `webhooks`, which `putWebhooks` takes back. It has no settings while it is off. */
+export const WebhooksView: Schema.Schema<typeof ShownWebhooks.Encoded> = Schema.encodedBoundSchema(ShownWebhooks)
 export type WebhooksView = typeof WebhooksView.Type
 
 /** A configuration in its own spelling, as plain JSON, with `<redacted>` for every URL and secret. */

@@ -1,6 +1,8 @@
 /** The configuration as it may be shown, and what changed between two of them. */
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
+import { WEBHOOKS } from "./blocks.ts"
 import { isSection } from "./decode.ts"
 import type { Entry } from "./Entry.ts"
 import type { Loaded, Section } from "./load.ts"
@@ -9,7 +11,7 @@ import { maskProcess } from "./process.ts"
 import { MASK } from "./references.ts"
 import { Shared } from "./schema.ts"
 import { spellAlerts, spellGeneral } from "./sections.ts"
-import type { MaskedConfig } from "./StoredTargets.ts"
+import type { MaskedConfig, WebhooksView } from "./StoredTargets.ts"
 import { targetPath } from "./warnings.ts"
 
 const MAX_VALUE_LENGTH = 200
@@ -38,6 +40,23 @@ export const maskConfig = ({ file, live }: Merged): MaskedConfig => {
     alerts: { ...alerts, webhooks: targetsOf("alerts") },
     tollbell: maskProcess(file.process),
     ...(stored.length > 0 && { stored_targets: stored })
+  }
+}
+
+export const maskWebhooks = ({ live, stored }: Merged): WebhooksView => {
+  const entry = live.get(WEBHOOKS)
+  if (!entry) return { enabled: false, source: stored.targets.has(WEBHOOKS) ? "database" : "none", signed: false }
+  const { masked, target } = entry
+  return {
+    enabled: true,
+    source: target.source,
+    signed: target.secrets.length > 0,
+    ...Struct.omit(masked, "name", "max_queue", "timeout"),
+    channel_capacity: target.maxQueue,
+    timeout_ms: target.timeoutMs,
+    max_attempts: target.retry.maxAttempts,
+    retry_base_ms: target.retry.initialDelayMs,
+    retry: { max_delay: masked.retry?.max_delay }
   }
 }
 

@@ -11,14 +11,14 @@ import type { Cell } from "./Cell.ts"
 import { ConfigError } from "./ConfigError.ts"
 import { isSection } from "./decode.ts"
 import { excess, MAX_TARGETS, tooManyTargets } from "./limits.ts"
-import { maskConfig } from "./masked.ts"
+import { maskConfig, maskWebhooks } from "./masked.ts"
 import { merge, type Merged } from "./merge.ts"
 import { pemChecker } from "./pem.ts"
 import { configError, Place } from "./Place.ts"
 import { MASK } from "./references.ts"
 import { DELETED, openRows, readSubmission, rowName, type Rows, SIGNING_KEY, type Submission } from "./rows.ts"
 import type { Sealer } from "./seal.ts"
-import type { StoredTargetsService, WebhooksView } from "./StoredTargets.ts"
+import type { StoredTargetsService } from "./StoredTargets.ts"
 import { describe, Name } from "./values.ts"
 
 interface Provisioning {
@@ -29,22 +29,6 @@ interface Provisioning {
 
 /** Whether another process may write to it. */
 export const isShared = (store: StoreService): boolean => store.durable && store.kind !== "sqlite"
-
-const viewOf = ({ live, stored }: Merged): WebhooksView => {
-  const entry = live.get(WEBHOOKS)
-  if (!entry) return { enabled: false, source: stored.targets.has(WEBHOOKS) ? "database" : "none", signed: false }
-  const { masked, target } = entry
-  return {
-    enabled: true,
-    source: target.source,
-    signed: target.secrets.length > 0,
-    ...Struct.pick(masked, "url", "signing_key_env", "events", "thresholds"),
-    channel_capacity: target.maxQueue,
-    timeout_ms: target.timeoutMs,
-    max_attempts: target.retry.maxAttempts,
-    retry_base_ms: target.retry.initialDelayMs
-  }
-}
 
 const isName = (name: string): boolean => Schema.is(Name)(name) && name === name.trim()
 
@@ -165,7 +149,7 @@ export const makeProvisioning = (
       remove: (name) => Effect.flatMap(remove(name), unpause(name)),
       masked: (name) => Effect.map(cell.get, ({ live }) => live.get(name)?.masked),
       maskedConfig: Effect.map(cell.get, maskConfig),
-      getWebhooks: Effect.map(cell.get, viewOf),
+      getWebhooks: Effect.map(cell.get, maskWebhooks),
       putWebhooks: (body) => put(WEBHOOKS, "webhooks", body),
       deleteWebhooks: Effect.asVoid(
         Effect.flatMap(

@@ -135,5 +135,16 @@ export const ApiTarget = Schema.Struct({ ...apiFields, signing_key_env: lumenFie
 
 export const ApiWebhooks = Schema.Struct({ ...apiFields, ...lumenFields })
 
+/** `ApiWebhooks` as it is read back: each setting once, under LUMEN's name where it has one. */
+export const ShownWebhooks = Schema.Struct({
+  enabled: Flag,
+  source: oneOf("database", "config", "none").annotations({
+    description: "`database` also after a deletion, which overrides the file."
+  }),
+  signed: Flag,
+  ...ApiWebhooks.omit("name", "max_queue", "timeout").fields,
+  url: optional(Value.Verbatim)
+})
+
 /** A target from any block. Even `url` may be missing, once that has been reported. */
 export type WrittenTarget = Partial<typeof Webhooks.Type & typeof AlertWebhook.Type>

@@ -105,6 +105,42 @@ describe("targets", () => {
 })
 
 describe("LUMEN's routes", () => {
+  it("give back every setting, so that a reply can be sent as it is", async () => {
+    const [{ call }, receiver] = [await startServer(), await testReceiver()]
+    const settings = {
+      url: `${receiver.url}/hook`,
+      allow_http: true,
+      format: "continuum",
+      signing_secret: "secret",
+      headers: { "x-token": "token" },
+      events: ["budget.*"],
+      keys: ["a"],
+      teams: ["acme"],
+      thresholds: ["0.5%", { remaining: 5 }],
+      concurrency: 2,
+      max_queue: 7,
+      timeout: "2s",
+      retry: { max_attempts: 9, initial_delay: "2s", max_delay: "9s" },
+      shutdown: { drain: "1s" },
+      on_jump: "highest",
+      retry_on: "transient",
+      max_retry_after: "1m",
+      probe_after: 3,
+      rate_limit: "50/s",
+      propagate_trace: true
+    }
+    await call("PUT /admin/webhooks", { body: settings })
+    const [before, view] = [await call("GET /admin/targets/webhooks"), await call("GET /admin/webhooks")]
+    expect(view.json).toMatchObject({ allow_http: true, channel_capacity: 7, signing_secret: "<redacted>" })
+    expect((await call("PUT /admin/webhooks", { body: view.json })).json).toEqual(view.json)
+    expect((await call("GET /admin/targets/webhooks")).json).toEqual(before.json)
+
+    await call("POST /v1/signals", { body: settled("a", 80) })
+    const [request] = await receiver.received(1)
+    expect(request).toMatchObject({ path: "/hook", headers: { "x-token": "token" } })
+    expect(verify({ format: "continuum", secret: "secret", ...request }).event).toBe("budget.threshold")
+  })
+
   it("go from none to a signed stored target and back to off", async () => {
     const [{ call }, receiver] = [await startServer(), await testReceiver()]
     expect((await call("GET /admin/webhooks")).json).toEqual({ enabled: false, source: "none", signed: false })
