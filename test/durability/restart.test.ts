@@ -72,6 +72,17 @@ it.concurrent("an alert is not fired again, and is resolved by the next process"
   expect(resolved).toMatchObject({ type: "alert.resolved", data: { started_at: fired.data.started_at } })
 })
 
+it.concurrent("a report that was confirmed but not yet evaluated raises its alert in the next process", async (context) => {
+  const every = (interval: string) => ({
+    alerts: { enabled: true, evaluation_interval: interval },
+    target: { events: ["alert.*"] }
+  })
+  const { first, receiver, restart } = await open(context, every("1h"))
+  expect(await first.tell([{ type: "quotaObserved", signal: { tenant: "acme", remainingPercent: 1 } }])).toBe("confirmed")
+  await restart(every("50ms"))
+  expect((await receiver.received(1)).map(bodyOf)).toMatchObject([{ data: { key: "quota_tenant:acme", value: 1 } }])
+})
+
 it.concurrent.for(["operator", "gone"])(
   "a pause (%s) holds until a resume, and the trace goes with the event",
   async (pause, context) => {

@@ -1,7 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import type { StatusReported } from "../../src/index.ts"
-import { pass, promptly, type Sent, start, stores } from "./harness.ts"
+import type { TypedSignal } from "../../src/events/Signal.ts"
+import { makeMemoryStore, type StatusReported } from "../../src/index.ts"
+import { makeWorld, pass, promptly, type Sent, start, stores } from "./harness.ts"
 
 const alerts = (section: object = {}, webhook: object = {}) => ({
   alerts: { enabled: true, webhooks: [{ name: "ops", url: "https://hooks.test/ops", ...webhook }], ...section }
@@ -132,6 +133,44 @@ describe.each(stores)("with %s", (store) => {
       }
       expect(yield* promptly(notifier.replay())).toEqual({ replayed: 1, skipped: 1 })
       expect(told(events())).toEqual(["firing queue_depth", "resolved queue_depth", "resolved queue_depth"])
+    })
+  )
+})
+
+describe("a confirmed report", () => {
+  const depth = (queueDepth: number): TypedSignal => ({ type: "statusReported", signal: { queueDepth } })
+  const quota: TypedSignal = { type: "quotaObserved", signal: { tenant: "acme", remainingPercent: 1 } }
+
+  const setUp = Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    /** A process that confirms each report in turn, and never gets to evaluate them. */
+    const confirm = (...reports: ReadonlyArray<TypedSignal>) =>
+      Effect.gen(function* () {
+        const { admin } = yield* world.start(alerts({ evaluation_interval: "1d" }), store)
+        for (const report of reports) yield* promptly(admin.ingest([report]))
+      })
+    yield* world.start(alerts({ cooldown: 0 }), store)
+    return { confirm, events: world.events }
+  })
+
+  it.scoped("is evaluated once, by another process if need be, to fire and to resolve", () =>
+    Effect.gen(function* () {
+      const { confirm, events } = yield* setUp
+      yield* confirm(depth(150), quota)
+      yield* pass("1 minute")
+      expect(told(events()).toSorted()).toEqual(["firing queue_depth", "firing quota_tenant:acme"])
+      yield* confirm(depth(0))
+      yield* pass("1 minute")
+      expect(told(events()).slice(2)).toEqual(["resolved queue_depth"])
+    })
+  )
+
+  it.scoped("is still replaced by a later one", () =>
+    Effect.gen(function* () {
+      const { confirm, events } = yield* setUp
+      yield* confirm(depth(150), depth(0))
+      yield* pass("1 minute")
+      expect(events()).toEqual([])
     })
   )
 })

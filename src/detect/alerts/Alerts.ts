@@ -4,17 +4,17 @@ import * as FiberHandle from "effect/FiberHandle"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../../config/Config.ts"
 import type { AlertSettings } from "../../config/Settings.ts"
-import { type AlertEvent, alertTypes } from "../../events/Event.ts"
+import type { AlertEvent } from "../../events/Event.ts"
 import type { AlertRecord } from "../../events/History.ts"
 import type { QuotaObserved, StatusReported } from "../../events/Signal.ts"
 import type { Offer } from "../../outbox/Outbox.ts"
 import type { StoreError } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
-import { conditions } from "./conditions.ts"
-import { type Reading, Readings } from "./Readings.ts"
+import { findingsIn, onClock } from "./findings.ts"
+import { Readings } from "./Readings.ts"
 import { localStates, sharedStates } from "./states.ts"
-import { type Finding, type State, step } from "./step.ts"
+import { step, withUnseen } from "./step.ts"
 
 export interface Alerts {
   readonly quotaObserved: (signal: QuotaObserved) => void
@@ -24,30 +24,6 @@ export interface Alerts {
   readonly evicted: () => number
 }
 
-/** By topic. Evidence that all is well matters only to an alert that is known. */
-const findingsIn = (readings: Iterable<Reading>, known: ReadonlyMap<string, State>, { thresholds }: AlertSettings) => {
-  const findings = new Map<string, Finding>()
-  for (const reading of readings) {
-    for (const type of alertTypes) {
-      const verdict = conditions[type].judge(reading, thresholds)
-      if (!verdict || (!verdict.breached && known.size === 0)) continue
-      const topic = `alert:${type}:${reading.id}`
-      if (!verdict.breached && !known.has(topic)) continue
-      const { breached, ...figures } = verdict
-      const { about, at, healthyAt: clearAt = -Infinity, unhealthySince: since = at } = reading
-      findings.set(topic, { facts: { type, ...about, ...figures }, breached, at, since, clearAt })
-    }
-  }
-  return findings
-}
-
-const onClock = (finding: Finding, convert: (monotonic: number) => number): Finding => ({
-  ...finding,
-  at: convert(finding.at),
-  since: convert(finding.since),
-  clearAt: convert(finding.clearAt)
-})
-
 export const makeAlerts = (
   environment: Environment,
   config: ConfigService
@@ -56,6 +32,27 @@ export const makeAlerts = (
     const { nextId, outbox, routes, settings, time } = environment
     const readings = new Readings(() => settings().maxSubjects)
     const states = outbox.memory ? sharedStates(environment, outbox.memory) : localStates(environment)
+
+    /** The topics that may have a state, as of the last evaluation and the reports since. */
+    let suspects = new Set<string>()
+
+    /** Stores what the new reports say about alerts, so that a confirmed one is evaluated even after a crash. */
+    const save = (): undefined => {
+      const { alerts } = settings()
+      if (!alerts) return
+      for (const [topic, finding] of findingsIn(readings.takeUnsaved(), suspects, alerts)) {
+        suspects.add(topic)
+        states.update(topic, (before, convert) => withUnseen(before, onClock(finding, convert)))
+      }
+    }
+
+    const reporting =
+      <Signal>(take: (signal: Signal, now: number) => void) =>
+      (signal: Signal) => {
+        if (!settings().alerts) return
+        take(signal, time.monotonic())
+        outbox.memory?.defer(readings, save)
+      }
 
     const offerOf = (topic: string, { id, ...alert }: AlertRecord, isPending: (target: string) => boolean): Offer => {
       const name = `alert.${alert.state}` as const
@@ -73,8 +70,10 @@ export const makeAlerts = (
         const hasPending = yield* outbox.pendingAlerts(firing)
         const [now, wall] = [time.monotonic(), time.wall()]
         const fresh = readings.takeFresh()
-        const findings = findingsIn(fresh, known, alerts)
-        const waiting = [...known].filter(([, state]) => state.phase === "pending").map(([topic]) => topic)
+        const findings = findingsIn(fresh, new Set([...known.keys(), ...suspects]), alerts)
+        const breached = [...findings].filter(([, finding]) => finding.breached).map(([topic]) => topic)
+        suspects = new Set([...known.keys(), ...breached])
+        const waiting = [...known].filter(([, state]) => state.phase === "pending" || state.unseen).map(([topic]) => topic)
         const subscribers = routes().match("alert.firing", undefined)
 
         for (const topic of new Set([...findings.keys(), ...waiting])) {
@@ -107,6 +106,10 @@ export const makeAlerts = (
       return alerts ? Effect.ignore(evaluate(alerts)) : Effect.void
     })
 
+    if (outbox.memory && settings().alerts) {
+      yield* Effect.ignore(Effect.map(states.current, (known) => (suspects = new Set(known.keys()))))
+    }
+
     const evaluator = yield* FiberHandle.make()
     const runEvaluator = yield* FiberHandle.runtime(evaluator)()
     let intervalMs: number | undefined
@@ -121,8 +124,8 @@ export const makeAlerts = (
     )
 
     return {
-      quotaObserved: (signal) => void (settings().alerts && readings.quota(signal, time.monotonic())),
-      statusReported: (signal) => void (settings().alerts && readings.status(signal, time.monotonic())),
+      quotaObserved: reporting((signal, now) => readings.quota(signal, now)),
+      statusReported: reporting((signal, now) => readings.status(signal, now)),
       active: Effect.suspend(() => (settings().alerts ? active : Effect.succeed([]))),
       evicted: () => readings.evicted + states.evicted()
     }

@@ -33,12 +33,16 @@ const MAX_ERROR_SEARCHED = 4096
 const pair = (first: string, second: string) => `${first.length}:${first}${second}`
 
 export class Readings {
-  readonly #subjects = new Subjects<Reading>("alerts", (reading) => this.#fresh.delete(reading))
+  readonly #subjects = new Subjects<Reading>("alerts", (reading) => {
+    this.#fresh.delete(reading)
+    this.#unsaved.delete(reading)
+  })
   readonly #sources = new Map<string, Reading>()
   readonly #workers = new Map<string, Reading>()
   readonly #quotas = new Map<string, Reading>()
   readonly #capacity: () => number
   #fresh = new Set<Reading>()
+  #unsaved = new Set<Reading>()
 
   constructor(capacity: () => number) {
     this.#capacity = capacity
@@ -67,7 +71,15 @@ export class Readings {
   takeFresh(): ReadonlySet<Reading> {
     const fresh = this.#fresh
     this.#fresh = new Set()
+    this.#unsaved = new Set()
     return fresh
+  }
+
+  /** The fresh readings that were reported since the last call. They stay fresh. */
+  takeUnsaved(): ReadonlySet<Reading> {
+    const unsaved = this.#unsaved
+    this.#unsaved = new Set()
+    return unsaved
   }
 
   forgetBefore(cutoff: number): void {
@@ -97,6 +109,7 @@ export class Readings {
     }
     reading.at = now
     this.#fresh.add(reading)
+    this.#unsaved.add(reading)
     return reading
   }
 }

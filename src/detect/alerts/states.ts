@@ -5,7 +5,7 @@ import type { Memory, Offer } from "../../outbox/Outbox.ts"
 import type { StoreError } from "../../store/Store.ts"
 import type { Environment } from "../Detector.ts"
 import { type Entry, Subjects } from "../Subjects.ts"
-import type { State } from "./step.ts"
+import { isOpen, type State } from "./step.ts"
 
 /** `convert` takes a monotonic time to the clock that the state lives by. */
 type Change = (
@@ -14,7 +14,7 @@ type Change = (
 ) => { readonly state: State; readonly offer?: Offer } | undefined
 
 export interface States {
-  /** By topic, those that are pending or firing and have not been silent for `retention`. */
+  /** By topic, those that are open and have not been silent for `retention`. */
   readonly current: Effect.Effect<ReadonlyMap<string, State>, StoreError>
   readonly update: (topic: string, change: Change) => void
   readonly evicted: () => number
@@ -39,7 +39,7 @@ export const localStates = ({ outbox, settings, time }: Environment): States => 
       if (!changed) return
       const { offer, state } = changed
       if (held) subjects.remove(held)
-      if (state.phase !== "clear") {
+      if (isOpen(state)) {
         subjects.add({ id: topic, home, older: undefined, newer: undefined, state }, settings().maxSubjects)
       }
       if (offer) outbox.offer(offer)
@@ -58,7 +58,7 @@ export const sharedStates = ({ settings }: Environment, memory: Memory): States 
         const changed = change(before, clock.toShared)
         if (!changed) return {}
         const { offer, state } = changed
-        const memo = { state, keepMs: settings().process.retentionMs, watched: state.phase !== "clear" }
+        const memo = { state, keepMs: settings().process.retentionMs, watched: isOpen(state) }
         return { memo, offers: offer && [offer] }
       }
     }),

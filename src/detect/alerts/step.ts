@@ -13,7 +13,15 @@ export interface State {
   readonly seenAt: number
   /** While it fires: its last event, and when that was made. */
   readonly sent?: { readonly record: AlertRecord; readonly at: number }
+  /** Evidence that was stored for the next evaluation, by whichever process. */
+  readonly unseen?: Finding
 }
+
+/** Before any time. Unlike `-Infinity`, it survives JSON. */
+export const NEVER: number = Number.MIN_SAFE_INTEGER
+
+/** Whether an evaluation has to look at it. */
+export const isOpen = ({ phase, unseen }: State): boolean => phase !== "clear" || unseen !== undefined
 
 /** Fresh evidence. */
 export interface Finding {
@@ -68,8 +76,7 @@ const breachedSince = (state: State | undefined, finding: Finding): number => {
   return finding.clearAt >= state.since ? finding.since : state.since
 }
 
-/** With no finding, time alone has passed. Returns nothing if nothing changes. */
-export const step = (
+const advance = (
   before: State | undefined,
   latest: Finding | undefined,
   circumstances: Circumstances
@@ -100,4 +107,22 @@ export const step = (
   }
   if (!finding || !state) return undefined
   return state.sent && mayRemind && now - state.sent.at >= settings.cooldownMs ? fire(state, circumstances) : { state }
+}
+
+/** With no finding, new or stored, time alone has passed. Returns nothing if nothing changes. */
+export const step = (
+  before: State | undefined,
+  latest: Finding | undefined,
+  circumstances: Circumstances
+): Step | undefined => {
+  if (!before?.unseen) return advance(before, latest, circumstances)
+  const { unseen, ...state } = before
+  return advance(state, latest && latest.at >= unseen.at ? latest : unseen, circumstances) ?? { state }
+}
+
+/** Keeps a finding for the next evaluation, unless it is old news or has nothing to resolve. */
+export const withUnseen = (before: State | undefined, unseen: Finding): Step | undefined => {
+  const state = before ?? { phase: "clear", facts: unseen.facts, since: NEVER, seenAt: NEVER }
+  const isNews = unseen.at >= (state.unseen?.at ?? state.seenAt) && (unseen.breached || isOpen(state))
+  return isNews ? { state: { ...state, unseen } } : undefined
 }
