@@ -68,7 +68,7 @@ it.scopedLive.each(["memory", "sqlite"])(
       ])
       expect(attempts).toMatchObject([
         { kind: SpanKind.CLIENT, status: { code: SpanStatusCode.ERROR } },
-        { kind: SpanKind.CLIENT }
+        { kind: SpanKind.CLIENT, status: { code: SpanStatusCode.OK } }
       ])
       expect(attempts.map((span) => span.parentSpanContext?.spanId)).toEqual(
         Array(2).fill(delivery?.spanContext().spanId)
