@@ -13,24 +13,30 @@ const quotable = (key: string): string => (/^[\w-]{1,32}$/.test(key) ? key : "<k
 
 /** A position in a configuration. All places under one root gather their problems in one list. */
 export class Place {
-  readonly path: string
   readonly #findings: Findings
   readonly #parent: Place | undefined
+  readonly #key: string | number
 
-  private constructor(findings: Findings, path: string, parent?: Place) {
+  private constructor(findings: Findings, key: string | number, parent?: Place) {
     this.#findings = findings
-    this.path = path
+    this.#key = key
     this.#parent = parent
   }
 
   /** `name` stands for the root itself, and is no part of the paths below it. */
   static root(name: string): Place {
-    return new Place({ root: name, problems: [], rejected: new Set() }, "")
+    return new Place({ root: name, problems: [], rejected: new Set() }, name)
   }
 
   at(key: string | number): Place {
-    const step = typeof key === "number" ? `[${key}]` : `${this.path === "" ? "" : "."}${quotable(key)}`
-    return new Place(this.#findings, this.path + step, this)
+    return new Place(this.#findings, key, this)
+  }
+
+  /** Spelt only when it is asked for: most places never have a problem. */
+  get path(): string {
+    if (this.#parent === undefined) return ""
+    const [above, key] = [this.#parent.path, this.#key]
+    return typeof key === "number" ? `${above}[${key}]` : `${above}${above === "" ? "" : "."}${quotable(key)}`
   }
 
   get problems(): ReadonlyArray<Problem> {

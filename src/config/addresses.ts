@@ -29,6 +29,7 @@ const route = ({ addresses, proxy, url }: Destination): string =>
 export const checkDestinations = (candidates: ReadonlyArray<Candidate>): Effect.Effect<void, never, Resolver> => {
   const lookups = new Map<string, { readonly destination: Destination; readonly places: Array<Place> }>()
   for (const { before, destination, on, place } of candidates) {
+    if (destination === before) continue
     const problem = checkUrl(destination)
     if (problem !== undefined) place.at("url").problem(problem)
     if (problem !== undefined || !on) continue

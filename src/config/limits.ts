@@ -14,7 +14,8 @@ export const excess = (input: unknown): string | undefined => {
     if (size > MAX_BYTES) return `${tooLarge}, with its aliases written out`
     if (typeof value !== "object" || value === null) return undefined
     if (depth > MAX_DEPTH) return tooDeep
-    for (const child of Array.isArray(value) ? value : Object.entries(value).flat()) {
+    if (!Array.isArray(value)) for (const key of Object.keys(value)) size += 1 + key.length
+    for (const child of Array.isArray(value) ? value : Object.values(value)) {
       const problem = visit(child, depth + 1)
       if (problem !== undefined) return problem
     }

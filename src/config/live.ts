@@ -90,7 +90,7 @@ const make = (options: LiveOptions) =>
         const holdsKey = rows.values.has(SIGNING_KEY) || before.stored.targets.size > 0
         const circumstances = { stamps, durable: store.durable, holdsKey, present: before.file }
         const file = keepProcess(yield* load(source, { ...options, ...configFile }, circumstances), before.file)
-        const after = yield* merge(file, openRows(rows, file.commons, sealer), before)
+        const after = yield* merge(file, openRows(rows, file.commons, sealer, before.stored), before)
         yield* refuse(after.faults.filter((fault) => !fault.stored))
         return after.live.size > MAX_TARGETS ? yield* configError("configuration", tooManyTargets) : after
       })

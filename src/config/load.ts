@@ -1,31 +1,25 @@
 /** Reads and checks a configuration. It changes nothing and knows nothing of what is in the store. */
 import { dirname } from "node:path"
+import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { builtinFormats } from "../formats/builtin.ts"
 import type { Resolver } from "../network/Resolver.ts"
 import { checkDestinations } from "./addresses.ts"
-import { alertsBlock, type Block, ordinary, webhooksBlock } from "./blocks.ts"
 import type { ConfigOptions } from "./Config.ts"
 import { ConfigError, type Problem } from "./ConfigError.ts"
-import { type Commons, type Entry, readEntry, type Surroundings } from "./Entry.ts"
+import type { Commons, Surroundings } from "./Entry.ts"
+import { type FileEntry, readTargets, type Section } from "./fileTargets.ts"
 import type { Stamps } from "./files.ts"
 import { pemChecker } from "./pem.ts"
 import { Place } from "./Place.ts"
 import { checkRetry } from "./policy.ts"
 import { type Overrides, readProcess } from "./process.ts"
 import { fetchReferences, readVariable } from "./references.ts"
-import type { Document, WrittenTarget } from "./schema.ts"
 import { alertsOf, type General, generalOf, readNetworks, sharedOf } from "./sections.ts"
 import type { AlertSettings, ProcessSettings } from "./Settings.ts"
 import { takesSigningKey, withSigningKey } from "./signingKey.ts"
 import { readDocument, type Source } from "./source.ts"
-
-export type Section = "notifications" | "webhooks" | "alerts"
-
-interface FileEntry extends Entry {
-  readonly section: Section
-}
 
 export interface Loaded {
   readonly on: Readonly<Record<Section, boolean>>
@@ -49,30 +43,6 @@ interface Circumstances {
   readonly present?: Loaded
 }
 
-const readTargets = (document: Document, surroundings: Surroundings, root: Place) => {
-  const found: Array<{ readonly entry: FileEntry; readonly place: Place }> = []
-  const byName = new Map<string, FileEntry>()
-  const read = (section: Section, written: WrittenTarget, block: Block, place: Place): void => {
-    const result = readEntry(written, block, surroundings, place)
-    if (result === undefined) return
-    const entry = { ...result, section }
-    const twin = byName.get(entry.target.name)
-    if (twin === undefined) byName.set(entry.target.name, entry)
-    else place.at("name").problem(`is also the name of ${twin.path}: give each its own (the default is the URL's host)`)
-    found.push({ entry, place })
-  }
-  const { alerts, notifications, webhooks } = document
-  for (const [index, written] of (notifications?.targets ?? []).entries()) {
-    read("notifications", written, ordinary, root.at("notifications").at("targets").at(index))
-  }
-  if (webhooks !== undefined) read("webhooks", webhooks, webhooksBlock, root.at("webhooks"))
-  const block = alertsBlock(alerts)
-  for (const [index, written] of (alerts?.webhooks ?? []).entries()) {
-    read("alerts", written, block, root.at("alerts").at("webhooks").at(index))
-  }
-  return { found, byName }
-}
-
 export const load = (
   source: Source,
   options: ConfigOptions & Overrides,
@@ -92,12 +62,15 @@ export const load = (
     const fallbackMasterKey = keptKey ? Redacted.value(keptKey) : yield* readVariable("TOLLBELL_MASTER_KEY")
     const process = readProcess(tollbell, { ...options, expand, fallbackMasterKey }, present?.process, root)
 
-    const commons: Commons = {
+    const latest: Commons = {
       formats: new Map([...builtinFormats, ...(options.formats ?? [])].map((format) => [format.name, format])),
       durable: durable ?? process.store.kind !== "memory",
       allowedNetworks: readNetworks(notifications?.allowed_networks, root.at("notifications").at("allowed_networks")),
       shared: sharedOf(notifications)
     }
+    // Targets that were read under the very same commons need not be read again.
+    const isSame = present !== undefined && isDeepStrictEqual(present.commons, latest)
+    const commons = isSame ? present.commons : latest
     checkRetry(commons.shared, root.at("notifications"))
     const surroundings: Surroundings = {
       ...commons,
@@ -106,7 +79,7 @@ export const load = (
       checkPems: pemChecker(),
       present: (name) => present?.entries.get(name)
     }
-    const { byName, found } = readTargets(document, surroundings, root)
+    const { byName, found } = readTargets(document, surroundings, isSame ? present.entries.values() : [], root)
     const on = {
       notifications: notifications?.enabled ?? false,
       webhooks: webhooks !== undefined && webhooks.enabled !== false,

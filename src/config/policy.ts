@@ -26,12 +26,10 @@ type Policy = Pick<
 
 /** Later layers win, key by key. */
 export const overlay = (...layers: ReadonlyArray<WrittenTarget>): WrittenTarget =>
-  layers.reduce((under, over) => ({
-    ...under,
-    ...over,
-    retry: { ...under.retry, ...over.retry },
-    shutdown: { ...under.shutdown, ...over.shutdown }
-  }))
+  Object.assign({}, ...layers, {
+    retry: Object.assign({}, ...layers.map(({ retry }) => retry)),
+    shutdown: Object.assign({}, ...layers.map(({ shutdown }) => shutdown))
+  })
 
 export const checkRetry = ({ retry }: Pick<WrittenTarget, "retry">, place: Place): void => {
   if ((retry?.initial_delay ?? 0) > (retry?.max_delay ?? Infinity)) {

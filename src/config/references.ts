@@ -33,7 +33,14 @@ export const unset = (name: string): string =>
   `the environment variable${/^[A-Z][A-Z\d_]{0,63}$/.test(name) ? ` ${name}` : ""} is unset or empty: set it`
 
 const secretsOfTarget = ({ headers, proxy, secret, signing_secret, tls, url }: WrittenTarget = {}) =>
-  [url, proxy, secret, signing_secret, Object.values(headers ?? {}), Object.values(tls ?? {})].flat()
+  [url, proxy].concat(secret, signing_secret, Object.values(headers ?? {}), Object.values(tls ?? {}))
+
+/** What the references of a target stand for now. */
+export const expansionsOf = (written: WrittenTarget, expand: Expand): ReadonlyArray<Either.Either<string, string>> =>
+  secretsOfTarget(written)
+    .filter((secret) => secret !== undefined)
+    .filter(isReference)
+    .map(expand)
 
 const secretsOf = ({ alerts, notifications, tollbell = {}, webhooks }: Document): ReadonlyArray<Secret> =>
   [
@@ -78,6 +85,7 @@ export const fetchReferences = (document: Document, directory: string, stamps: S
     const files = yield* readAll(paths, (path) => readSecretFile(resolve(directory, path), stamps), FILES_AT_ONCE)
 
     const interpolate = (text: string): Either.Either<string, string> => {
+      if (!text.includes("$")) return Either.right(text)
       if (text.replaceAll(VARIABLE, "").includes("${") || /^\$[A-Z_][A-Z\d_]*$/.test(text)) {
         return Either.left("has a malformed reference: write ${VAR}, with braces and with no spaces or default")
       }

@@ -47,6 +47,38 @@ describe("reload", () => {
     })
   )
 
+  it.scoped("reads again only the targets that changed, stored ones included", () =>
+    Effect.gen(function* () {
+      const read: Array<string> = []
+      const formats = [{ name: "own", body: () => "", checkSecret: (secret: string) => void read.push(secret) }]
+      const signed = (name: string, secret = name) => ({ name, url, format: "own", signing_secret: secret })
+      const { api, config, names } = yield* start({ config: withTargets(signed("a"), signed("b")), formats })
+      yield* api.put("c", { ...signed("c"), keys: ["k"] })
+      read.length = 0
+      yield* config.reload(withTargets(signed("b", "new"), signed("a")))
+      expect([read, names()]).toEqual([["new"], ["b", "a", "c"]])
+      expect(yield* refusal(config.reload(withTargets(signed("a"), signed("a"))))).toEqual({
+        "notifications.targets[1].name": expect.stringContaining("notifications.targets[0]")
+      })
+    })
+  )
+
+  it.scoped("a target that is written the same still follows its section and the shared settings", () =>
+    Effect.gen(function* () {
+      const configOf = (notifications: object, alerts: object) => ({
+        notifications,
+        alerts: { enabled: true, webhooks: [{ url: "https://internal.test" }], ...alerts }
+      })
+      const allowed = { allowed_networks: ["10.0.0.0/8"] }
+      const { config, target } = yield* start({ config: configOf(allowed, {}) })
+      yield* config.reload(configOf(allowed, { webhook_timeout: "1s" }))
+      expect(target().timeoutMs).toBe(1000)
+      yield* config.reload(configOf({ ...allowed, max_queue: 5 }, { webhook_timeout: "1s" }))
+      expect(target().maxQueue).toBe(5)
+      expect(Object.keys(yield* refusal(config.reload(configOf({}, {}))))).toEqual(["alerts.webhooks[0].url"])
+    })
+  )
+
   it.scoped("leaves the tollbell section as it was at start", () =>
     Effect.gen(function* () {
       const { config, logs } = yield* start({ config: { tollbell: { port: 1 } } })
