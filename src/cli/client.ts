@@ -9,7 +9,7 @@ import { isLoopback } from "../server/access.ts"
 import { parseJson } from "../server/json.ts"
 import { originOf } from "../server/socket.ts"
 import type { ReplayFilter } from "../server/wire/deliveries.ts"
-import type { Refusal } from "../server/wire/refusal.ts"
+import { isRefusal, type Refusal } from "../server/wire/refusal.ts"
 import { Failure } from "./Failure.ts"
 import { keyFileOf, readKeyFile } from "./keyFile.ts"
 import { processSettings, serverOptions } from "./settings.ts"
@@ -47,9 +47,6 @@ const locate = ({ config, url }: ServerInput) =>
     })
     return { base, key }
   })
-
-const isRefusal = (json: unknown): json is Refusal =>
-  typeof json === "object" && json !== null && "error" in json && "message" in json
 
 const sentenceOf = ({ error, message, problems = [] }: Refusal): string =>
   error === "unauthorized"

@@ -3,9 +3,9 @@ import { randomBytes } from "node:crypto"
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { dirname, resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
-import { ConfigError } from "../config/ConfigError.ts"
+import { type ConfigError, configError } from "../config/ConfigError.ts"
+import { errorCode } from "../config/errorCode.ts"
 import type { StoreAddress } from "../config/Settings.ts"
 
 const DEFAULT_DIRECTORY = ".tollbell"
@@ -16,16 +16,13 @@ export const DEFAULT_STORE: string = `sqlite:${DEFAULT_DIRECTORY}/tollbell.db`
 export const keyFileOf = (store: StoreAddress): string =>
   resolve(store.kind === "sqlite" ? dirname(store.path) : DEFAULT_DIRECTORY, "master.key")
 
-const problem = (message: string): ConfigError =>
-  new ConfigError({ problems: [{ path: "tollbell.master_key", message }] })
+const problem = (message: string): ConfigError => configError("tollbell.master_key", message)
 
 const onFile = <A>(file: string, verb: string, action: () => A): Effect.Effect<A, ConfigError> =>
   Effect.try({
     try: action,
-    catch: (error) => {
-      const code = Predicate.hasProperty(error, "code") ? error.code : "unknown error"
-      return problem(`is not set, and ${file} cannot be ${verb} (${code}): set TOLLBELL_MASTER_KEY`)
-    }
+    catch: (error) =>
+      problem(`is not set, and ${file} cannot be ${verb} (${errorCode(error)}): set TOLLBELL_MASTER_KEY`)
   })
 
 export const readKeyFile = (file: string): Effect.Effect<Redacted.Redacted, ConfigError> =>

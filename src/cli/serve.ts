@@ -3,6 +3,7 @@ import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { Config } from "../config/Config.ts"
+import { logRefusedReload } from "../config/ConfigError.ts"
 import { Notifier } from "../Notifier.ts"
 import { originOf } from "../server/socket.ts"
 import { serve as serveRoutes } from "../server/standalone.ts"
@@ -22,9 +23,7 @@ interface Input {
 const reloadOnHangUp: Effect.Effect<void, never, Config | Scope.Scope> = Effect.gen(function* () {
   const config = yield* Config
   const runFork = yield* FiberSet.makeRuntime()
-  const reload = Effect.catchAll(config.reload(), (error) =>
-    Effect.logError(`The reload changed nothing. ${error.message}`)
-  )
+  const reload = Effect.catchAll(config.reload(), logRefusedReload)
   // The listener stays, so that a SIGHUP during the drain does not end the process.
   process.on("SIGHUP", () => void runFork(reload))
 })

@@ -1,4 +1,5 @@
 import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
 
 /** One thing wrong with a configuration. It never quotes a secret or a URL. */
 export interface Problem {
@@ -17,3 +18,10 @@ export class ConfigError extends Data.TaggedError("ConfigError")<{ readonly prob
     ].join("\n")
   }
 }
+
+export const configError = (path: string, message: string): ConfigError =>
+  new ConfigError({ problems: [{ path, message }] })
+
+/** For a reload that no caller waits for. */
+export const logRefusedReload = (error: ConfigError): Effect.Effect<void> =>
+  Effect.logError(`The reload changed nothing. ${error.message}`)

@@ -1,4 +1,4 @@
-import { ConfigError, type Problem } from "./ConfigError.ts"
+import type { Problem } from "./ConfigError.ts"
 
 const MAX_PROBLEMS = 1000
 
@@ -68,6 +68,3 @@ export class Place {
     return this.#findings.rejected.has(this.path) || (this.#parent !== undefined && this.#parent.#isRejected())
   }
 }
-
-export const configError = (path: string, message: string): ConfigError =>
-  new ConfigError({ problems: [{ path, message }] })

@@ -1,7 +1,7 @@
 /** Reads the configuration's files, and tells when they have changed. */
 import { readFile, stat } from "node:fs/promises"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
+import { errorCode } from "./errorCode.ts"
 import { MAX_BYTES, tooLarge } from "./limits.ts"
 
 /** The state of each file, by absolute path, from just before it was read. */
@@ -15,10 +15,7 @@ const causes = new Map([
   ["ERR_ENCODING_INVALID_ENCODED_DATA", "is not UTF-8 text: save it as UTF-8"]
 ])
 
-const explain = (error: unknown): string => {
-  const code = Predicate.hasProperty(error, "code") ? String(error.code) : "unknown error"
-  return causes.get(code) ?? `cannot be read (${code})`
-}
+const explain = (error: unknown): string => causes.get(errorCode(error)) ?? `cannot be read (${errorCode(error)})`
 
 /** Follows symbolic links, so it changes when Kubernetes swaps the directory behind a mounted file. */
 export const stamp = (path: string): Effect.Effect<string> =>

@@ -12,15 +12,15 @@ import { openStore } from "../store/open.ts"
 import { Store, type StoreError } from "../store/Store.ts"
 import { makeCell } from "./Cell.ts"
 import { Config, type ConfigOptions } from "./Config.ts"
-import { ConfigError, type Problem } from "./ConfigError.ts"
+import { ConfigError, configError, logRefusedReload, type Problem } from "./ConfigError.ts"
 import type { Stamps } from "./files.ts"
 import { MAX_TARGETS, tooManyTargets } from "./limits.ts"
 import { load, type Loaded } from "./load.ts"
 import { merge, type Merged } from "./merge.ts"
-import { configError } from "./Place.ts"
 import { type Overrides, sameProcess } from "./process.ts"
-import { isShared, makeProvisioning } from "./provisioning.ts"
+import { makeProvisioning } from "./provisioning.ts"
 import { openRows, SIGNING_KEY } from "./rows.ts"
+import { isShared, makeRowWriter } from "./RowWriter.ts"
 import { makeSealer, transientKey } from "./seal.ts"
 import type { StoreAddress } from "./Settings.ts"
 import { type Source, sourceOf } from "./source.ts"
@@ -79,7 +79,8 @@ const make = (options: LiveOptions) =>
 
     const firstStamps: Stamps = new Map()
     const { cell, sealer, store } = yield* start(given, options, firstStamps)
-    const { refresh, service } = yield* makeProvisioning(store, sealer, cell, inEnvironment)
+    const parts = { store, sealer, cell, inEnvironment }
+    const { refresh, write } = yield* makeRowWriter(parts)
     const watcher = yield* makeWatcher
     const configFile = "file" in given ? { file: resolve(given.file) } : undefined
     let inUse: Source = configFile ?? given
@@ -113,7 +114,7 @@ const make = (options: LiveOptions) =>
     yield* watcher.replace(firstStamps)
     yield* watcher.start((changed) =>
       swapIn(() => (configFile && changed.has(configFile.file) ? configFile : inUse)).pipe(
-        Effect.catchAll((error) => Effect.logError(`The reload changed nothing. ${error.message}`))
+        Effect.catchAll(logRefusedReload)
       )
     )
     if (isShared(store)) {
@@ -125,7 +126,7 @@ const make = (options: LiveOptions) =>
       current: Effect.map(cell.get, ({ settings }) => settings),
       reload: (config) => swapIn(() => (config === undefined ? (configFile ?? inUse) : { config })),
       subscribe: cell.subscribe
-    }).pipe(Context.add(StoredTargets, service), Context.add(Store, store))
+    }).pipe(Context.add(StoredTargets, makeProvisioning(parts, write)), Context.add(Store, store))
   })
 
 /**

@@ -1,11 +1,11 @@
 /** From an object or a file to a decoded document, within the limits. */
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
-import type { ConfigError, Problem } from "./ConfigError.ts"
+import { type ConfigError, configError, type Problem } from "./ConfigError.ts"
 import { decoder, isSection } from "./decode.ts"
 import { readText, type Stamps } from "./files.ts"
 import { excess, MAX_TARGETS, tooManyTargets } from "./limits.ts"
-import { configError, type Place } from "./Place.ts"
+import type { Place } from "./Place.ts"
 import { Document } from "./schema.ts"
 import { parseFile } from "./syntax.ts"
 import { hostKeyWarnings } from "./warnings.ts"

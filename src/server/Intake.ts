@@ -7,7 +7,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import { Admin } from "../Admin.ts"
 import { Config } from "../config/Config.ts"
-import { ConfigError } from "../config/ConfigError.ts"
+import { type ConfigError, configError } from "../config/ConfigError.ts"
 import { type Access, makeAccess } from "./access.ts"
 import { type Incoming, makeBodyReader, type RequestHeaders } from "./body.ts"
 import { storeUnavailable } from "./failures.ts"
@@ -29,9 +29,7 @@ export interface IntakeService {
 
 const disabled = refusal("disabled", "Everything is off: turn a section on in the configuration, or store a target.")
 
-const noMasterKey = new ConfigError({
-  problems: [{ path: "tollbell.master_key", message: "the HTTP routes need one; set it, or TOLLBELL_MASTER_KEY" }]
-})
+const noMasterKey = configError("tollbell.master_key", "the HTTP routes need one; set it, or TOLLBELL_MASTER_KEY")
 
 const underTraceparent = <A, E>(effect: Effect.Effect<A, E>, { traceparent }: RequestHeaders): Effect.Effect<A, E> =>
   typeof traceparent !== "string"

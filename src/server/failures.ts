@@ -4,10 +4,9 @@ import { RouteNotFound } from "@effect/platform/HttpServerError"
 import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type { ConfigError } from "../config/ConfigError.ts"
 import type { StoreError } from "../store/Store.ts"
-import { type Problem, type Refusal, refusal, statusOf } from "./wire/refusal.ts"
+import { isRefusal, type Problem, type Refusal, refusal, statusOf } from "./wire/refusal.ts"
 
 export const storeUnavailable = (error: StoreError): Refusal<"store_unavailable"> =>
   refusal("store_unavailable", error.message)
@@ -32,9 +31,6 @@ const problemOf = ({ _tag, message, path }: HttpApiDecodeError["issues"][number]
 /** One per field: an optional field also fails for not being `undefined`. */
 const problemsOf = ({ issues }: HttpApiDecodeError): ReadonlyArray<Problem> =>
   Arr.dedupeWith(issues.map(problemOf), (one, other) => one.path === other.path)
-
-const isRefusal = (error: unknown): error is Refusal =>
-  Predicate.hasProperty(error, "error") && typeof error.error === "string" && Object.hasOwn(statusOf, error.error)
 
 /** What is not foreseen is logged, and the client learns only that. */
 export const refusalFor = (cause: Cause.Cause<unknown>): Effect.Effect<Refusal> => {

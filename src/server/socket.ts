@@ -3,8 +3,8 @@ import * as Http from "node:http"
 import { type AddressInfo, isIPv6 } from "node:net"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import type * as Scope from "effect/Scope"
+import { errorCode } from "../config/errorCode.ts"
 import { BODY_TIMEOUT_MS } from "./body.ts"
 import { headersFor, replyHeaders } from "./failures.ts"
 import { type Refusal, refusal, statusOf } from "./wire/refusal.ts"
@@ -38,8 +38,6 @@ export const refuse = (response: Http.ServerResponse, refused: Refusal): void =>
   reply(response, statusOf[refused.error], refused)
 }
 
-const codeOf = (error: Error): string => (Predicate.hasProperty(error, "code") ? String(error.code) : "unknown error")
-
 const stopping = refusal("busy", "The server is stopping; send the request again.")
 const notHttp = refusal("invalid_request", "The request is not valid HTTP/1.1.")
 const unparsed: Readonly<Record<string, Refusal>> = {
@@ -67,7 +65,7 @@ const makeServer = (handle: Http.RequestListener): Http.Server => {
   )
   server.maxConnections = MAX_CONNECTIONS
   return server.on("clientError", (error, socket) => {
-    if (socket.writable) socket.write(rawReply(unparsed[codeOf(error)] ?? notHttp))
+    if (socket.writable) socket.write(rawReply(unparsed[errorCode(error)] ?? notHttp))
     socket.destroy()
   })
 }
@@ -99,7 +97,7 @@ export const listen = (
     const server = makeServer(handle)
     const listening = Effect.async<void, ListenError>((resume) => {
       server.on("error", (error) => {
-        const why = whyNotListening[codeOf(error)] ?? codeOf(error)
+        const why = whyNotListening[errorCode(error)] ?? errorCode(error)
         resume(Effect.fail(new ListenError({ message: `Cannot listen on ${originOf(address)}: ${why}.` })))
       })
       server.listen(address.port, address.host, () => resume(Effect.void))

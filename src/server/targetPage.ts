@@ -4,7 +4,7 @@ import * as Order from "effect/Order"
 import * as Record from "effect/Record"
 import type { TargetStatus } from "../Admin.ts"
 import { wholeId } from "../events/bounds.ts"
-import type { Ledger } from "../events/History.ts"
+import { emptyLedger } from "../outbox/Outbox.ts"
 import { DEFAULT_PAGE_SIZE } from "./wire/common.ts"
 import type { TargetPage, TargetQuery } from "./wire/targets.ts"
 
@@ -14,8 +14,6 @@ const matcher = ({ search = "", status }: TargetQuery): ((each: TargetStatus) =>
     (status === undefined || health.status === status) &&
     (name.toLowerCase().includes(part) || [filter?.keys, filter?.teams, filter?.groups].some((ids) => ids?.has(id)))
 }
-
-const emptyLedger: Ledger = { offered: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, pending: 0 }
 
 const totalsOf = (all: ReadonlyArray<TargetStatus>): TargetPage["totals"] => {
   const statuses = { idle: 0, healthy: 0, failing: 0, probing: 0, throttled: 0, paused: 0 }

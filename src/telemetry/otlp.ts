@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
-import { ConfigError } from "../config/ConfigError.ts"
+import { type ConfigError, configError } from "../config/ConfigError.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
 
 type Environment = Readonly<Partial<Record<string, string>>>
@@ -20,8 +20,7 @@ const EXPORT_TIMEOUT_MS = 10_000
 const variable = (env: Environment, signal: Signal, suffix: string): string | undefined =>
   env[`OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_${suffix}`] || env[`OTEL_EXPORTER_OTLP_${suffix}`] || undefined
 
-const invalid = (suffix: string, message: string): ConfigError =>
-  new ConfigError({ problems: [{ path: `OTEL_EXPORTER_OTLP_${suffix}`, message }] })
+const invalid = (suffix: string, message: string): ConfigError => configError(`OTEL_EXPORTER_OTLP_${suffix}`, message)
 
 /** A general endpoint is a base; a signal's own is used as it is. */
 const endpointOf = (otlp: ProcessSettings["otlp"], env: Environment, signal: Signal): string | undefined => {

@@ -9,6 +9,7 @@ import * as Tracer from "effect/Tracer"
 import type { Target } from "../config/Settings.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
 import type { Notice, TraceContext } from "../events/Notice.ts"
+import { receiverHop } from "../network/guard.ts"
 
 export interface AttemptSpan {
   readonly context: TraceContext
@@ -54,10 +55,8 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
     }
 
     return (target) => {
-      const url = Redacted.value(target.url)
-      const host = url.hostname.replace(/^\[|\]$/g, "")
-      const port = Number(url.port || (url.protocol === "https:" ? 443 : 80))
-      const scrubbedUrl = `${url.origin}/REDACTED`
+      const { host, port } = receiverHop(target)
+      const scrubbedUrl = `${Redacted.value(target.url).origin}/REDACTED`
 
       const attemptUnder = (delivery: Tracer.Span) =>
         harmless((number: number): AttemptSpan => {

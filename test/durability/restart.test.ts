@@ -78,7 +78,9 @@ it.concurrent("a report that was confirmed but not yet evaluated raises its aler
     target: { events: ["alert.*"] }
   })
   const { first, receiver, restart } = await open(context, every("1h"))
-  expect(await first.tell([{ type: "quotaObserved", signal: { tenant: "acme", remainingPercent: 1 } }])).toBe("confirmed")
+  expect(await first.tell([{ type: "quotaObserved", signal: { tenant: "acme", remainingPercent: 1 } }])).toBe(
+    "confirmed"
+  )
   await restart(every("50ms"))
   expect((await receiver.received(1)).map(bodyOf)).toMatchObject([{ data: { key: "quota_tenant:acme", value: 1 } }])
 })

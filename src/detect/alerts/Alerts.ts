@@ -73,7 +73,9 @@ export const makeAlerts = (
         const findings = findingsIn(fresh, new Set([...known.keys(), ...suspects]), alerts)
         const breached = [...findings].filter(([, finding]) => finding.breached).map(([topic]) => topic)
         suspects = new Set([...known.keys(), ...breached])
-        const waiting = [...known].filter(([, state]) => state.phase === "pending" || state.unseen).map(([topic]) => topic)
+        const waiting = [...known]
+          .filter(([, state]) => state.phase === "pending" || state.unseen)
+          .map(([topic]) => topic)
         const subscribers = routes().match("alert.firing", undefined)
 
         for (const topic of new Set([...findings.keys(), ...waiting])) {

@@ -1,5 +1,6 @@
 /** The one shape of every error reply. */
 import * as HttpApiSchema from "@effect/platform/HttpApiSchema"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 
 export const statusOf = {
@@ -39,6 +40,12 @@ export const refusal = <Code extends RefusalCode>(
   message: string,
   problems?: ReadonlyArray<Problem>
 ): Refusal<Code> => ({ error, message, ...(problems && { problems }) })
+
+export const isRefusal = (value: unknown): value is Refusal =>
+  Predicate.isRecord(value) &&
+  typeof value.message === "string" &&
+  typeof value.error === "string" &&
+  Object.hasOwn(statusOf, value.error)
 
 const schemaFor = <Code extends RefusalCode>(
   description: string,
