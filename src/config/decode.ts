@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import type { Place } from "./Place.ts"
 import { nearest, suggest } from "./suggest.ts"
+import { TAGGED } from "./syntax.ts"
 import { describe, tidyOf, whenBlank } from "./values.ts"
 
 type Decoder = (input: unknown, place: Place) => unknown
@@ -28,6 +29,8 @@ const valueDecoder = (ast: AST.AST): Decoder => {
   const expected = `must be ${describe(ast)}`
   return (input, place) => {
     if (input == null) return place.reject(`has no value: it ${expected}`)
+    if (input === TAGGED)
+      return place.reject("has a YAML tag: remove it, or put quotes around a value that begins with !")
     // YAML takes them for part of the text, which would then match no key and verify no signature.
     if (typeof input === "string" && /^[“‘].*[”’]$/.test(input))
       return place.reject("is in curly quotes: use straight ones")

@@ -35,6 +35,12 @@ const yamlMends = [
   [/non-printable|null byte/, "it holds control characters: save it as UTF-8 text"]
 ] as const
 
+/**
+ * Stands for a value under a tag, such as `!include`. The host's own keys may have those, so only the decoder objects.
+ * As a symbol it passes for no value, section or list, and cannot be merged with `<<`.
+ */
+export const TAGGED: unique symbol = Symbol("tagged")
+
 /** Every scalar stays text until its Schema reads it, so that the id `007` and the team `no` survive. */
 const yamlAs =
   (language: string): Parser =>
@@ -51,8 +57,11 @@ const yamlAs =
           }),
           new Type("tag:yaml.org,2002:merge", { kind: "scalar", resolve: (scalar) => scalar === "<<" })
         ]
+        const explicit = (["scalar", "sequence", "mapping"] as const).map(
+          (kind) => new Type("", { kind, multi: true, construct: () => TAGGED })
+        )
         const options = {
-          schema: FAILSAFE_SCHEMA.extend({ implicit }),
+          schema: FAILSAFE_SCHEMA.extend({ implicit, explicit }),
           maxDepth: MAX_DEPTH * 2,
           maxTotalMergeKeys: MAX_BYTES / 16
         }

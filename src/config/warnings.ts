@@ -18,7 +18,8 @@ const equivalentTarget = (block: unknown): string => {
     format: "inferplane",
     url: typeof env === "string" && /^[A-Z][A-Z\d_]*$/.test(env) ? { env } : url,
     thresholds: fractions
-      .map((fraction) => (typeof fraction === "object" ? NaN : Number((Number(fraction) * 100).toPrecision(12))))
+      .filter((fraction) => typeof fraction === "number" || typeof fraction === "string")
+      .map((fraction) => Number((Number(fraction) * 100).toPrecision(12)))
       .filter(Number.isFinite)
       .map(spellPercent),
     ...(typeof timeout === "string" && /^\d+m?s$/.test(timeout) && { timeout })

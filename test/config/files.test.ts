@@ -132,3 +132,22 @@ it("the committed JSON Schemas are what `npm run schemas` writes", () => {
   const read = (from: string) => readdirSync(from).map((name) => [name, readFileSync(join(from, name), "utf8")])
   expect(read("schemas")).toEqual(read(directory))
 })
+
+it.scoped("a YAML tag is the host's business under its keys, and an error under Tollbell's", () =>
+  Effect.gen(function* () {
+    const host =
+      "models: !include models.yaml\nport: !!int 1\npools: !set [a]\nauth: !Vault { path: x }\nblank: !none\n"
+    const { names } = yield* start(
+      fileOf("a.yaml", `${host}budget_alerts: { thresholds: [!x 1] }\nwebhooks: { url: "${url}" }`)
+    )
+    expect(names()).toEqual(["webhooks"])
+
+    const ours = `webhooks:\n  url: ${url}\n  signing_secret: !s3cret\n  keys: !include k\n  retry: !x { max_attempts: 1 }`
+    expect(yield* refusal(start(fileOf("a.yaml", ours)))).toEqual({
+      "webhooks.signing_secret": expect.stringContaining("put quotes around a value that begins with !"),
+      "webhooks.keys": expect.stringContaining("must be a list"),
+      "webhooks.retry": expect.stringContaining("must be a section")
+    })
+    yield* refusal(start(fileOf("a.yaml", `webhooks:\n  url: ${url}\n  <<: !include { keys: [a] }`)))
+  })
+)
