@@ -203,3 +203,13 @@ it("no reply, log or database file gives up a secret or a URL's path", async () 
       expect(text.includes(secret), text.slice(0, 300)).toBe(false)
   }
 })
+
+it.each(["2027-02-29", "2027-04-31T00:00:00Z", "2027-13-01"])(
+  "a replay until %s, which is no day, is refused",
+  async (until) => {
+    const { call } = await startWithTarget()
+    expect((await call("POST /admin/deliveries/replay", { body: { until } })).json.problems).toMatchObject([
+      { path: "until" }
+    ])
+  }
+)

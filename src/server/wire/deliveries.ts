@@ -102,8 +102,11 @@ export type RecentFires = typeof RecentFires.Type
 // A time with no zone would mean one thing to the client and another to the server.
 const ISO_TIME = /^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:\d\d))?$/
 
+/** `Date.parse` takes 31 February for a day in March. */
+const isOnCalendar = (day: string): boolean => new Date(day).toJSON()?.startsWith(day) ?? false
+
 const Instant = Schema.String.pipe(
-  Schema.filter((text) => ISO_TIME.test(text) && !Number.isNaN(Date.parse(text)), {
+  Schema.filter((text) => ISO_TIME.test(text) && isOnCalendar(text.slice(0, 10)) && !Number.isNaN(Date.parse(text)), {
     jsonSchema: { format: "date-time" }
   })
 ).annotations(mustBe("an ISO 8601 date, or a time with its zone, such as 2027-01-31T09:00:00Z"))
