@@ -19,8 +19,9 @@ interface Delivery {
 }
 
 const toRecord = ({ target, notice, offeredAt, progress, finishedAt }: Delivery): DeliveryRecord => {
-  const { backoff, ...rest } = progress
-  return { ...rest, target, event: notice.event, offeredAt, nextAttemptAt: backoff?.dueAt, finishedAt }
+  const { id, state, attemptCount, attempts, backoff } = progress
+  const nextAttemptAt = backoff?.dueAt
+  return { id, state, attemptCount, attempts, target, event: notice.event, offeredAt, nextAttemptAt, finishedAt }
 }
 
 const alertTopic = ({ event, topic }: Notice): string | undefined => ("alert" in event ? topic : undefined)
