@@ -78,6 +78,9 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
 
   const isHungry = (holding: Holding) => holding.appetite("once") + holding.appetite("repeating") > 0
 
+  /** Until then it takes no events: its actor may be new to a pause, or its hold may have just been released. */
+  const isReviewed = ({ name }: Holding) => !unreviewed.has(name)
+
   const keeper: Keeper = {
     registry,
     clock,
@@ -148,7 +151,7 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
   })
 
   const load = Effect.suspend(() => {
-    const reads = [...active].flatMap((holding) => kinds.flatMap((kind) => holding.read(kind) ?? []))
+    const reads = [...active].filter(isReviewed).flatMap((holding) => kinds.flatMap((kind) => holding.read(kind) ?? []))
     if (reads.length === 0) return Effect.void
     return store.load(reads.map(({ after, kind, limit, target }) => ({ target, kind, after, limit }))).pipe(
       Effect.tapErrorCause(() => Effect.sync(() => reads.forEach(({ restore }) => restore()))),
@@ -194,7 +197,7 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
     expect: (arrival) => {
       const holding = holdingOf(arrival.target)
       refreshSoon()
-      if (holding.receive(arrival)) return
+      if (holding.receive(arrival, isReviewed(holding))) return
       if (holding.epoch === undefined) {
         expected.add(holding.name)
         unreviewed.add(holding.name)

@@ -140,9 +140,10 @@ export class Holding implements Journal {
   }
 
   /** Takes events straight from their commit, if they are the very next. False if some are left for a read. */
-  receive({ kind, notices, run }: Arrival): boolean {
+  receive({ kind, notices, run }: Arrival, isReviewed: boolean): boolean {
     const place = this.#places[kind]
-    const isNext = this.epoch !== undefined && run?.after === place.tail && !place.hasMore && !place.isReading
+    const isHeld = isReviewed && this.epoch !== undefined
+    const isNext = isHeld && run?.after === place.tail && !place.hasMore && !place.isReading
     const take = (id: number, notice: Notice | undefined) =>
       notice !== undefined && this.#take({ id, notice, state: "pending", attemptCount: 0, attempts: [] }, place, 0)
     const tookAll = isNext && run.ids.every((id, index) => take(id, notices[index]))

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as TestClock from "effect/TestClock"
-import { makeMemoryStore } from "../../src/index.ts"
+import { makeMemoryStore, type StoreService } from "../../src/index.ts"
 import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { makeWorld, notifications, pass, promptly, slowly, start, stores, target } from "./harness.ts"
 
@@ -176,3 +176,45 @@ it.scoped("with a store, the metrics count what ends by hand or by retention", (
       expect(unsafePrometheusText()).toContain(`notification_${state}_total{target="aging"} 1\n`)
   })
 )
+
+describe("with a store, a target that a reload has just brought back", () => {
+  const withoutApp = notifications({}, target("other"))
+
+  it.scoped("sends nothing while it is paused", () =>
+    Effect.gen(function* () {
+      const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+      const replies = yield* Effect.makeLatch(true)
+      const sync: StoreService["sync"] = (...args) => Effect.zipLeft(store.sync(...args), replies.await)
+      const { admin, notifier } = yield* world.start(app(), { ...store, sync })
+      yield* promptly(admin.pause("app"))
+      yield* notifier.keyChanged(rotated("a"))
+      yield* pass("1 second")
+      yield* promptly(notifier.reload(withoutApp))
+
+      yield* replies.close
+      yield* notifier.reload(app())
+      yield* notifier.keyChanged(rotated("b"))
+      yield* pass("1 second")
+      yield* replies.open
+      yield* pass("1 second")
+      expect(world.sent).toEqual([])
+    })
+  )
+
+  it.scoped("sends nothing under the hold that it has given up", () =>
+    Effect.gen(function* () {
+      const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+      const release: StoreService["release"] = (...args) => Effect.zipLeft(store.release(...args), Effect.sleep(2000))
+      const { notifier } = yield* world.start(app(), { ...store, release })
+      yield* notifier.keyChanged(rotated("a"))
+      yield* pass("1 second")
+      yield* world.start(app(), store)
+      yield* promptly(notifier.reload(withoutApp))
+
+      yield* notifier.reload(app())
+      yield* notifier.keyChanged(rotated("b"))
+      yield* pass("5 seconds")
+      expect(world.events().map(({ subject }) => subject.key_id)).toEqual([..."ab"])
+    })
+  )
+})
