@@ -174,3 +174,37 @@ describe("a confirmed report", () => {
     })
   )
 })
+
+describe("with two replicas", () => {
+  /** They evaluate in turn: `early` at 15 s, 30 s and so on, and `late` 5 s after it. */
+  const replicas = (section: object) =>
+    Effect.gen(function* () {
+      const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+      const early = yield* world.start(alerts(section), store)
+      yield* pass("5 seconds")
+      const late = yield* world.start(alerts(section), store)
+      return { early: early.signals, late: late.signals, sent: world.sent }
+    })
+
+  it.scoped("one report makes one event, though both evaluate it", () =>
+    Effect.gen(function* () {
+      const { late, sent } = yield* replicas({ cooldown: "1s" })
+      late.statusReported({ queueDepth: 150 })
+      yield* pass("1 minute")
+      expect(sent.map(({ at }) => at)).toEqual([15_000])
+    })
+  )
+
+  it.scoped("a worker's time down counts from its last recovery, whichever of them heard of that", () =>
+    Effect.gen(function* () {
+      const { early, late, sent } = yield* replicas({ thresholds: { worker_down_for: "25s" } })
+      late.statusReported(worker({ healthy: false }))
+      yield* pass("17 seconds")
+      early.statusReported(worker({}))
+      yield* pass("3 seconds")
+      late.statusReported(worker({ healthy: false }))
+      yield* pass("1 minute")
+      expect(sent.map(({ at }) => at)).toEqual([50_000])
+    })
+  )
+})

@@ -106,7 +106,19 @@ const advance = (
     if (now - state.since >= waitMs) return fire(state, circumstances)
   }
   if (!finding || !state) return undefined
-  return state.sent && mayRemind && now - state.sent.at >= settings.cooldownMs ? fire(state, circumstances) : { state }
+  const { sent } = state
+  // A report from before the last event is not fresh: another replica has evaluated its stored copy.
+  const isDue = sent !== undefined && finding.at >= sent.at && now - sent.at >= settings.cooldownMs
+  return isDue && mayRemind ? fire(state, circumstances) : { state }
+}
+
+/** The later of two findings, with what the other knows about the run of breaches: it may be another process's. */
+const combine = (stored: Finding, latest: Finding | undefined): Finding => {
+  if (!latest) return stored
+  const [earlier, later] = latest.at >= stored.at ? [stored, latest] : [latest, stored]
+  const clearAt = Math.max(earlier.clearAt, later.clearAt)
+  const since = later.since >= clearAt ? later.since : later.at
+  return { ...later, clearAt, since: earlier.since > clearAt ? Math.min(earlier.since, since) : since }
 }
 
 /** With no finding, new or stored, time alone has passed. Returns nothing if nothing changes. */
@@ -117,12 +129,12 @@ export const step = (
 ): Step | undefined => {
   if (!before?.unseen) return advance(before, latest, circumstances)
   const { unseen, ...state } = before
-  return advance(state, latest && latest.at >= unseen.at ? latest : unseen, circumstances) ?? { state }
+  return advance(state, combine(unseen, latest), circumstances) ?? { state }
 }
 
 /** Keeps a finding for the next evaluation, unless it is old news or has nothing to resolve. */
-export const withUnseen = (before: State | undefined, unseen: Finding): Step | undefined => {
-  const state = before ?? { phase: "clear", facts: unseen.facts, since: NEVER, seenAt: NEVER }
-  const isNews = unseen.at >= (state.unseen?.at ?? state.seenAt) && (unseen.breached || isOpen(state))
-  return isNews ? { state: { ...state, unseen } } : undefined
+export const withUnseen = (before: State | undefined, finding: Finding): Step | undefined => {
+  const state = before ?? { phase: "clear", facts: finding.facts, since: NEVER, seenAt: NEVER }
+  if (finding.at < state.seenAt || !(finding.breached || isOpen(state))) return undefined
+  return { state: { ...state, unseen: state.unseen ? combine(state.unseen, finding) : finding } }
 }
