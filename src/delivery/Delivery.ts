@@ -77,8 +77,8 @@ const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans
           const request = sign(number, at, attemptSpan?.context ?? notice.trace)
           const cancel = tasks.start(
             () => (request ? channel.post(request) : formatFailed),
-            (reply = INTERNAL_FAILURE) => {
-              const outcome = outcomeOf(reply, at, Math.round(time.monotonic() - started))
+            (reply) => {
+              const outcome = outcomeOf(reply ?? INTERNAL_FAILURE, at, Math.round(time.monotonic() - started))
               attemptSpan?.end(outcome.attempt)
               done(outcome)
             }

@@ -134,13 +134,13 @@ export const spawn = (
       if (!isRetryable(target, attempt)) return bury(job, attempt)
       if (early) return retry(job, attempt, job.dueAt, "probing on")
       job.backoff ??= makeBackoff(target.retry, job.attemptCount - 1)
-      tasks.fork(
-        Effect.map(job.backoff, (waitMs) =>
-          waitMs === undefined
-            ? bury(job, attempt)
-            : retry(job, attempt, time.monotonic() + waitMs, `retrying in ${Math.max(waitMs, Math.ceil(pause))} ms`)
-        )
-      )
+      const afterStep = (waitMs: number | undefined) => {
+        if (waitMs === undefined) bury(job, attempt)
+        else retry(job, attempt, time.monotonic() + waitMs, `retrying in ${Math.max(waitMs, Math.ceil(pause))} ms`)
+        // The fiber may have yielded, and then the landing's own pass came too soon to set the alarm.
+        pass()
+      }
+      tasks.fork(Effect.map(job.backoff, afterStep))
     }
 
     const land = (job: Job, outcome: Outcome, early: boolean) => {

@@ -213,3 +213,23 @@ it.scoped("a failing target is probed every 10 s, and a success makes all its ev
     expect(ledger()).toMatchObject({ delivered: 4 })
   })
 )
+
+it.scoped("a retry is on time in a host whose fibers yield early", () =>
+  Effect.gen(function* () {
+    const { ledger, notifier, script } = yield* Effect.withMaxOpsBeforeYield(start(notifications()), 10)
+    script(500, 204)
+    yield* notifier.keyChanged(rotated())
+    for (let step = 0; step < 4; step++) yield* pass(500)
+    expect(ledger()).toMatchObject({ delivered: 1 })
+  })
+)
+
+it.scoped("a transport that gives no reply fails the attempt, and keeps no slot", () =>
+  Effect.gen(function* () {
+    const { ledger, notifier, script } = yield* start(app({ concurrency: 1, shutdown: { in_flight: "abort" } }))
+    script(Effect.succeed(null as never), 204)
+    yield* notifier.keyChanged(rotated())
+    yield* pass("1 second")
+    expect(ledger()).toMatchObject({ delivered: 1 })
+  })
+)
