@@ -48,7 +48,13 @@ const makeDatabase = (sql: PgClient.PgClient, url: Redacted.Redacted, self: stri
   },
   among: (values) => sql`= ANY(${values})`,
   amongResults: (query) => sql`= ANY(ARRAY(${query}))`,
-  changes: (statement) => Effect.map(statement.raw, (result) => (result as { readonly rowCount: number }).rowCount),
+  changes: (...statements) => {
+    const [last, ...others] = statements.toReversed()
+    if (last === undefined) return Effect.succeed(0)
+    const steps = others.map((other, index) => sql`${sql.literal(`step_${index}`)} AS (${other})`)
+    const whole = steps.length === 0 ? last : sql`WITH ${sql.csv(steps)} ${last}`
+    return Effect.map(whole.raw, (result) => (result as { readonly rowCount: number }).rowCount)
+  },
   transaction: makeTransaction(sql, self),
   // An interrupted caller leaves at once, while its call runs on to an end that leaves the connection clean.
   run: (query) =>

@@ -31,8 +31,8 @@ export interface Database {
   readonly among: (values: ReadonlyArray<Cell>) => Fragment
   /** The same for the results of a subquery, which runs first. */
   readonly amongResults: (query: Fragment) => Fragment
-  /** Runs a statement and counts the rows it changed. */
-  readonly changes: (statement: Statement<object>) => Query<number>
+  /** Runs writes to different tables, in one round trip and no set order. It counts the rows that the last changed. */
+  readonly changes: (...statements: ReadonlyArray<Statement<object>>) => Query<number>
   /** Runs `body` on the rows that `opening` returns, all or nothing. With `announce`, other replicas hear of it. */
   readonly transaction: <Row, A, E>(
     options: { readonly opening: string; readonly announce?: boolean },

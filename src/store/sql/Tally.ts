@@ -1,8 +1,8 @@
 /** What one transaction adds to the targets' rows, gathered so that one statement writes it all. */
-import * as Effect from "effect/Effect"
+import type { Statement } from "@effect/sql/Statement"
 import type { Kind } from "../../events/Event.ts"
 import type { DeliveryState } from "../../events/History.ts"
-import type { Database, Query } from "./Database.ts"
+import type { Database } from "./Database.ts"
 import type { Turn } from "./write.ts"
 
 type Change = Record<DeliveryState | Kind | "epoch", number>
@@ -37,8 +37,9 @@ export class Tally {
     return this.changes.get(target)?.pending ?? 0
   }
 
-  save({ sql, given }: Database, { revision }: Turn): Query<void> {
-    if (this.changes.size === 0) return Effect.void
+  /** The statement, if there is anything to write. */
+  saving({ sql, given }: Database, { revision }: Turn): ReadonlyArray<Statement<object>> {
+    if (this.changes.size === 0) return []
     const n = "integer"
     const rows = given(
       { name: "text", pending: n, delivered: n, dead: n, dropped: n, abandoned: n, epoch: n, once: n, repeating: n },
@@ -46,7 +47,8 @@ export class Tally {
         return [name, pending, delivered, dead, dropped, abandoned, epoch, once, repeating]
       })
     )
-    return Effect.asVoid(sql`
+    return [
+      sql`
       INSERT INTO tollbell_targets AS t
         (name, pending, delivered, dead, dropped, abandoned, epoch, once_tail, repeating_tail, revision)
       SELECT given.*, ${revision} FROM ${rows} WHERE true
@@ -56,7 +58,8 @@ export class Tally {
         dead = t.dead + excluded.dead, dropped = t.dropped + excluded.dropped,
         abandoned = t.abandoned + excluded.abandoned,
         once_tail = coalesce(nullif(excluded.once_tail, 0), t.once_tail),
-        repeating_tail = coalesce(nullif(excluded.repeating_tail, 0), t.repeating_tail)`)
+        repeating_tail = coalesce(nullif(excluded.repeating_tail, 0), t.repeating_tail)`
+    ]
   }
 
   private of(target: string): Change {

@@ -13,51 +13,58 @@ import { Tally } from "./Tally.ts"
 import { toLabel, toText } from "./text.ts"
 import { type Turn, write } from "./write.ts"
 
-const columns = {
-  id: "integer",
-  first_id: "integer",
-  target: "text",
-  first_progress: "json",
-  kind: "text",
-  event: "text",
-  event_id: "text",
-  subject: "text",
-  alert_topic: "text",
-  notice: "json"
-} as const
-
-/** The last six of `columns`. */
-const describe = (notice: Notice) => {
-  const { event, topic } = notice
-  const subject = subjectLabel(event)
-  return [
-    kindOf(event.name),
-    event.name,
-    toLabel(event.id),
-    subject === undefined ? null : toLabel(subject),
-    "alert" in event && topic !== undefined ? toLabel(topic) : null,
-    notice
-  ] as const
+/** A delivery that is about to become pending. Its target is named by its column text. */
+interface NewRow {
+  readonly id: number
+  readonly firstId: number
+  readonly target: string
+  readonly kind: Kind
+  readonly notice: Notice
+  /** What a replay carries over. */
+  readonly progress: object | null
 }
 
-type NewRow = readonly [
-  id: number,
-  firstId: number,
-  target: string,
-  progress: object | null,
-  ...ReturnType<typeof describe>
-]
+const labelOrNull = (text: string | undefined) => (text === undefined ? null : toLabel(text))
+const alertTopic = ({ event, topic }: Notice) => labelOrNull("alert" in event ? topic : undefined)
 
-const insert = ({ sql, given }: Database, { firstId, offeredAt }: Turn, rows: ReadonlyArray<NewRow>): Query<void> =>
-  Effect.gen(function* () {
-    if (rows.length === 0) return
-    yield* sql`
-      INSERT INTO tollbell_deliveries (${sql.literal(Object.keys(columns).join())}, offered_at)
-      SELECT given.*, ${offeredAt} FROM ${given(columns, rows)}`
-    yield* sql`
-      INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, progress)
-      SELECT id, 'pending', target, kind, alert_topic, first_progress FROM tollbell_deliveries WHERE id >= ${firstId}`
-  })
+const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: ReadonlyArray<NewRow>) => {
+  const text = "text"
+  const added = given(
+    {
+      id: "integer",
+      first_id: "integer",
+      target: text,
+      event: text,
+      event_id: text,
+      subject: text,
+      alert_topic: text,
+      notice: "json"
+    },
+    rows.map(({ id, firstId, target, notice }) => {
+      const { event } = notice
+      const subject = labelOrNull(subjectLabel(event))
+      return [id, firstId, target, event.name, toLabel(event.id), subject, alertTopic(notice), notice]
+    })
+  )
+  return sql`
+    INSERT INTO tollbell_deliveries (id, first_id, target, event, event_id, subject, alert_topic, notice, offered_at)
+    SELECT id, first_id, target, event, event_id, subject, alert_topic, notice, ${offeredAt} FROM ${added}`
+}
+
+const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) => {
+  const added = given(
+    { id: "integer", target: "text", kind: "text", topic: "text", progress: "json" },
+    rows.map(({ id, target, kind, notice, progress }) => [id, target, kind, alertTopic(notice), progress])
+  )
+  return sql`
+    INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, progress)
+    SELECT id, 'pending', target, kind, topic, progress FROM ${added}`
+}
+
+const enqueuing = (db: Database, turn: Turn, rows: ReadonlyArray<NewRow>, tally: Tally) => [
+  ...(rows.length === 0 ? [] : [insertDeliveries(db, turn, rows), insertProgress(db, rows)]),
+  ...tally.saving(db, turn)
+]
 
 type Queues = ReadonlyMap<string, Readonly<Record<Kind | "pending", number>>>
 
@@ -77,8 +84,7 @@ const plan = (batch: Batch, firstId: number, queues: Queues) => {
   const runs = new Runs()
   const rows: Array<NewRow> = []
   for (const { notice, targets } of batch.offers) {
-    const description = describe(notice)
-    const [kind] = description
+    const kind = kindOf(notice.event.name)
     for (const name of targets) {
       const target = toText(name)
       const queue = queues.get(target)
@@ -88,7 +94,7 @@ const plan = (batch: Batch, firstId: number, queues: Queues) => {
         const id = firstId + rows.length
         tally.offer(target, kind, id)
         runs.add(name, kind, id, queue?.[kind] ?? 0)
-        rows.push([id, id, target, null, ...description])
+        rows.push({ id, firstId: id, target, kind, notice, progress: null })
       }
     }
   }
@@ -100,17 +106,16 @@ export const commit = (db: Database, batch: Batch): Query<CommitResult> => {
   const size = batch.offers.reduce((sum, { targets }) => sum + targets.length, 0)
   return write(db, { ids: size, announce: size > 0 }, (turn) =>
     Effect.gen(function* () {
-      const advanced = yield* db.changes(db.sql`
+      const { tally, rows, receipt } = plan(batch, turn.firstId, yield* queuesOf(db, batch))
+      const advance = db.sql`
         INSERT INTO tollbell_batches AS b (replica, number, committed_at)
         VALUES (${toText(batch.replica)}, ${batch.number}, ${turn.now})
         ON CONFLICT (replica) DO UPDATE SET number = excluded.number, committed_at = excluded.committed_at
-        WHERE b.number < excluded.number`)
+        WHERE b.number < excluded.number`
+      const advanced = yield* db.changes(...enqueuing(db, turn, rows, tally), advance)
       // A refusal travels as a failure, so that the transaction is rolled back.
       if (advanced === 0) return yield* Effect.fail("Duplicate" as const)
       if (!(yield* writeMemos(db, batch.memos))) return yield* Effect.fail("Conflict" as const)
-      const { tally, rows, receipt } = plan(batch, turn.firstId, yield* queuesOf(db, batch))
-      yield* insert(db, turn, rows)
-      yield* tally.save(db, turn)
       if (batch.alerts) yield* recordAlerts(db, batch.alerts)
       return receipt
     })
@@ -131,15 +136,22 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
       const tally = new Tally()
       const rows = [...new Set(ids)]
         .flatMap((id) => byId.get(id) ?? [])
-        .map(({ id: oldId, first_id, target, notice }, index): NewRow => {
+        .map((old, index): NewRow => {
           const id = turn.firstId + index
-          const description = describe(JSON.parse(notice))
-          const { attempts } = decodeProgress(id, "pending", progressOf.get(oldId) ?? null)
-          tally.offer(target, description[0], id)
-          return [id, first_id, target, { attemptCount: 0, attempts }, ...description]
+          const notice: Notice = JSON.parse(old.notice)
+          const kind = kindOf(notice.event.name)
+          const { attempts } = decodeProgress(id, "pending", progressOf.get(old.id) ?? null)
+          tally.offer(old.target, kind, id)
+          return {
+            id,
+            firstId: old.first_id,
+            target: old.target,
+            kind,
+            notice,
+            progress: { attemptCount: 0, attempts }
+          }
         })
-      yield* insert(db, turn, rows)
-      yield* tally.save(db, turn)
+      yield* db.changes(...enqueuing(db, turn, rows, tally))
       return rows.length
     })
   )

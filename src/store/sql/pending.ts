@@ -72,7 +72,7 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
         RETURNING addressee AS target, state`
       const tally = new Tally()
       for (const { target, state } of moved) if (state !== "pending") tally.move(target, state)
-      yield* tally.save(db, turn)
+      yield* db.changes(...tally.saving(db, turn))
 
       const waits = reports.flatMap(({ target, notBefore }) =>
         notBefore !== undefined && held.has(target) ? [[target, notBefore]] : []
@@ -96,7 +96,7 @@ export const end = (db: Database, turn: Turn, ids: ReadonlyArray<number>, state:
       tally.move(target, state)
       tally.unsettle(target)
     }
-    yield* tally.save(db, turn)
+    yield* db.changes(...tally.saving(db, turn))
     return ended.length
   })
 

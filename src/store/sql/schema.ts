@@ -44,15 +44,15 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string>> => {
       // A delivery's row never changes. PostgreSQL would copy all of it, and write each of its index entries again.
       `CREATE TABLE tollbell_deliveries (
         id ${integer} PRIMARY KEY, first_id ${integer} NOT NULL, offered_at ${integer} NOT NULL,
-        target ${text} NOT NULL, kind ${text} NOT NULL, event ${text} NOT NULL, event_id ${text} NOT NULL,
-        subject ${text}, alert_topic ${text}, first_progress ${text}, notice ${text} NOT NULL)`,
+        target ${text} NOT NULL, event ${text} NOT NULL, event_id ${text} NOT NULL, subject ${text},
+        alert_topic ${text}, notice ${text} NOT NULL)`,
       ...["target", "event", "event_id", "subject"].map(
         (column) =>
           `CREATE INDEX tollbell_deliveries_${column} ON tollbell_deliveries (${blockOf("id")}, ${column}, id)`
       ),
       `CREATE INDEX tollbell_deliveries_alerts ON tollbell_deliveries (alert_topic, target, first_id)
         WHERE alert_topic IS NOT NULL`,
-      // `addressee`, `lane` and `topic` repeat the delivery's target, kind and alert topic, for the indexes.
+      // `addressee` and `topic` repeat the delivery's target and alert topic, for the indexes. `lane` is its kind.
       `CREATE TABLE tollbell_progress (
         delivery ${integer} PRIMARY KEY, finished_at ${integer}, state ${text} NOT NULL, addressee ${text} NOT NULL,
         lane ${text} NOT NULL, topic ${text}, progress ${text})`,

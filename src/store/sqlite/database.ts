@@ -20,7 +20,10 @@ export const makeDatabase = (sql: SqliteClient.SqliteClient, path: string): Data
   },
   among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
   amongResults: (query) => sql`IN (${query})`,
-  changes: (statement) => Effect.map(statement.raw, (result) => (result as { readonly changes: number }).changes),
+  changes: (...statements) =>
+    Effect.reduce(statements, 0, (_, { raw }) =>
+      Effect.map(raw, (result) => (result as { readonly changes: number }).changes)
+    ),
   // `withTransaction` would hide a full disk behind its own failed ROLLBACK, as SQLite has often rolled back by then.
   transaction: <Row, A, E>(
     { opening }: { readonly opening: string },
