@@ -76,13 +76,14 @@ export interface QuotaObserved {
 export interface WorkerStatus {
   readonly name: string
   readonly healthy: boolean
+  /** Closed unless given. */
   readonly circuitOpen?: boolean
   readonly vramPercent?: number
   /** Searched for signs of memory exhaustion; never stored or sent. */
   readonly lastError?: string
 }
 
-/** The gateway's health. A field that is left out says nothing: it neither raises nor resolves an alert. */
+/** The gateway's health. A number or a worker that is left out says nothing: it neither raises nor resolves an alert. */
 export interface StatusReported {
   readonly source?: string
   readonly queueDepth?: number

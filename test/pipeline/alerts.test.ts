@@ -37,6 +37,45 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 
+  it.scoped("OOM counts at the end of a long traceback too", () =>
+    Effect.gen(function* () {
+      const { events, signals } = yield* start(alerts(), store)
+      const report = worker({ lastError: `${"  File model.py, line 1\n".repeat(1000)}CUDA out of memory` })
+      signals.statusReported(report)
+      signals.statusReported(report)
+      yield* pass("15 seconds")
+      expect(told(events())).toEqual(["firing oom:gpu-1"])
+    })
+  )
+
+  it.scoped("an alert whose condition is turned off ends without claiming a recovery", () =>
+    Effect.gen(function* () {
+      const { events, notifier, signals } = yield* start(alerts(), store)
+      const report = { queueDepth: 150, ...worker({ circuitOpen: true }) }
+      signals.statusReported(report)
+      yield* pass("15 seconds")
+      yield* notifier.reload(alerts({ thresholds: { queue_depth: 0, circuit_open: false } }))
+      signals.statusReported(report)
+      yield* pass("15 seconds")
+      expect(events().slice(2)).toMatchObject([
+        { event: { state: "resolved", message: "The alert queue_depth was turned off." } },
+        { event: { state: "resolved", message: "The alert circuit_open:gpu-1 was turned off." } }
+      ])
+    })
+  )
+
+  it.scoped("a report that max_subjects pushes out before its evaluation still fires, and resolves", () =>
+    Effect.gen(function* () {
+      const { events, signals } = yield* start({ ...alerts(), notifications: { max_subjects: 3 } }, store)
+      for (const remainingPercent of [1, 1, 90]) {
+        signals.quotaObserved({ tenant: "acme", remainingPercent })
+        for (let other = 0; other < 10; other++) signals.quotaObserved({ tenant: `t${other}`, remainingPercent: 90 })
+        yield* pass("15 seconds")
+      }
+      expect(told(events())).toEqual(["firing quota_tenant:acme", "resolved quota_tenant:acme"])
+    })
+  )
+
   it.scoped("quotas fire per tenant and per actor", () =>
     Effect.gen(function* () {
       const { events, signals } = yield* start(alerts(), store)
@@ -141,21 +180,22 @@ describe("a confirmed report", () => {
   const depth = (queueDepth: number): TypedSignal => ({ type: "statusReported", signal: { queueDepth } })
   const quota: TypedSignal = { type: "quotaObserved", signal: { tenant: "acme", remainingPercent: 1 } }
 
-  const setUp = Effect.gen(function* () {
-    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
-    /** A process that confirms each report in turn, and never gets to evaluate them. */
-    const confirm = (...reports: ReadonlyArray<TypedSignal>) =>
-      Effect.gen(function* () {
-        const { admin } = yield* world.start(alerts({ evaluation_interval: "1d" }), store)
-        for (const report of reports) yield* promptly(admin.ingest([report]))
-      })
-    yield* world.start(alerts({ cooldown: 0 }), store)
-    return { confirm, events: world.events }
-  })
+  const setUp = (thresholds: object = {}) =>
+    Effect.gen(function* () {
+      const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+      /** A process that confirms each report in turn, and never gets to evaluate them. */
+      const confirm = (...reports: ReadonlyArray<TypedSignal>) =>
+        Effect.gen(function* () {
+          const { admin } = yield* world.start(alerts({ evaluation_interval: "1d" }), store)
+          for (const report of reports) yield* promptly(admin.ingest([report]))
+        })
+      yield* world.start(alerts({ cooldown: 0, thresholds }), store)
+      return { confirm, events: world.events }
+    })
 
   it.scoped("is evaluated once, by another process if need be, to fire and to resolve", () =>
     Effect.gen(function* () {
-      const { confirm, events } = yield* setUp
+      const { confirm, events } = yield* setUp()
       yield* confirm(depth(150), quota)
       yield* pass("1 minute")
       expect(told(events()).toSorted()).toEqual(["firing queue_depth", "firing quota_tenant:acme"])
@@ -165,9 +205,22 @@ describe("a confirmed report", () => {
     })
   )
 
+  it.scoped.each<[object, ReadonlyArray<object>]>([
+    [{ queue_depth: 200, circuit_open: false }, []],
+    [{ queue_depth: 0, circuit_open: false }, []],
+    [{ queue_depth: 120, circuit_open: false }, [{ event: { value: 150, threshold: 120 } }]]
+  ])("is held against the thresholds of the process that evaluates it: %j", ([thresholds, expected]) =>
+    Effect.gen(function* () {
+      const { confirm, events } = yield* setUp(thresholds)
+      yield* confirm(depth(150), { type: "statusReported", signal: worker({ circuitOpen: true }) })
+      yield* pass("1 minute")
+      expect(events()).toMatchObject(expected)
+    })
+  )
+
   it.scoped("is still replaced by a later one", () =>
     Effect.gen(function* () {
-      const { confirm, events } = yield* setUp
+      const { confirm, events } = yield* setUp()
       yield* confirm(depth(150), depth(0))
       yield* pass("1 minute")
       expect(events()).toEqual([])

@@ -1,6 +1,7 @@
 /** Holds the latest reports against the alert conditions, every `evaluation_interval`. */
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
+import { constFalse } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../../config/Config.ts"
 import type { AlertSettings } from "../../config/Settings.ts"
@@ -11,10 +12,10 @@ import type { Offer } from "../../outbox/Outbox.ts"
 import type { StoreError } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
-import { findingsIn, onClock } from "./findings.ts"
-import { Readings } from "./Readings.ts"
+import { Findings, onClock } from "./findings.ts"
+import { type Reading, Readings } from "./Readings.ts"
 import { localStates, sharedStates } from "./states.ts"
-import { step, withUnseen } from "./step.ts"
+import { type Finding, type State, step, withUnseen } from "./step.ts"
 
 export interface Alerts {
   readonly quotaObserved: (signal: QuotaObserved) => void
@@ -30,19 +31,17 @@ export const makeAlerts = (
 ): Effect.Effect<Alerts, never, Scope.Scope> =>
   Effect.gen(function* () {
     const { nextId, outbox, routes, settings, time } = environment
-    const readings = new Readings(() => settings().maxSubjects)
+    const capacity = () => settings().maxSubjects
+    const readings = new Readings(capacity, (reading) => evaluateEarly(reading))
+    const findings = new Findings(capacity)
     const states = outbox.memory ? sharedStates(environment, outbox.memory) : localStates(environment)
-
-    /** The topics that may have a state, as of the last evaluation and the reports since. */
-    let suspects = new Set<string>()
 
     /** Stores what the new reports say about alerts, so that a confirmed one is evaluated even after a crash. */
     const save = (): undefined => {
-      const { alerts } = settings()
-      if (!alerts) return
-      for (const [topic, finding] of findingsIn(readings.takeUnsaved(), suspects, alerts)) {
-        suspects.add(topic)
-        states.update(topic, (before, convert) => withUnseen(before, onClock(finding, convert)))
+      const thresholds = settings().alerts?.thresholds
+      if (!thresholds) return
+      for (const [topic, finding] of findings.in(readings.takeUnsaved(), thresholds)) {
+        states.update(topic, (before, convert) => withUnseen(before, onClock(finding, convert), thresholds))
       }
     }
 
@@ -63,39 +62,58 @@ export const makeAlerts = (
       return { notice: { event, topic }, targets }
     }
 
+    /** One moment's step for any alert. `hasPending` tells whether a target has yet to get that alert's last event. */
+    const stepper = (
+      alerts: AlertSettings,
+      hasPending: (topic: string, target: string) => boolean,
+      reminds: boolean
+    ) => {
+      const [now, wall] = [time.monotonic(), time.wall()]
+      const subscribers = routes().match("alert.firing", undefined)
+      return (topic: string, finding: Finding | undefined) => {
+        const isPending = (target: string) => hasPending(topic, target)
+        const mayRemind = reminds && (subscribers.length === 0 || !subscribers.every(({ name }) => isPending(name)))
+        states.update(topic, (before, convert) => {
+          const circumstances = { settings: alerts, now: convert(now), wall, nextId, mayRemind }
+          const taken = step(before, finding && onClock(finding, convert), circumstances)
+          const isReminder = before?.phase === "firing" && taken?.state.phase === "firing"
+          const offer = taken?.record && offerOf(topic, taken.record, (target) => isReminder && isPending(target))
+          return taken && { state: taken.state, offer }
+        })
+      }
+    }
+
+    /** A reading that `max_subjects` pushes out ahead of its evaluation must not take an alert with it. */
+    const evaluateEarly = (reading: Reading): void => {
+      const { alerts } = settings()
+      if (!alerts) return
+      for (const [topic, finding] of findings.in([reading], alerts.thresholds)) {
+        stepper(alerts, constFalse, false)(topic, finding)
+      }
+    }
+
     const evaluate = (alerts: AlertSettings) =>
       Effect.gen(function* () {
-        const known = yield* states.current
-        const firing = [...known].filter(([, state]) => state.phase === "firing").map(([topic]) => topic)
-        const hasPending = yield* outbox.pendingAlerts(firing)
-        const [now, wall] = [time.monotonic(), time.wall()]
-        const fresh = readings.takeFresh()
-        const findings = findingsIn(fresh, new Set([...known.keys(), ...suspects]), alerts)
-        const breached = [...findings].filter(([, finding]) => finding.breached).map(([topic]) => topic)
-        suspects = new Set([...known.keys(), ...breached])
-        const waiting = [...known]
-          .filter(([, state]) => state.phase === "pending" || state.unseen)
-          .map(([topic]) => topic)
-        const subscribers = routes().match("alert.firing", undefined)
+        const open = [...(yield* states.current)]
+        const topicsWhere = (test: (state: State) => boolean) =>
+          open.filter(([, state]) => test(state)).map(([topic]) => topic)
+        const advance = stepper(
+          alerts,
+          yield* outbox.pendingAlerts(topicsWhere(({ phase }) => phase === "firing")),
+          true
+        )
 
-        for (const topic of new Set([...findings.keys(), ...waiting])) {
-          const finding = findings.get(topic)
-          const isPending = (target: string) => hasPending(topic, target)
-          const mayRemind = subscribers.length === 0 || !subscribers.every((target) => isPending(target.name))
-          states.update(topic, (before, convert) => {
-            const circumstances = { settings: alerts, now: convert(now), wall, nextId, mayRemind }
-            const taken = step(before, finding && onClock(finding, convert), circumstances)
-            const isReminder = before?.phase === "firing" && taken?.state.phase === "firing"
-            const offer = taken?.record && offerOf(topic, taken.record, (target) => isReminder && isPending(target))
-            return taken && { state: taken.state, offer }
-          })
-        }
+        const fresh = readings.takeFresh()
+        findings.startOver(open.map(([topic]) => topic))
+        const found = findings.in(fresh, alerts.thresholds)
+        const waiting = topicsWhere(({ phase, unseen }) => phase === "pending" || unseen !== undefined)
+        for (const topic of new Set([...found.keys(), ...waiting])) advance(topic, found.get(topic))
 
         const waits = [...fresh].flatMap((reading) => reading.oldestWaitSeconds ?? [])
         if (waits.length > 0) Metrics.oldestWait(waits.reduce((a, b) => Math.max(a, b)))
-        readings.forgetBefore(now - settings().process.retentionMs)
+        readings.forgetBefore(time.monotonic() - settings().process.retentionMs)
         Metrics.alertsActive((yield* active).length)
-        Metrics.alertsEvaluatedAt(wall / 1000)
+        Metrics.alertsEvaluatedAt(time.wall() / 1000)
       })
 
     const active = Effect.map(states.current, (known) =>
@@ -109,7 +127,7 @@ export const makeAlerts = (
     })
 
     if (outbox.memory && settings().alerts) {
-      yield* Effect.ignore(Effect.map(states.current, (known) => (suspects = new Set(known.keys()))))
+      yield* Effect.ignore(Effect.map(states.current, (known) => findings.startOver(known.keys())))
     }
 
     const evaluator = yield* FiberHandle.make()

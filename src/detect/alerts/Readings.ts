@@ -28,23 +28,24 @@ export interface Reading extends Entry<Reading> {
 // Letters alone are excluded around the word, so that `CUDA_OOM` counts and `bloom` does not.
 const outOfMemory = /(?<!\p{L})(?:oom|out[\s_-]+of[\s_-]+memory)(?!\p{L})/iu
 
-const MAX_ERROR_SEARCHED = 4096
-
 const pair = (first: string, second: string) => `${first.length}:${first}${second}`
 
 export class Readings {
   readonly #subjects = new Subjects<Reading>("alerts", (reading) => {
-    this.#fresh.delete(reading)
     this.#unsaved.delete(reading)
+    if (this.#fresh.delete(reading)) this.#onLost(reading)
   })
   readonly #sources = new Map<string, Reading>()
   readonly #workers = new Map<string, Reading>()
   readonly #quotas = new Map<string, Reading>()
   readonly #capacity: () => number
+  readonly #onLost: (reading: Reading) => void
   #fresh = new Set<Reading>()
   #unsaved = new Set<Reading>()
 
-  constructor(capacity: () => number) {
+  /** `onLost` is given a reading that is evicted while it is fresh. */
+  constructor(capacity: () => number, onLost: (reading: Reading) => void) {
+    this.#onLost = onLost
     this.#capacity = capacity
   }
 
@@ -89,7 +90,7 @@ export class Readings {
   #worker(source: string | undefined, status: WorkerStatus, now: number): void {
     const worker = label(status.name)
     const reading = this.#touch(this.#workers, pair(source ?? "", worker), { source, worker }, now)
-    const isOom = status.lastError ? outOfMemory.test(status.lastError.slice(0, MAX_ERROR_SEARCHED)) : false
+    const isOom = status.lastError ? outOfMemory.test(status.lastError) : false
     reading.healthy = status.healthy
     reading.healthyAt = status.healthy ? now : reading.healthyAt
     reading.unhealthySince = status.healthy ? undefined : (reading.unhealthySince ?? now)

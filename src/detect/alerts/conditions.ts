@@ -5,26 +5,19 @@ import type { Reading } from "./Readings.ts"
 
 export type Facts = Pick<Alert, "type" | "source" | "worker" | "tenant" | "actor" | "value" | "threshold">
 
-/** What one reading says about one condition. */
-export interface Verdict {
-  readonly breached: boolean
-  readonly value?: number
-  readonly threshold?: number
-}
+/** What one reading says about one condition: a figure, or whether the fault is there. */
+export type Evidence = number | boolean
 
 interface Condition {
   readonly severity: Alert["severity"]
-  /** Nothing where the reading holds no evidence. A condition that is turned off is never breached. */
-  readonly judge: (reading: Reading, thresholds: AlertThresholds) => Verdict | undefined
+  readonly evidence: (reading: Reading) => Evidence | undefined
+  /** 0 or `false` is off. */
+  readonly threshold: (thresholds: AlertThresholds) => number | boolean
+  /** A figure breaches it by falling to the threshold, where others rise to theirs. */
+  readonly isFloor?: true
   readonly firing: (facts: Facts) => string
   readonly resolved: (facts: Facts) => string
 }
-
-const flag = (isSet: boolean | undefined, isOn: boolean) =>
-  isSet === undefined ? undefined : { breached: isSet && isOn }
-
-const atLeast = (value: number | undefined, threshold: number) =>
-  value === undefined ? undefined : { breached: threshold > 0 && value >= threshold, value, threshold }
 
 const figure = (value: number | undefined) => Number(value?.toFixed(2))
 
@@ -33,55 +26,80 @@ const quotaOf = ({ actor, tenant }: Facts) => (actor ? `Actor ${actor} of tenant
 export const conditions: Readonly<Record<AlertType, Condition>> = {
   worker_down: {
     severity: "critical",
-    judge: ({ healthy }, { workerDownForMs }) =>
-      flag(healthy === undefined ? undefined : !healthy, workerDownForMs > 0),
+    evidence: ({ healthy }) => (healthy === undefined ? undefined : !healthy),
+    threshold: (thresholds) => thresholds.workerDownForMs,
     firing: ({ worker }) => `Worker ${worker} is down.`,
     resolved: ({ worker }) => `Worker ${worker} is back.`
   },
   oom: {
     severity: "critical",
-    judge: ({ oomReports }, { oom }) =>
-      oomReports === undefined || oomReports === 1 ? undefined : flag(oomReports > 1, oom),
+    evidence: ({ oomReports }) => (oomReports === undefined || oomReports === 1 ? undefined : oomReports > 1),
+    threshold: (thresholds) => thresholds.oom,
     firing: ({ worker }) => `Worker ${worker} keeps running out of memory.`,
     resolved: ({ worker }) => `Worker ${worker} no longer runs out of memory.`
   },
   circuit_open: {
     severity: "warning",
-    judge: (reading, { circuitOpen }) => flag(reading.circuitOpen, circuitOpen),
+    evidence: (reading) => reading.circuitOpen,
+    threshold: (thresholds) => thresholds.circuitOpen,
     firing: ({ worker }) => `The circuit to worker ${worker} is open.`,
     resolved: ({ worker }) => `The circuit to worker ${worker} has closed.`
   },
   vram_pressure: {
     severity: "warning",
-    judge: (reading, { vramPercent }) => atLeast(reading.vramPercent, vramPercent),
+    evidence: (reading) => reading.vramPercent,
+    threshold: (thresholds) => thresholds.vramPercent,
     firing: ({ value, worker }) => `Worker ${worker} uses ${figure(value)}% of its VRAM.`,
     resolved: ({ value, worker }) => `Worker ${worker} is down to ${figure(value)}% of its VRAM.`
   },
   queue_depth: {
     severity: "warning",
-    judge: (reading, { queueDepth }) => atLeast(reading.queueDepth, queueDepth),
+    evidence: (reading) => reading.queueDepth,
+    threshold: (thresholds) => thresholds.queueDepth,
     firing: ({ value }) => `The queue is ${figure(value)} deep.`,
     resolved: ({ value }) => `The queue is down to ${figure(value)}.`
   },
   queue_wait: {
     severity: "warning",
-    judge: ({ oldestWaitSeconds }, { queueWaitMs }) => atLeast(oldestWaitSeconds, queueWaitMs / 1000),
+    evidence: (reading) => reading.oldestWaitSeconds,
+    threshold: (thresholds) => thresholds.queueWaitMs / 1000,
     firing: ({ value }) => `The oldest request in the queue has waited ${figure(value)} s.`,
     resolved: ({ value }) => `The longest wait in the queue is down to ${figure(value)} s.`
   },
   storage_growth: {
     severity: "warning",
-    judge: (reading, { storageBytes }) => atLeast(reading.storageBytes, storageBytes),
+    evidence: (reading) => reading.storageBytes,
+    threshold: (thresholds) => thresholds.storageBytes,
     firing: ({ value }) => `Storage has grown to ${figure(value)} bytes.`,
     resolved: ({ value }) => `Storage is down to ${figure(value)} bytes.`
   },
   quota_near_exhaustion: {
     severity: "warning",
-    judge: ({ remainingPercent: value }, { quotaRemainingPercent: threshold }) =>
-      value === undefined ? undefined : { breached: threshold > 0 && value <= threshold, value, threshold },
+    evidence: (reading) => reading.remainingPercent,
+    threshold: (thresholds) => thresholds.quotaRemainingPercent,
+    isFloor: true,
     firing: (facts) => `${quotaOf(facts)} has ${figure(facts.value)}% of its quota left.`,
     resolved: (facts) => `${quotaOf(facts)} is back at ${figure(facts.value)}% of its quota.`
   }
+}
+
+export const isBreached = (type: AlertType, evidence: Evidence, thresholds: AlertThresholds): boolean => {
+  const condition = conditions[type]
+  const threshold = Number(condition.threshold(thresholds))
+  if (threshold === 0) return false
+  if (typeof evidence === "boolean") return evidence
+  return condition.isFloor ? evidence <= threshold : evidence >= threshold
+}
+
+export const withFigures = (facts: Facts, evidence: Evidence, thresholds: AlertThresholds): Facts =>
+  typeof evidence === "boolean"
+    ? facts
+    : { ...facts, value: evidence, threshold: Number(conditions[facts.type].threshold(thresholds)) }
+
+/** An alert that ends because its condition was turned off must not claim a recovery. */
+export const messageOf = (state: Alert["state"], facts: Facts, thresholds: AlertThresholds): string => {
+  const condition = conditions[facts.type]
+  return condition.threshold(thresholds) ? condition[state](facts) : `The alert ${keyOf(facts)} was turned off.`
 }
 
 export const keyOf = ({ actor, source, tenant, type, worker }: Facts): string => {

@@ -1,7 +1,7 @@
 /** What one evaluation does to one alert. Pure, and the same whether the state is in memory or in the store. */
-import type { AlertSettings } from "../../config/Settings.ts"
+import type { AlertSettings, AlertThresholds } from "../../config/Settings.ts"
 import type { AlertRecord } from "../../events/History.ts"
-import { conditions, type Facts, keyOf } from "./conditions.ts"
+import { conditions, type Evidence, type Facts, isBreached, keyOf, messageOf, withFigures } from "./conditions.ts"
 
 /** Times are on the clock that the state lives by, apart from those inside `record`. */
 export interface State {
@@ -23,10 +23,10 @@ export const NEVER: number = Number.MIN_SAFE_INTEGER
 /** Whether an evaluation has to look at it. */
 export const isOpen = ({ phase, unseen }: State): boolean => phase !== "clear" || unseen !== undefined
 
-/** Fresh evidence. */
+/** Fresh evidence. It holds no verdict, because the thresholds may change before it is evaluated. */
 export interface Finding {
   readonly facts: Facts
-  readonly breached: boolean
+  readonly evidence: Evidence
   readonly at: number
   /** When the present run of breaches began, and when the last report before it came, as far as this process saw. */
   readonly since: number
@@ -52,14 +52,14 @@ const recordOf = (
   state: "firing" | "resolved",
   facts: Facts,
   last: State["sent"],
-  { nextId, wall }: Circumstances
+  { nextId, settings, wall }: Circumstances
 ): AlertRecord => ({
   ...facts,
   id: nextId(),
   key: keyOf(facts),
   severity: conditions[facts.type].severity,
   state,
-  message: conditions[facts.type][state](facts),
+  message: messageOf(state, facts, settings.thresholds),
   startedAt: last?.record.startedAt ?? wall,
   updatedAt: wall,
   resolvedAt: state === "resolved" ? wall : undefined
@@ -82,10 +82,14 @@ const advance = (
   circumstances: Circumstances
 ): Step | undefined => {
   const { mayRemind, now, settings } = circumstances
+  const { thresholds } = settings
   // Another replica may have had later news.
-  const finding = latest && latest.at >= (before?.seenAt ?? -Infinity) ? latest : undefined
+  const finding =
+    latest && latest.at >= (before?.seenAt ?? -Infinity)
+      ? { ...latest, facts: withFigures(latest.facts, latest.evidence, thresholds) }
+      : undefined
 
-  if (finding && !finding.breached) {
+  if (finding && !isBreached(finding.facts.type, finding.evidence, thresholds)) {
     const { at, facts } = finding
     const record = before?.sent && recordOf("resolved", facts, before.sent, circumstances)
     return before && { state: { phase: "clear", facts, since: at, seenAt: at }, record }
@@ -102,7 +106,7 @@ const advance = (
       }
 
   if (state?.phase === "pending") {
-    const waitMs = state.facts.type === "worker_down" ? settings.thresholds.workerDownForMs || Infinity : -Infinity
+    const waitMs = state.facts.type === "worker_down" ? thresholds.workerDownForMs || Infinity : -Infinity
     if (now - state.since >= waitMs) return fire(state, circumstances)
   }
   if (!finding || !state) return undefined
@@ -133,8 +137,13 @@ export const step = (
 }
 
 /** Keeps a finding for the next evaluation, unless it is old news or has nothing to resolve. */
-export const withUnseen = (before: State | undefined, finding: Finding): Step | undefined => {
+export const withUnseen = (
+  before: State | undefined,
+  finding: Finding,
+  thresholds: AlertThresholds
+): Step | undefined => {
   const state = before ?? { phase: "clear", facts: finding.facts, since: NEVER, seenAt: NEVER }
-  if (finding.at < state.seenAt || !(finding.breached || isOpen(state))) return undefined
+  const matters = isOpen(state) || isBreached(finding.facts.type, finding.evidence, thresholds)
+  if (finding.at < state.seenAt || !matters) return undefined
   return { state: { ...state, unseen: state.unseen ? combine(state.unseen, finding) : finding } }
 }
