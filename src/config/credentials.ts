@@ -35,10 +35,11 @@ export const readUrl = (text: string | undefined, place: Place): string | undefi
 }
 
 /** What is wrong with signing `format` with one secret. */
-export const secretProblem = (format: Format, secret: string): string | undefined =>
-  format.secrets === "none"
-    ? `the ${format.name} format is not signed: remove the secret`
-    : format.checkSecret?.(secret)
+export const secretProblem = (format: Format, secret: string): string | undefined => {
+  if (format.secrets === "none") return `is of no use, because the ${format.name} format is not signed: remove it`
+  const expected = format.checkSecret?.(secret)
+  return expected === undefined ? undefined : `must be ${expected}`
+}
 
 const readSecrets = (
   written: Secret | ReadonlyArray<Secret> | undefined,

@@ -20,7 +20,7 @@ export const withSigningKey = (entry: Entry, stored: Redacted.Redacted | undefin
     const key = fromVariable ?? (stored && target.name === WEBHOOKS ? Redacted.value(stored) : undefined)
     if (key === undefined) return variable === undefined ? entry : yield* fail(`${unset(variable)}, or store a key`)
     const problem = secretProblem(target.format, key)
-    if (problem !== undefined) return yield* fail(`the signing key does not suit the format: ${problem}`)
+    if (problem !== undefined) return yield* fail(`the signing key ${problem}`)
     const signed = { ...target, secrets: [Redacted.make(key)], fingerprint: fingerprint(target.fingerprint, key) }
     return { ...entry, target: signed }
   })

@@ -34,7 +34,7 @@ export interface Format {
   readonly dollarsOnly?: boolean
   /** How many signing secrets a target may have; `one` unless given. */
   readonly secrets?: "none" | "one" | "many"
-  /** Says what a valid secret looks like if this one is not, without quoting it. */
+  /** For a secret that is not valid, what completes "must be …", without quoting it. */
   readonly checkSecret?: (secret: string) => string | undefined
   /** The URL is the credential, so a file must give it as a reference. */
   readonly urlIsSecret?: boolean
