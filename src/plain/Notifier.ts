@@ -45,7 +45,7 @@ export interface Notifier {
   readonly reload: (config?: object) => Promise<void>
   /** The last 50 budget fires with their outcome, newest first. With a store, as of `flush` or seconds ago. */
   readonly recent: () => ReadonlyArray<DeliveryRecord>
-  /** Sends dead and dropped events again, with their ids, oldest first. */
+  /** Sends dead and dropped events again, with their ids, oldest first. A misspelt filter is a `TypeError`. */
   readonly replay: (filter?: DeliveryFilter) => Promise<Replayed>
   readonly stats: () => Stats
   /** The process's Tollbell metrics, in Prometheus's text format. */

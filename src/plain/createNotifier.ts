@@ -8,6 +8,7 @@ import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Runtime from "effect/Runtime"
 import { Notifier as Service } from "../Notifier.ts"
 import { unsafePrometheusText } from "../telemetry/prometheus.ts"
+import { checkFilter } from "./filter.ts"
 import { layerHost } from "./host.ts"
 import type { Notifier, NotifierOptions } from "./Notifier.ts"
 
@@ -39,10 +40,13 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
 
   return {
     ...notifier.unsafe,
-    flush: (deadlineMs) => run(notifier.flush(deadlineMs)),
+    flush: async (deadlineMs) => run(notifier.flush(deadlineMs)),
     persisted: () => whileOpen(notifier.persisted()),
     reload: (config) => whileOpen(notifier.reload(config)),
-    replay: (filter) => whileOpen(notifier.replay(filter)),
+    replay: async (filter = {}) => {
+      checkFilter(filter)
+      return whileOpen(notifier.replay(filter))
+    },
     metrics: unsafePrometheusText,
     close: () => (closing ??= managed.dispose().finally(() => Deferred.unsafeDone(closed, Effect.void)))
   }

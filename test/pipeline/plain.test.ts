@@ -90,6 +90,25 @@ it.each(["tollbell.yaml", {}, { file: undefined }, { config: {}, file: "t.yaml" 
   }
 )
 
+it("a replay refuses a filter that it would misread, and sends nothing", async () => {
+  const { requests, url } = await listening({ replies: [400, 204] })
+  const { notifier } = await started({ config: local(url, { retry_on: "transient" }) })
+  notifier.rateLimited({ limitType: "rpm" })
+  await notifier.flush()
+  for (const filter of [
+    "app",
+    null,
+    { event_id: "x" },
+    { since: "2027-01-01" },
+    { event: "budget.*" },
+    { state: "" }
+  ]) {
+    await expect(notifier.replay(filter as never)).rejects.toThrow(/^The filter/)
+  }
+  expect(await notifier.replay({ target: "app", since: 0, subject: undefined })).toEqual({ replayed: 1, skipped: 0 })
+  expect([await notifier.flush(), requests.length]).toEqual([true, 2])
+})
+
 it("closes once, ends a flush that waits, and refuses later calls", async () => {
   const { received, url } = await listening({ replies: ["hang"] })
   const { notifier } = await started({ config: local(url, { shutdown: { drain: "0s", in_flight: "abort" } }) })
