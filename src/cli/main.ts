@@ -1,14 +1,19 @@
 #!/usr/bin/env node
 import * as Effect from "effect/Effect"
+import { errorCode } from "../config/errorCode.ts"
 import { run } from "./commands.ts"
 
 // The pipeline's own timers let Node exit, which must not happen in the middle of a command.
 setInterval(() => {}, 2 ** 31 - 1)
 
-// A reader that has seen enough, as `head` has, is no failure.
-process.stdout.on("error", () => process.exit())
+process.stdout.on("error", (error) => {
+  // A reader that has seen enough, as `head` has, is no failure.
+  if (errorCode(error) === "EPIPE") process.exit()
+  console.error(`The output cannot be written (${errorCode(error)}).`)
+  process.exit(1)
+})
 
 const exitCode = await Effect.runPromise(run(process.argv))
 
-// Exits outright, because a store that is down may still hold a socket.
-process.stdout.write("", () => process.exit(exitCode))
+// Exits outright, because a store that is down may still hold a socket. A write that failed is heard of first.
+process.stdout.write("", () => setImmediate(() => process.exit(exitCode)))

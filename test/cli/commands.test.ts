@@ -3,7 +3,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { harmless } from "../../src/cli/terminal.ts"
 import { MASTER_KEY, patiently, refused, startWithTarget, testReceiver } from "../server/harness.ts"
-import { withTarget, workspace } from "./harness.ts"
+import { MAIN, withTarget, workspace } from "./harness.ts"
 
 it("help lists every command and option, and a wrong command line exits 2", async () => {
   const { run } = workspace()
@@ -13,6 +13,16 @@ it("help lists every command and option, and a wrong command line exits 2", asyn
     expect(stdout).toContain(`\n  ${name}  `)
   expect((await run("replay --help")).stdout).toMatch(/--target NAME +Only those to this target\.\n/)
   expect(await run("serve --port 70000")).toMatchObject({ code: 2, stderr: expect.stringContaining("0 to 65535") })
+})
+
+it("output that cannot be written is a failure, unless its reader has left", async () => {
+  const { launch, start, write } = workspace()
+  write("t.json", {})
+  const readOnly = launch("sh", ["-c", '"$0" "$1" check -c t.json --json 1<t.json', process.execPath, MAIN])
+  expect(await readOnly.ended).toMatchObject({ code: 1, stderr: "The output cannot be written (EBADF).\n" })
+  const unread = start("check -c t.json --json")
+  unread.child.stdout.destroy()
+  expect(await unread.ended).toMatchObject({ code: 0, stderr: "" })
 })
 
 it("harmless text holds no control character, and harmless JSON still means the same", () => {
