@@ -46,8 +46,13 @@ const guards = Layer.unwrapEffect(
   )
 )
 
+/** The router ends a path at its first `;`, and so would take the target `acme;eu` for `acme`. */
+const escapeSemicolons = (request: HttpServerRequest): HttpServerRequest =>
+  request.url.includes(";") ? request.modify({ url: request.url.replaceAll(";", "%3B") }) : request
+
 const replies = HttpApiBuilder.middleware((routes) =>
   routes.pipe(
+    Effect.updateService(HttpServerRequest, escapeSemicolons),
     Effect.catchAllCause((cause) =>
       Effect.map(refusalFor(cause), (refused) =>
         HttpServerResponse.unsafeJson(refused, { status: statusOf[refused.error], headers: headersFor(refused) })

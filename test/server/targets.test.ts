@@ -58,6 +58,14 @@ describe("targets", () => {
     expect((await call(`GET ${path}`)).json.name).toHaveLength(253)
   })
 
+  it("a name with a semicolon is not taken for its first part", async () => {
+    const { call } = await startWithTarget()
+    expect((await call("DELETE /admin/targets/app;eu")).status).toBe(404)
+    await call("PUT /admin/targets/app;eu", { body: { url: "https://hooks.test", keys: ["eu"] } })
+    expect((await call("POST /admin/targets/app;eu/pause")).json).toMatchObject({ name: "app;eu", keys: ["eu"] })
+    expect((await call("GET /admin/targets?search=;")).json).toMatchObject({ matched: 1, totals: { targets: 2 } })
+  })
+
   it("test makes one attempt outside the ledger; pause holds events until resume", async () => {
     const { call, receiver } = await startWithTarget()
     receiver.script(500, 204)
