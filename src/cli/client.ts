@@ -10,7 +10,7 @@ import { parseJson } from "../server/json.ts"
 import { originOf } from "../server/socket.ts"
 import type { ReplayFilter } from "../server/wire/deliveries.ts"
 import { isRefusal, type Refusal } from "../server/wire/refusal.ts"
-import { Failure } from "./Failure.ts"
+import { fail, Failure } from "./Failure.ts"
 import { keyFileOf, readKeyFile } from "./keyFile.ts"
 import { processSettings, serverOptions } from "./settings.ts"
 
@@ -20,8 +20,6 @@ export interface ServerInput {
 }
 
 export type FilterInput = Omit<ReplayFilter, "event_id"> & { readonly eventId?: string }
-
-const fail = (message: string): Effect.Effect<never, Failure> => Effect.fail(new Failure({ message }))
 
 /** A server that listens on every address is reached on loopback. */
 const reachable = (host: string): string => (host === "0.0.0.0" ? "127.0.0.1" : host === "::" ? "::1" : host)
@@ -42,9 +40,9 @@ const locate = ({ config, url }: ServerInput) =>
     // The key file is this machine's server's, and is not shown to another.
     if (given !== undefined && !isLoopback(base.hostname))
       return yield* fail("Set TOLLBELL_MASTER_KEY to that server's key.")
-    const key = yield* Effect.mapError(readKeyFile(keyFileOf(store)), ({ problems }) => {
-      return new Failure({ message: `The master key ${problems[0]?.message}.` })
-    })
+    const key = yield* Effect.catchAll(readKeyFile(keyFileOf(store)), ({ problems }) =>
+      fail(`The master key ${problems[0]?.message}.`)
+    )
     return { base, key }
   })
 

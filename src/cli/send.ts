@@ -5,7 +5,7 @@ import type { EventName } from "../events/Event.ts"
 import type { Attempt } from "../events/History.ts"
 import { Notifier } from "../Notifier.ts"
 import { testView } from "../server/views.ts"
-import { Failure } from "./Failure.ts"
+import { fail, type Failure } from "./Failure.ts"
 import { outcomeExplained } from "./outcome.ts"
 import { counted, logAs, print, printJson } from "./terminal.ts"
 
@@ -19,7 +19,6 @@ interface Input {
 const MAX_NAMES_SHOWN = 10
 
 const choose = (targets: ReadonlyArray<Target>, { event, target: name }: Input): Effect.Effect<Target, Failure> => {
-  const fail = (message: string) => Effect.fail(new Failure({ message }))
   if (targets.length === 0) return fail("The file has no target that is on; is its section's `enabled` true?")
   const target = targets.find((each) => (name === undefined ? targets.length === 1 : each.name === name))
   if (target === undefined) {
@@ -49,8 +48,7 @@ export const send = (input: Input): Effect.Effect<void, Error> =>
     })
     if (input.json) yield* printJson({ target: name, ...testView(result) })
     if (!result.delivered) {
-      const message = `${result.event} did not reach ${name} in ${counted(result.attempts.length, "attempt")}.`
-      return yield* new Failure({ message })
+      return yield* fail(`${result.event} did not reach ${name} in ${counted(result.attempts.length, "attempt")}.`)
     }
     if (!input.json) yield* print(`Delivered ${result.event} ${result.eventId} to ${name}.`)
   }).pipe(

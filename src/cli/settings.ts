@@ -1,12 +1,11 @@
 /** What a command has to know about a server before, or without, building its pipeline. */
-import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
 import { ConfigError } from "../config/ConfigError.ts"
 import { Place } from "../config/Place.ts"
 import { type Overrides, readProcess } from "../config/process.ts"
 import { fetchReferences, readVariable } from "../config/references.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
-import { readDocument, type Source } from "../config/source.ts"
+import { directoryOf, readDocument, type Source } from "../config/source.ts"
 import { DEFAULT_STORE } from "./keyFile.ts"
 
 export const serverOptions = (file: string | undefined): Source & Overrides => ({
@@ -25,7 +24,7 @@ export const processSettings = (
   Effect.gen(function* () {
     const [root, stamps] = [Place.root("configuration"), new Map()]
     const { tollbell } = (yield* readDocument(options, stamps, root)).document
-    const expand = yield* fetchReferences({ tollbell }, "file" in options ? dirname(options.file) : ".", stamps)
+    const expand = yield* fetchReferences({ tollbell }, directoryOf(options), stamps)
     const fallbackMasterKey = yield* readVariable("TOLLBELL_MASTER_KEY")
     const settings = readProcess(tollbell, { ...options, expand, fallbackMasterKey }, undefined, root)
     const problems = root.problems.filter(({ path }) => needed.some((key) => path === `tollbell.${key}`))

@@ -1,5 +1,4 @@
 /** Reads and checks a configuration. It changes nothing and knows nothing of what is in the store. */
-import { dirname } from "node:path"
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
@@ -19,7 +18,7 @@ import { fetchReferences, readVariable } from "./references.ts"
 import { alertsOf, type General, generalOf, readNetworks, sharedOf } from "./sections.ts"
 import type { AlertSettings, ProcessSettings } from "./Settings.ts"
 import { takesSigningKey, withSigningKey } from "./signingKey.ts"
-import { readDocument, type Source } from "./source.ts"
+import { directoryOf, readDocument, type Source } from "./source.ts"
 
 export interface Loaded {
   readonly on: Readonly<Record<Section, boolean>>
@@ -52,11 +51,7 @@ export const load = (
     const root = Place.root("configuration")
     const { document, warnings } = yield* readDocument(source, stamps, root)
     const { alerts, notifications, tollbell, webhooks } = document
-    const expand = yield* fetchReferences(
-      document,
-      "file" in options && options.file ? dirname(options.file) : ".",
-      stamps
-    )
+    const expand = yield* fetchReferences(document, directoryOf(options), stamps)
 
     const keptKey = present?.process.masterKey
     const fallbackMasterKey = keptKey ? Redacted.value(keptKey) : yield* readVariable("TOLLBELL_MASTER_KEY")

@@ -19,14 +19,15 @@ import { describe, Name } from "./values.ts"
 
 const isName = (name: string): boolean => Schema.is(Name)(name) && name === name.trim()
 
-/** JSON's `null` leaves a setting out, and what `getWebhooks` only reports may be sent back. */
+/** What each route's `GET` reports beside the settings. */
+const isReported = (route: Submission["route"], key: string, value: unknown): boolean =>
+  key === "source" ||
+  key === "signed" ||
+  (route === "target" ? key === "health" || key === "ledger" : key === "enabled" && value === true)
+
+/** JSON's `null` leaves a setting out, and what a `GET` returned may be sent back as it is. */
 const settingsIn = (body: Readonly<Record<string, unknown>>, route: Submission["route"]): Submission["body"] =>
-  Object.fromEntries(
-    Object.entries(body).filter(([key, value]) => {
-      const reported = key === "source" || key === "signed" || (key === "enabled" && value === true)
-      return value !== null && !(reported && route === "webhooks")
-    })
-  )
+  Object.fromEntries(Object.entries(body).filter(([key, value]) => value !== null && !isReported(route, key, value)))
 
 export const makeProvisioning = (
   { cell, inEnvironment, sealer, store }: Parts,

@@ -1,5 +1,5 @@
 /** From an object or a file to a decoded document, within the limits. */
-import { resolve } from "node:path"
+import { dirname, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import { type ConfigError, configError, type Problem } from "./ConfigError.ts"
 import { decoder, isSection } from "./decode.ts"
@@ -11,6 +11,9 @@ import { parseFile } from "./syntax.ts"
 import { hostKeyWarnings } from "./warnings.ts"
 
 export type Source = { readonly config: object } | { readonly file: string }
+
+/** Where a relative `{ file }` starts from. */
+export const directoryOf = (source: Source): string => ("file" in source && source.file ? dirname(source.file) : ".")
 
 /** JavaScript callers and unset variables get past the types. */
 export const sourceOf = ({

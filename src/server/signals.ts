@@ -1,6 +1,7 @@
 /** From the text of a request to checked signals. Only the listed fields are read. */
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import { camelToSnake } from "effect/String"
 import { type Fault, faultIn } from "../events/check.ts"
 import type { Signals, SignalType, TypedSignal, WorkerStatus } from "../events/Signal.ts"
@@ -72,9 +73,7 @@ const readers: { readonly [Type in SignalType]: (wire: Fields) => Unchecked<Sign
   })
 }
 
-const types = new Map<unknown, SignalType>(
-  (Object.keys(readers) as Array<SignalType>).map((type) => [camelToSnake(type), type])
-)
+const types = new Map<unknown, SignalType>(Record.keys(readers).map((type) => [camelToSnake(type), type]))
 
 const unknownType: Fault = { field: "type", expected: `one of ${[...types.keys()].join(", ")}` }
 

@@ -57,10 +57,10 @@ interface Fire {
 }
 
 const thresholdFires = (lowestFirst: ReadonlyArray<Threshold>, targets: Targets): ReadonlyArray<Fire> => {
-  const fires = lowestFirst.map((threshold) => ({
-    name: "budget.threshold" as const,
+  const fires = lowestFirst.map((threshold): Required<Fire> & { targets: Array<Target> } => ({
+    name: "budget.threshold",
     threshold,
-    targets: [] as Target[]
+    targets: []
   }))
   for (const target of targets) {
     const wanted = new Set(thresholdsOf(target).map(labelOf))

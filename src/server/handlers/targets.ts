@@ -1,8 +1,6 @@
 /** Stored targets, by Tollbell's routes and by LUMEN's. */
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
-import * as Record from "effect/Record"
 import { Admin, type TargetStatus, type UnknownTarget } from "../../Admin.ts"
 import type { ConfigError } from "../../config/ConfigError.ts"
 import { StoredTargets } from "../../config/StoredTargets.ts"
@@ -14,12 +12,6 @@ import { pageOfTargets } from "../targetPage.ts"
 import { targetView, testView } from "../views.ts"
 import { SigningKey } from "../wire/targets.ts"
 import { decodeBody, incoming } from "./request.ts"
-
-const REPLY_FIELDS = new Set(["source", "signed", "health", "ledger"])
-
-/** Lets what a `GET` returned be sent back as it is. */
-const settingsIn = (body: unknown): unknown =>
-  Predicate.isRecord(body) ? Record.filter(body, (_, field) => !REPLY_FIELDS.has(field)) : body
 
 const changing = <A>(change: Effect.Effect<A, ConfigError | StoreError>) =>
   Effect.mapError(change, (error) => (error._tag === "ConfigError" ? invalidSettings(error) : storeUnavailable(error)))
@@ -50,9 +42,7 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
       )
       .handle("get", ({ path }) => show(path.name))
       .handleRaw("put", ({ path: { name }, request }) =>
-        intake.withJson(incoming(request), (body) =>
-          Effect.zipRight(changing(stored.put(name, settingsIn(body))), show(name))
-        )
+        intake.withJson(incoming(request), (body) => Effect.zipRight(changing(stored.put(name, body)), show(name)))
       )
       .handle("remove", ({ path }) =>
         Effect.flatMap(changing(stored.remove(path.name)), (wasOn) =>
