@@ -20,7 +20,7 @@ export const capText: (text: string) => string = capAt(MAX_TEXT_BYTES)
 
 export const capId: (id: string) => string = capAt(MAX_ID_BYTES)
 
-export const capNumber = (value: number): number => Math.min(value, Number.MAX_SAFE_INTEGER)
+export const capNumber = (value: number): number => Math.min(Math.max(value, 0), Number.MAX_SAFE_INTEGER)
 
 /** Applies `cap` to a field that may be left out, or be JSON's `null`. */
 export const optional = <A, B>(value: A | null | undefined, cap: (value: A) => B): B | undefined =>

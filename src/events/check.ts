@@ -26,6 +26,10 @@ const amount = (field: string, value: unknown): Fault | undefined =>
     ? undefined
     : { field, expected: "a finite number, 0 or more" }
 
+/** What is left falls below zero when requests in flight overspend, and that is when its event matters most. */
+const balance = (field: string, value: unknown): Fault | undefined =>
+  Number.isFinite(value) ? undefined : { field, expected: "a finite number" }
+
 const flag = (field: string, value: unknown): Fault | undefined =>
   typeof value === "boolean" ? undefined : { field, expected: "true or false" }
 
@@ -48,7 +52,7 @@ const rateLimited = (signal: Unchecked<Signal.RateLimited>): Fault | undefined =
   maybeText("keyId", signal.keyId) ??
   maybeText("team", signal.team) ??
   maybeAmount("limit", signal.limit) ??
-  maybeAmount("remaining", signal.remaining) ??
+  balance("remaining", signal.remaining ?? 0) ??
   maybeAmount("retryAfterSeconds", signal.retryAfterSeconds) ??
   maybeText("window", signal.window) ??
   maybeText("dimension", signal.dimension) ??
@@ -84,7 +88,7 @@ const keyChanged = (signal: Unchecked<Signal.KeyChanged>): Fault | undefined =>
 const quotaObserved = (signal: Unchecked<Signal.QuotaObserved>): Fault | undefined =>
   name("tenant", signal.tenant) ??
   maybeText("actor", signal.actor) ??
-  amount("remainingPercent", signal.remainingPercent)
+  balance("remainingPercent", signal.remainingPercent)
 
 const worker = (status: Unchecked<Signal.WorkerStatus>): Fault | undefined =>
   name("name", status.name) ??

@@ -21,6 +21,22 @@ it.scoped("a refusal that is not the caller's doing makes no event", () =>
   })
 )
 
+it.scoped("an overspent limit or quota has nothing left, and makes its event", () =>
+  Effect.gen(function* () {
+    const { events, signals } = yield* start({
+      ...notifications({}, target("app", { events: ["rate_limit_exceeded", "alert.*"] })),
+      alerts: { enabled: true }
+    })
+    signals.rateLimited({ keyId: "k", limitType: "tpm", remaining: -250 })
+    signals.quotaObserved({ tenant: "acme", remainingPercent: -4 })
+    yield* pass("15 seconds")
+    expect(events()).toMatchObject([
+      { detail: { remaining: 0 } },
+      { detail: { message: expect.stringContaining("has 0% of its quota left") } }
+    ])
+  })
+)
+
 it.scoped("malformed signals are counted, logged once without their values, and re-arm nothing", () =>
   Effect.gen(function* () {
     const { events, logs, signals } = yield* start(

@@ -5,7 +5,8 @@ import { keyChanges, reasons, scopes, units } from "../../events/Signal.ts"
 const maybe = <A>(schema: Schema.Schema<A>) => Schema.optional(Schema.NullOr(schema))
 
 const Name = Schema.String.pipe(Schema.minLength(1))
-const Amount = Schema.Number.pipe(Schema.finite(), Schema.nonNegative())
+const Balance = Schema.Number.pipe(Schema.finite())
+const Amount = Balance.pipe(Schema.nonNegative())
 const text = maybe(Schema.String)
 const amount = maybe(Amount)
 
@@ -38,7 +39,7 @@ export const Signal = Schema.Union(
     key_id: text,
     team: text,
     limit: amount,
-    remaining: amount,
+    remaining: maybe(Balance),
     window: text,
     ...refused
   }).annotations({ identifier: "RateLimited", description: "A request was refused for going too fast." }),
@@ -64,7 +65,7 @@ export const Signal = Schema.Union(
     type: Schema.Literal("quota_observed"),
     tenant: Name,
     actor: text,
-    remaining_percent: Amount
+    remaining_percent: Balance
   }).annotations({ identifier: "QuotaObserved", description: "How much of a tenant's or an actor's quota is left." }),
   Schema.Struct({
     type: Schema.Literal("status_reported"),
