@@ -71,7 +71,11 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
     batch = undefined
     for (const callback of onCommit) callback()
     for (const { notice, targets } of offers) if (targets.length > 0) Metrics.emitted(notice.event.name)(1)
-    for (const arrival of arrivalsOf(offers, receipt)) onArrival(arrival)
+    for (const arrival of arrivalsOf(offers, receipt)) {
+      const turnedAway = receipt ? arrival.notices.length - (arrival.run?.ids.length ?? 0) : 0
+      if (turnedAway > 0) Metrics.ofTarget(arrival.target).dropped(turnedAway)
+      onArrival(arrival)
+    }
     if (intents.size > 0) chore.wake()
   })
 

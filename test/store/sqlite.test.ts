@@ -7,6 +7,7 @@ import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
 import { expect, it } from "@effect/vitest"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import { createNotifier } from "../../src/plain.ts"
 import { MAX_PENDING } from "../../src/store/Store.ts"
 import { directory, eventIds, offer, once, pending, repeating, row, script, sqlite, sqlitePath } from "./fixtures.ts"
 
@@ -118,6 +119,28 @@ it.scopedLive("drops repeating events, and only those, at a full target", () =>
     yield* offer(store, [...Arr.replicate(repeating("r"), 3), once("o")], ["t", "u"])
     expect((yield* row(store))?.ledger).toMatchObject({ pending: MAX_PENDING + 1, dropped: 2 })
     expect((yield* row(store, "u"))?.ledger).toMatchObject({ pending: 4, dropped: 0 })
+  })
+)
+
+it.scopedLive("a notifier's metric counts what a full target drops", () =>
+  Effect.gen(function* () {
+    const path = yield* sqlitePath
+    yield* Effect.scoped(sqlite(path))
+    yield* execute(
+      path,
+      `INSERT INTO tollbell_targets (name, pending, pause) VALUES ('full', ${MAX_PENDING - 1}, 'operator')`
+    )
+    const targets = [{ name: "full", url: "https://127.0.0.1:1/", allow_private_network: true }]
+    const config = { notifications: { enabled: true, targets }, tollbell: { store: `sqlite:${path}` } }
+    const notifier = yield* Effect.acquireRelease(
+      Effect.promise(() => createNotifier({ config, log: () => {} })),
+      ({ close }) => Effect.promise(close)
+    )
+    for (const keys of [["a", "b"], ["c"]]) {
+      for (const keyId of keys) notifier.rateLimited({ keyId, limitType: "rpm" })
+      yield* Effect.promise(notifier.persisted)
+    }
+    expect(notifier.metrics()).toContain('notification_dropped_total{target="full"} 2\n')
   })
 )
 
