@@ -54,6 +54,8 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
         const path = url.pathname + url.search
         const timeoutMs = Math.min(destination.timeoutMs, Time.MAX_TIMER_MS)
         const receiver = destination.tls ? yield* contextFor(destination.tls) : system
+        // The first context loads the system's authorities, which would hold up the request that causes the first event.
+        if (url.protocol === "https:") yield* Effect.ignore(system)
         const dial = makeDial(destination, resolver, { receiver, proxy: system })
         const connections = new Connections(url.origin, dial, tasks.time.monotonic)
         yield* Effect.addFinalizer(() => Effect.promise(() => connections.close()))
