@@ -3,8 +3,8 @@ import * as Arr from "effect/Array"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Predicate from "effect/Predicate"
 import * as Queue from "effect/Queue"
+import { errorCode } from "../config/errorCode.ts"
 import { ResolveError, Resolver } from "./Resolver.ts"
 import { sharedLookups } from "./sharedLookups.ts"
 
@@ -18,7 +18,7 @@ const getAddresses = (host: string): Effect.Effect<ReadonlyArray<string>, Resolv
     try: async () => (await lookup(host, { all: true })).map(({ address }) => address),
     catch: (error) =>
       new ResolveError({
-        reason: Predicate.hasProperty(error, "code") && error.code === "ENOTFOUND" ? "not_found" : "unavailable"
+        reason: errorCode(error) === "ENOTFOUND" ? "not_found" : "unavailable"
       })
   })
 

@@ -25,7 +25,7 @@ export interface Keeper {
 }
 
 /** How far it has got in one of the target's stored queues. */
-interface Place {
+interface Bookmark {
   /** The last id that it took. */
   cursor: number
   /** The highest id that it has heard of. */
@@ -41,7 +41,7 @@ export interface Read extends Cursor {
   readonly restore: () => void
 }
 
-const beginning = (): Place => ({ cursor: 0, tail: 0, hasMore: false, isReading: false })
+const beginning = (): Bookmark => ({ cursor: 0, tail: 0, hasMore: false, isReading: false })
 
 const LOAD_AT_ONCE = 1000
 const LEAST_SHELVED_MS = 10_000
@@ -56,7 +56,7 @@ export class Holding implements Journal {
   epoch: number | undefined = undefined
 
   readonly #keeper: Keeper
-  readonly #places: Record<Kind, Place> = { once: beginning(), repeating: beginning() }
+  readonly #bookmarks: Record<Kind, Bookmark> = { once: beginning(), repeating: beginning() }
   readonly #loaded = new Set<number>()
   /** Jobs that were in flight when it started over, and that the store may have ended since. */
   readonly #doubtful = new Set<Job>()
@@ -113,42 +113,45 @@ export class Holding implements Journal {
 
   /** Lets go of all that is not in flight, and reads from the start. That keeps the order, whatever has changed. */
   startOver(): void {
-    this.#release((job) => job.phase !== "flying" || (this.#doubtful.add(job), false))
+    this.#release((job) => {
+      if (job.phase === "flying") this.#doubtful.add(job)
+      return job.phase !== "flying"
+    })
     this.#starts++
     this.#shelvedUntil = Infinity
-    for (const kind of kinds) Object.assign(this.#places[kind], { cursor: 0, hasMore: true })
+    for (const kind of kinds) Object.assign(this.#bookmarks[kind], { cursor: 0, hasMore: true })
     this.#keeper.changed(this)
   }
 
   /** Goes back for the jobs that it shelved, once they are due and it has read to the end. */
   revisit(now: number): void {
-    if (now >= this.#shelvedUntil && kinds.every((kind) => !this.#places[kind].hasMore)) this.startOver()
+    if (now >= this.#shelvedUntil && kinds.every((kind) => !this.#bookmarks[kind].hasMore)) this.startOver()
   }
 
   /** How many events of `kind` are worth a read now. */
   appetite(kind: Kind): number {
     const { actor } = this
-    if (!this.#places[kind].hasMore || this.epoch === undefined || !actor) return 0
+    if (!this.#bookmarks[kind].hasMore || this.epoch === undefined || !actor) return 0
     const worthwhile = Math.min(LOAD_AT_ONCE, Math.ceil(actor.target.maxQueue / 2))
     const room = actor.room(kind)
     return room + this.#rejected.size >= worthwhile ? Math.min(LOAD_AT_ONCE, room + this.#rejected.size) : 0
   }
 
   hearOf(kind: Kind, tail: number): void {
-    const place = this.#places[kind]
-    if (tail > place.tail) Object.assign(place, { tail, hasMore: true })
+    const bookmark = this.#bookmarks[kind]
+    if (tail > bookmark.tail) Object.assign(bookmark, { tail, hasMore: true })
   }
 
   /** Takes events straight from their commit, if they are the very next. False if some are left for a read. */
   receive({ kind, notices, run }: Arrival, isReviewed: boolean): boolean {
-    const place = this.#places[kind]
+    const bookmark = this.#bookmarks[kind]
     const isHeld = isReviewed && this.epoch !== undefined
-    const isNext = isHeld && run?.after === place.tail && !place.hasMore && !place.isReading
+    const isNext = isHeld && run?.after === bookmark.tail && !bookmark.hasMore && !bookmark.isReading
     const take = (id: number, notice: Notice | undefined) =>
-      notice !== undefined && this.#take({ id, notice, state: "pending", attemptCount: 0, attempts: [] }, place, 0)
+      notice !== undefined && this.#take({ id, notice, state: "pending", attemptCount: 0, attempts: [] }, bookmark, 0)
     const tookAll = isNext && run.ids.every((id, index) => take(id, notices[index]))
-    if (!tookAll) place.hasMore = true
-    place.tail = Math.max(place.tail, run?.ids.at(-1) ?? 0)
+    if (!tookAll) bookmark.hasMore = true
+    bookmark.tail = Math.max(bookmark.tail, run?.ids.at(-1) ?? 0)
     return tookAll
   }
 
@@ -159,14 +162,16 @@ export class Holding implements Journal {
     const limit = Math.min(wanted, this.actor?.room(kind) ?? 0)
     if (limit <= 0) return undefined
     const starts = this.#starts
-    const place = Object.assign(this.#places[kind], { hasMore: false, isReading: true })
+    const bookmark = Object.assign(this.#bookmarks[kind], { hasMore: false, isReading: true })
     const finish = (isAll: boolean) => {
-      place.isReading = false
-      place.hasMore ||= !isAll
+      bookmark.isReading = false
+      bookmark.hasMore ||= !isAll
     }
     const take: Read["take"] = (rows, resumedAt) =>
-      finish(starts === this.#starts && rows.every((row) => this.#take(row, place, resumedAt)) && rows.length < limit)
-    return { target: this.name, kind, after: place.cursor, limit, take, restore: () => finish(false) }
+      finish(
+        starts === this.#starts && rows.every((row) => this.#take(row, bookmark, resumedAt)) && rows.length < limit
+      )
+    return { target: this.name, kind, after: bookmark.cursor, limit, take, restore: () => finish(false) }
   }
 
   /** What the store has yet to hear. Call `restore` if it does not. */
@@ -188,7 +193,7 @@ export class Holding implements Journal {
     }
   }
 
-  #take(row: PendingDelivery, place: Place, resumedAt: number): boolean {
+  #take(row: PendingDelivery, bookmark: Bookmark, resumedAt: number): boolean {
     const { actor } = this
     if (!actor) return false
     this.#line = actor.line
@@ -205,8 +210,8 @@ export class Holding implements Journal {
       if (!stillTakes(this.#keeper.registry.unsafeRoutes(), actor.target, row.notice)) actor.end(job, "abandoned")
       else if (backoff && wasRejected(job)) this.#rejected.add(job)
     }
-    place.cursor = row.id
-    place.tail = Math.max(place.tail, row.id)
+    bookmark.cursor = row.id
+    bookmark.tail = Math.max(bookmark.tail, row.id)
     return true
   }
 

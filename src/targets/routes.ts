@@ -3,6 +3,7 @@ import type { Target } from "../config/Settings.ts"
 import { type EventName, eventNames } from "../events/Event.ts"
 import type { About, Notice } from "../events/Notice.ts"
 import type { SubjectScope, Unit } from "../events/Signal.ts"
+import { isMoney } from "../formats/money.ts"
 
 export interface Routes {
   /** Whether any target subscribes to `name`. */
@@ -18,7 +19,7 @@ interface Index {
 
 const NONE: ReadonlyArray<Target> = []
 
-const inDollars = (unit: Unit | undefined) => unit === undefined || unit === "usd" || unit === "usd_micros"
+const inDollars = (unit: Unit | undefined) => unit === undefined || isMoney(unit)
 
 const indexOf = (targets: ReadonlyArray<Target>): Index => {
   const index: Index = { everyone: [], by: { key: new Map(), team: new Map(), group: new Map() } }
