@@ -12,6 +12,7 @@ import * as Time from "../runtime/Time.ts"
 import { Connections } from "./connections.ts"
 import type { Destination } from "./Destination.ts"
 import { makeDial } from "./dial.ts"
+import { DialQueue } from "./DialQueue.ts"
 import { Exchange } from "./Exchange.ts"
 import { checkUrl } from "./guard.ts"
 import type { ResolverService } from "./Resolver.ts"
@@ -43,6 +44,7 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
       lookup: (pems: Pems) => Effect.map(Effect.cached(secureContext(pems)), Effect.uninterruptible)
     })
     const contextFor = ({ ca, cert, key }: Pems) => RcMap.get(contexts, Data.struct({ ca, cert, key }))
+    const dials = new DialQueue(tasks.time.monotonic)
     const system = yield* contextFor({})
     const loadUntraced = Effect.promise(async () => (await import("./UntracedExchange.ts")).UntracedExchange)
     const untraced = Effect.uninterruptible(yield* Effect.cached(loadUntraced))
@@ -62,9 +64,16 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
 
         const send = (Kind: typeof Exchange, { body, headers }: Request, done: (reply: Reply) => void): Cancel => {
           const options = { method: "POST", path, headers, body, blocking: false }
-          const exchange = new Kind(connections, options, timeoutMs, done)
-          exchange.send()
-          return () => exchange.cancel()
+          const exchange = new Kind(connections, options, done)
+          if (connections.isWarm) {
+            exchange.start(timeoutMs)
+            return () => exchange.cancel()
+          }
+          const leave = dials.join(connections, () => exchange.start(timeoutMs))
+          return () => {
+            leave()
+            exchange.cancel()
+          }
         }
 
         const sendUntraced = (request: Request) =>

@@ -28,6 +28,7 @@ export class Connection {
   /** Why the socket could not be set up. */
   dialFailure: FailureClass | undefined
   expiresAt = Infinity
+  socket: Socket | undefined
   private abandonDial: (() => void) | undefined
   private readonly client: Client
 
@@ -49,6 +50,7 @@ export class Connection {
             this.dialFailure = result
             return callback(new Error(result), null)
           }
+          this.socket = result
           callback(null, result)
           result.on("data", relabelContinue).on("error", ({ code }: NodeJS.ErrnoException) => {
             // Under TLS 1.3 a client hears that its certificate was refused only after its own handshake is over.
@@ -83,6 +85,12 @@ export class Connections {
   constructor(origin: string, dial: Dial, now: () => number) {
     this.create = () => new Connection(origin, dial, now)
     this.now = now
+  }
+
+  /** Whether the next request would go without a dial. */
+  get isWarm(): boolean {
+    const next = this.idle.at(-1)
+    return next?.socket?.destroyed === false && this.now() < next.expiresAt
   }
 
   take(): Connection {

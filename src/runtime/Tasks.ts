@@ -14,11 +14,14 @@ export interface Tasks {
   readonly fork: (effect: Effect.Effect<unknown>) => Cancel
   /** Runs the effect that `make` gives, and hands `done` its value: nothing, if either throws or dies. */
   readonly start: <A>(make: () => Effect.Effect<A>, done: (value: A | undefined) => void) => Cancel
-  /** Runs `task` once this turn of the event loop is over. All the tasks of one turn share a fiber. */
+  /** Runs `task` once this turn of the event loop is over. Those of one turn share a fiber, and a crowd takes several. */
   readonly nextTurn: (task: () => void) => void
   /** Runs `task` after `ms`. */
   readonly after: (ms: number, task: () => void) => Cancel
 }
+
+/** One event can wake ten thousand actors, and the host's requests must get through in between. */
+const TASKS_PER_TURN = 128
 
 const orDie = <A>(make: () => Effect.Effect<A>): Effect.Effect<A> => {
   try {
@@ -48,10 +51,10 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     return cancel
   }
 
-  let waiting: Array<() => void> = []
-  const runWaiting = Effect.map(time.nextTurn, () => {
-    const due = waiting
-    waiting = []
+  const waiting: Array<() => void> = []
+  const runWaiting: Effect.Effect<void> = Effect.map(time.nextTurn, () => {
+    const due = waiting.splice(0, TASKS_PER_TURN)
+    if (waiting.length > 0) fork(runWaiting)
     for (const task of due) task()
   })
 
