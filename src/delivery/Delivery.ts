@@ -26,7 +26,9 @@ export interface Parcel {
   readonly close: (state: DeliveryState) => void
 }
 
-export type Courier = (notice: Notice) => Parcel
+export interface Courier extends Pick<Channel, "admit"> {
+  readonly pack: (notice: Notice) => Parcel
+}
 
 export interface DeliveryService {
   /** Closing the scope closes the target's connections. */
@@ -50,7 +52,7 @@ const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans
   const fixedHeaders = { "content-type": "application/json", "user-agent": "tollbell", ...ownHeaders }
   const startSpan = spans?.(target)
 
-  return (notice) => {
+  const pack = (notice: Notice): Parcel => {
     const { event } = notice
     const span = startSpan?.(notice)
     let body: Uint8Array | undefined
@@ -91,6 +93,8 @@ const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans
       close: (state) => span?.end(state)
     }
   }
+
+  return { pack, admit: channel.admit }
 }
 
 const make = Effect.gen(function* () {

@@ -34,26 +34,26 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private readonly connections: Connections
   private readonly options: Dispatcher.DispatchOptions
   private done: ((reply: Reply) => void) | undefined
-  private deadline: NodeJS.Timeout | undefined
+  private readonly deadline: NodeJS.Timeout
   private grace: NodeJS.Timeout | undefined
   /** Unset once the exchange is over, which makes every later callback a no-op. */
   private connection: Connection | undefined
   private answer: Reply | undefined
   private repliesBegun = 0
 
-  constructor(connections: Connections, options: Dispatcher.DispatchOptions, done: (reply: Reply) => void) {
+  constructor(
+    connections: Connections,
+    options: Dispatcher.DispatchOptions,
+    timeoutMs: number,
+    done: (reply: Reply) => void
+  ) {
     this.connections = connections
     this.options = options
     this.done = done
-  }
-
-  /** The deadline runs from here, so that a wait for a turn to dial is not held against the receiver. */
-  start(timeoutMs: number): void {
     this.deadline = setTimeout(expire, timeoutMs, this)
-    this.send()
   }
 
-  protected send(): void {
+  send(): void {
     if (this.connections.closed) return this.settle({ _tag: "Failed", failure: "reset" })
     this.connection = this.connections.take()
     this.connection.send(this.options, this)

@@ -5,11 +5,11 @@ import { Exchange } from "./Exchange.ts"
 
 export class UntracedExchange extends Exchange {
   // A socket's callbacks inherit the context that it was dialled in, which would silence the caller's own spans too.
-  constructor(...[connections, options, done]: ConstructorParameters<typeof Exchange>) {
-    super(connections, options, context.bind(context.active(), done))
+  constructor(...[connections, options, timeoutMs, done]: ConstructorParameters<typeof Exchange>) {
+    super(connections, options, timeoutMs, context.bind(context.active(), done))
   }
 
-  protected override send(): void {
+  override send(): void {
     context.with(suppressTracing(context.active()), () => super.send())
   }
 }

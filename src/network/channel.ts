@@ -64,16 +64,9 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
 
         const send = (Kind: typeof Exchange, { body, headers }: Request, done: (reply: Reply) => void): Cancel => {
           const options = { method: "POST", path, headers, body, blocking: false }
-          const exchange = new Kind(connections, options, done)
-          if (connections.isWarm) {
-            exchange.start(timeoutMs)
-            return () => exchange.cancel()
-          }
-          const leave = dials.join(connections, () => exchange.start(timeoutMs))
-          return () => {
-            leave()
-            exchange.cancel()
-          }
+          const exchange = new Kind(connections, options, timeoutMs, done)
+          exchange.send()
+          return () => exchange.cancel()
         }
 
         const sendUntraced = (request: Request) =>
@@ -89,6 +82,6 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
               : send(Exchange, request, done)
           )
 
-        return { post }
+        return { post, admit: (retry) => connections.isWarm || dials.admit(retry) }
       })
   })

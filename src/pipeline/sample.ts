@@ -17,7 +17,7 @@ export const sendSample = (
   Effect.gen(function* () {
     const [first = "rate_limit_exceeded"] = target.events
     const event = sampleEvent(chosen ?? first, { id: nextId(), occurredAt: time.wall(), routerId: settings().routerId })
-    const parcel = (yield* delivery.open(target))({ event, trace: trace() })
+    const parcel = (yield* delivery.open(target)).pack({ event, trace: trace() })
     const backoff = makeBackoff(target.retry, 0)
     const attempts: Array<Attempt> = []
 

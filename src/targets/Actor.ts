@@ -163,7 +163,7 @@ export const spawn = (
       const free = flights.indexOf(undefined)
       const slot = free === -1 ? flights.length : free
       const cancel = tasks.start(
-        () => (job.parcel ??= courier(job.notice)).attempt(job.attemptCount + 1),
+        () => (job.parcel ??= courier.pack(job.notice)).attempt(job.attemptCount + 1),
         (outcome) => {
           flights[slot] = undefined
           // A `Delivery` of the user's own may die, and that must not take the slot with it.
@@ -190,7 +190,7 @@ export const spawn = (
       while (!stopped && gate.inFlight < target.concurrency) {
         const now = time.monotonic()
         const job = pick(now)
-        if (!job) break
+        if (!job || courier.admit?.(pass) === false) break
         launch(job, now)
       }
       passing = false

@@ -1,52 +1,54 @@
 import { setImmediate as nextTurn } from "node:timers/promises"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 import { DialQueue } from "../../src/network/DialQueue.ts"
 import { receiver } from "../support/receiver.ts"
-import { answered, poster } from "./harness.ts"
+import { answered, destination, loopback, request, transport } from "./harness.ts"
 
 const setUp = () => {
   const clock = { now: 0 }
   const queue = new DialQueue(() => clock.now)
   const started: Array<string> = []
-  const join = (owner: object, name: string) => queue.join(owner, () => started.push(name))
+  const want = (name: string, dials = 1) => {
+    const pass = () => {
+      for (; dials > 0 && queue.admit(pass); dials--) started.push(name)
+    }
+    pass()
+  }
   const turn = async (tookMs = 1) => {
     clock.now += tookMs
     await nextTurn()
     return started.splice(0)
   }
-  return { join, started, turn }
+  return { started, turn, want }
 }
 
-it("starts a lone dial at once, and a crowd one a turn, by targets in rotation", async () => {
-  const { join, started, turn } = setUp()
-  const [sick, well] = [{}, {}]
-  for (const name of ["s1", "s2", "s3", "s4"]) join(sick, name)
-  join(well, "w1")
-  expect(started.splice(0)).toEqual(["s1"])
-  for (const name of ["s2", "w1", "s3", "s4"]) expect(await turn()).toEqual([name])
+it("admits a lone dial at once, and a crowd one a turn, by targets in rotation", async () => {
+  const { started, turn, want } = setUp()
+  want("sick", 4)
+  want("well")
+  expect(started.splice(0)).toEqual(["sick"])
+  for (const name of ["sick", "well", "sick", "sick"]) expect(await turn()).toEqual([name])
   expect(await turn()).toEqual([])
-  join(well, "w2")
-  expect(started).toEqual(["w2"])
+  want("well")
+  expect(started).toEqual(["well"])
 })
 
-it("starts more after a long turn, and none that was cancelled", async () => {
-  const { join, turn } = setUp()
-  const cancels = ["a", "b", "c", "d", "e", "f"].map((name) => join({}, name))
-  cancels[1]()
-  expect(await turn(15)).toEqual(["a", "c", "d", "e"])
-  expect(await turn()).toEqual(["f"])
+it("admits more after a long turn", async () => {
+  const { started, turn, want } = setUp()
+  for (const name of ["a", "b", "c", "d", "e"]) want(name)
+  expect(started.splice(0)).toEqual(["a"])
+  expect(await turn(15)).toEqual(["b", "c", "d"])
+  expect(await turn()).toEqual(["e"])
 })
 
-it.scopedLive("a request that is given up while it waits to dial is never sent", () =>
+it.scopedLive("a channel waits its turn only for a new connection", () =>
   Effect.gen(function* () {
-    const server = yield* receiver()
-    const post = yield* poster(server.url)
-    const [first, second] = [Effect.runFork(post), Effect.runFork(post)]
-    yield* Fiber.interrupt(second)
-    expect(yield* Fiber.join(first)).toEqual(answered(204))
-    expect(yield* post).toEqual(answered(204))
-    expect([server.accepted(), server.requests.length]).toEqual([1, 2])
+    const { url } = yield* receiver()
+    const { open } = yield* transport()
+    const [warm, cold] = [yield* open(destination(url, loopback)), yield* open(destination(url, loopback))]
+    expect(yield* warm.post(request)).toEqual(answered(204))
+    expect([cold, cold, warm].map(({ admit }) => admit?.(constVoid))).toEqual([true, false, true])
   })
 )

@@ -9,16 +9,6 @@ const gaps = (sent: ReadonlyArray<Sent>) => sent.slice(1).map(({ at }, index) =>
 const between = (low: number, high: number) => expect.toSatisfy((value: number) => value >= low && value <= high)
 
 describe.each(stores)("with %s", (store) => {
-  it.scoped("an event reaches more targets than wake in one turn, with no time passing", () =>
-    Effect.gen(function* () {
-      const names = Array.from({ length: 300 }, (_, index) => `t${index}`)
-      const { sent, signals } = yield* start(notifications({}, ...names.map((name) => target(name))), store)
-      signals.keyChanged(rotated())
-      for (let turns = 0; turns < 3; turns++) yield* pass()
-      expect(sent.map((request) => request.target)).toEqual(names)
-    })
-  )
-
   it.scoped("backs off exponentially, with jitter, up to max_delay; then the event is dead and can be replayed", () =>
     Effect.gen(function* () {
       const retry = { max_attempts: 5, initial_delay: "1s", max_delay: "3s" }

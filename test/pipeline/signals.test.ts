@@ -125,11 +125,13 @@ it.scoped("a service that is provided replaces the built-in one", () => {
   const delivered: Array<string> = []
   const delivery = Layer.succeed(Delivery, {
     open: () =>
-      Effect.succeed(({ event }) => ({
-        attempt: () =>
-          Effect.sync(() => (delivered.push(event.routerId), { attempt: { at: 0, durationMs: 0, status: 200 } })),
-        close: () => {}
-      }))
+      Effect.succeed({
+        pack: ({ event }) => ({
+          attempt: () =>
+            Effect.sync(() => (delivered.push(event.routerId), { attempt: { at: 0, durationMs: 0, status: 200 } })),
+          close: () => {}
+        })
+      })
   })
   const coalescer = Layer.succeed(Coalescer, {
     unsafeSuppress: () => undefined,

@@ -28,9 +28,11 @@ const altered = <Id, Service>(tag: Context.Tag<Id, Service>, change: (real: Serv
     Effect.map(tag, (real) => ({ ...real, ...change(real) }))
   )
 
-const courier = (change: (real: Courier) => Courier) =>
+const courier = (change: (real: Courier["pack"]) => Courier["pack"]) =>
   Layer.provide(
-    altered(Delivery, (real) => ({ open: (target) => Effect.map(real.open(target), change) })),
+    altered(Delivery, (real) => ({
+      open: (target) => Effect.map(real.open(target), ({ pack }) => ({ pack: change(pack) }))
+    })),
     Delivery.layer
   )
 
