@@ -92,6 +92,8 @@ export interface Ledger {
   readonly pending: number
 }
 
+export const emptyLedger: Ledger = { offered: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, pending: 0 }
+
 export interface Stats {
   readonly targets: Readonly<Record<string, Ledger>>
   /** Signals ignored for being malformed. */

@@ -23,3 +23,5 @@ export interface Notice {
   readonly topic?: string
   readonly trace?: TraceContext
 }
+
+export const alertTopic = ({ event, topic }: Notice): string | undefined => ("alert" in event ? topic : undefined)

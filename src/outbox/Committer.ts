@@ -38,14 +38,18 @@ const overflow = () =>
 
 const kindOfContent = (content: Offer | Claim) => ("key" in content ? content.kind : kindOf(content.notice.event.name))
 
+const batchOf = (intents: ReadonlyArray<Intent>, shed: Batch["shed"]) => ({
+  intents,
+  shed,
+  oldest: intents.reduce((least, { number }) => Math.min(least, number), Infinity)
+})
+
 export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival: Arrival) => void): Committer => {
   const intents = new Intents()
   const unreported = new Map<string, number>()
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, 1)
-  let batch:
-    | { readonly intents: ReadonlyArray<Intent>; readonly shed: Batch["shed"]; readonly oldest: number }
-    | undefined
+  let batch: ReturnType<typeof batchOf> | undefined
   let request: Intent["request"]
   /** The requests that wait for the next batch share one flush of the deferred claims, which ends at number `last`. */
   let sharedFlush: { last: number; withdrawn: boolean } | undefined
@@ -62,13 +66,13 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
     }
     const shed = [...unreported].map(([target, count]) => ({ target, count }))
     unreported.clear()
-    return { oldest: intents.oldest, intents: intents.take(BATCH_SIZE), shed }
+    return batchOf(intents.take(BATCH_SIZE), shed)
   }
 
   const round = Effect.gen(function* () {
     batch ??= takeBatch()
-    const { offers, onCommit, receipt } = yield* commit(batch.intents, batch.shed)
-    batch = undefined
+    const { offers, onCommit, receipt, rest } = yield* commit(batch.intents, batch.shed)
+    batch = rest.length > 0 ? batchOf(rest, []) : undefined
     for (const callback of onCommit) callback()
     for (const { notice, targets } of offers) if (targets.length > 0) Metrics.emitted(notice.event.name)(1)
     for (const arrival of arrivalsOf(offers, receipt)) {
@@ -76,7 +80,7 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
       if (turnedAway > 0) Metrics.ofTarget(arrival.target).dropped(turnedAway)
       onArrival(arrival)
     }
-    if (intents.size > 0) chore.wake()
+    if (!isEmpty()) chore.wake()
   })
 
   const complaint = "Events wait in memory, because they cannot be stored."

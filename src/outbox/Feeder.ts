@@ -41,6 +41,8 @@ interface Parts {
 
 /** Outcomes gather for this long, so that they are settled in groups. */
 const LINGER_MS = 100
+/** Shared among the targets, so that a thousand backlogs do not make one huge reply. */
+const ROWS_PER_LOAD = 5000
 /** How often a waiter looks for the work of other replicas. */
 const WAITING_POLL_MS = 100
 
@@ -151,7 +153,9 @@ export const makeFeeder = ({ clock, registry, roster, store, tasks }: Parts): Fe
   })
 
   const load = Effect.suspend(() => {
-    const reads = [...active].filter(isReviewed).flatMap((holding) => kinds.flatMap((kind) => holding.read(kind) ?? []))
+    const hungry = [...active].filter((holding) => isReviewed(holding) && isHungry(holding))
+    const share = Math.ceil(ROWS_PER_LOAD / hungry.length)
+    const reads = hungry.flatMap((holding) => kinds.flatMap((kind) => holding.read(kind, share) ?? []))
     if (reads.length === 0) return Effect.void
     return store.load(reads.map(({ after, kind, limit, target }) => ({ target, kind, after, limit }))).pipe(
       Effect.tapErrorCause(() => Effect.sync(() => reads.forEach(({ restore }) => restore()))),

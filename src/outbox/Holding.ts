@@ -156,10 +156,10 @@ export class Holding implements Journal {
   }
 
   /** The read that it wants now. */
-  read(kind: Kind): Read | undefined {
+  read(kind: Kind, most: number): Read | undefined {
     const wanted = this.appetite(kind)
     if (wanted > (this.actor?.room(kind) ?? 0)) this.#shelve(kind)
-    const limit = Math.min(wanted, this.actor?.room(kind) ?? 0)
+    const limit = Math.min(wanted, most, this.actor?.room(kind) ?? 0)
     if (limit <= 0) return undefined
     const starts = this.#starts
     const bookmark = Object.assign(this.#bookmarks[kind], { hasMore: false, isReading: true })

@@ -32,7 +32,7 @@ export class Intents {
     return this.#last.pop()
   }
 
-  /** Takes about `count`: more if that keeps a request whole, since half of one could not safely be sent again. */
+  /** Takes about `count`: more if that keeps a request whole. */
   take(count: number): Array<Intent> {
     const taken: Array<Intent> = []
     for (let next = this.#first.peekFront(); next; next = this.#first.peekFront()) {

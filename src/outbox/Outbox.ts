@@ -83,7 +83,5 @@ export const RECENT_FIRES = 50
 
 export const historyLimitOf = ({ alerts }: Settings): number => alerts?.historyLimit ?? 0
 
-export const emptyLedger: Ledger = { offered: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, pending: 0 }
-
 export const alertRecord = ({ event }: Notice): AlertRecord | undefined =>
   "alert" in event ? { ...event.alert, id: event.id } : undefined

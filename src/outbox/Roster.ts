@@ -35,7 +35,7 @@ export const makeRoster = (store: StoreService, clock: StoreClock, time: Time): 
     rows.set(row.name, row)
     series.queueDepth(row.ledger.pending)
     // A target's holder counts its endings from the ledger, which also has those by `retention` and by hand.
-    if (before?.holder === clock.replica)
+    if (before?.holder === clock.replica && row.holder === clock.replica)
       for (const state of endings) series[state](row.ledger[state] - before.ledger[state])
     return row.name
   }

@@ -7,7 +7,14 @@ export interface Decided {
   readonly memos: ReadonlyArray<Memo>
   readonly offers: ReadonlyArray<Offer>
   readonly onCommit: ReadonlyArray<() => void>
+  /** The intents that it left for the next batch. */
+  readonly rest: ReadonlyArray<Intent>
 }
+
+/** A store writes a row for each event and target, and one transaction must end well inside its deadline. */
+const DELIVERIES_PER_BATCH = 5000
+/** A request's events go together up to here, since half of one could not always be sent again safely. */
+const DELIVERIES_PER_REQUEST = 100_000
 
 export const isLive = (memo: Memo, now: number): boolean => (memo.expiresAt ?? Infinity) > now
 
@@ -33,14 +40,23 @@ export const decide = (
     return changed.get(key)?.state ?? (memo && isLive(memo, now) ? JSON.parse(memo.value) : undefined)
   }
 
+  let [taken, deliveries] = [0, 0]
+  const add = (offer: Offer) => {
+    offers.push(offer)
+    deliveries += offer.targets.length
+  }
+
   for (const { content, request } of intents) {
+    const isMidRequest = request !== undefined && request === intents[taken - 1]?.request
+    if (deliveries >= (isMidRequest ? DELIVERIES_PER_REQUEST : DELIVERIES_PER_BATCH)) break
+    taken++
     if (!("key" in content)) {
-      if (!request?.withdrawn) offers.push(content)
+      if (!request?.withdrawn) add(content)
       continue
     }
     const decision = content.decide(stateOf(content.key), clock, now)
     if (decision.memo) changed.set(content.key, decision.memo)
-    if (decision.offers) offers.push(...decision.offers)
+    decision.offers?.forEach(add)
     if (decision.onCommit) onCommit.push(decision.onCommit)
   }
 
@@ -51,5 +67,5 @@ export const decide = (
     expiresAt: Math.ceil(now + keepMs),
     watched
   }))
-  return { memos, offers, onCommit }
+  return { memos, offers, onCommit, rest: intents.slice(taken) }
 }

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import { constTrue, constVoid } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
-import { type AlertRecord, type DeliveryFilter, type Ledger, matchesFilter } from "../events/History.ts"
-import type { Notice } from "../events/Notice.ts"
+import { type AlertRecord, type DeliveryFilter, emptyLedger, type Ledger, matchesFilter } from "../events/History.ts"
+import { alertTopic, type Notice } from "../events/Notice.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import { undelivered } from "../store/limits.ts"
@@ -12,7 +12,7 @@ import { isStillWanted, type TargetRegistryService } from "../targets/TargetRegi
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { Archive, recordOf } from "./Archive.ts"
-import { alertRecord, emptyLedger, historyLimitOf, type Outbox } from "./Outbox.ts"
+import { alertRecord, historyLimitOf, type Outbox } from "./Outbox.ts"
 
 interface Account extends Journal {
   readonly ledger: { -readonly [Count in keyof Ledger]: number }
@@ -70,7 +70,8 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     const account = accounts.get(target) ?? open(target)
     const job = new Job(++lastId, target, notice, account, replayed ? time.wall() : notice.event.occurredAt)
     if (replayed) Object.assign(job, { bounded: false, attempts: replayed.attempts })
-    if ("alert" in notice.event && notice.topic) rememberAlert(account, notice.topic, job)
+    const topic = alertTopic(notice)
+    if (topic) rememberAlert(account, topic, job)
     archive.offered(job)
     account.ledger.offered++
     account.series.queueDepth(++account.ledger.pending)
@@ -91,8 +92,8 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     jobs.filter((job) => matchesFilter(recordOf(job, time), filter))
 
   const canReplay = ({ notice, target }: Job) => {
-    const latest =
-      "alert" in notice.event && notice.topic ? accounts.get(target)?.alerts.get(notice.topic)?.notice : notice
+    const topic = alertTopic(notice)
+    const latest = topic ? accounts.get(target)?.alerts.get(topic)?.notice : notice
     return latest === notice && isStillWanted(registry, target, notice)
   }
 

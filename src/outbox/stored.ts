@@ -6,7 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings } from "../config/Settings.ts"
 import { budgetFires } from "../events/Event.ts"
-import type { DeliveryRecord } from "../events/History.ts"
+import { type DeliveryRecord, emptyLedger } from "../events/History.ts"
 import { runId } from "../events/ids.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import type { StoreService, TargetRow } from "../store/Store.ts"
@@ -16,7 +16,7 @@ import { makeCommit } from "./commit.ts"
 import { makeCommitter } from "./Committer.ts"
 import { isLive } from "./decide.ts"
 import { makeFeeder } from "./Feeder.ts"
-import { emptyLedger, historyLimitOf, type Memory, type Outbox, RECENT_FIRES } from "./Outbox.ts"
+import { historyLimitOf, type Memory, type Outbox, RECENT_FIRES } from "./Outbox.ts"
 import { BY_OPERATOR } from "./pauses.ts"
 import { makeRoster } from "./Roster.ts"
 import { StoreClock } from "./StoreClock.ts"
@@ -101,6 +101,9 @@ export const makeStoredOutbox = ({
         })
     }
 
+    const keptSince = () => clock.toShared(time.monotonic()) - settings().process.retentionMs
+    const replay = makeStoredReplay(store, registry, keptSince, feeder.refresh)
+
     const ledger = (target: string) => roster.rows.get(target)?.ledger ?? emptyLedger
     const isDraining = ({ ledger: { pending }, name }: TargetRow) =>
       pending > 0 && registry.unsafeGenerations(name).length > 0
@@ -129,8 +132,7 @@ export const makeStoredOutbox = ({
       recent: () => recent,
       refreshRecent,
       deliveries: store.history,
-      replay: (filter, onProgress) =>
-        Effect.zipLeft(makeStoredReplay(store, registry, feeder.refresh)(filter, onProgress), caughtUp),
+      replay: (filter, onProgress) => Effect.zipLeft(replay(filter, onProgress), caughtUp),
       giveUp: (id) => Effect.zipLeft(store.giveUp(id), caughtUp),
       setPaused: (target, paused) => Effect.zipLeft(store.setPause(target, paused ? BY_OPERATOR : undefined), caughtUp),
       pendingAlerts: (topics) =>

@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import type { Notice } from "../events/Notice.ts"
 import type { Replayable, StoreService } from "../store/Store.ts"
 import { isStillWanted, type TargetRegistryService } from "../targets/TargetRegistry.ts"
 import type { Outbox } from "./Outbox.ts"
@@ -6,11 +7,18 @@ import type { Outbox } from "./Outbox.ts"
 const PAGE = 1000
 
 export const makeStoredReplay =
-  (store: StoreService, registry: TargetRegistryService, onOffered: () => void): Outbox["replay"] =>
+  (
+    store: StoreService,
+    registry: TargetRegistryService,
+    keptSince: () => number,
+    onOffered: () => void
+  ): Outbox["replay"] =>
   (filter, onProgress) =>
     Effect.gen(function* () {
+      // What superseded so old an alert may have been pruned.
+      const isStale = ({ event }: Notice) => "alert" in event && event.occurredAt < keptSince()
       const canReplay = ({ notice, superseded, target }: Replayable) =>
-        !superseded && isStillWanted(registry, target, notice)
+        !superseded && !isStale(notice) && isStillWanted(registry, target, notice)
       // A replayed event that dies again gets a new id, and this replay must not meet it a second time.
       const [newest] = yield* store.history({}, { limit: 1 })
       let totals = { replayed: 0, skipped: 0 }

@@ -4,7 +4,7 @@ import * as Order from "effect/Order"
 import * as Record from "effect/Record"
 import type { TargetStatus } from "../Admin.ts"
 import { wholeId } from "../events/bounds.ts"
-import { emptyLedger } from "../outbox/Outbox.ts"
+import { emptyLedger } from "../events/History.ts"
 import { DEFAULT_PAGE_SIZE } from "./wire/common.ts"
 import type { TargetPage, TargetQuery } from "./wire/targets.ts"
 

@@ -37,7 +37,7 @@ export interface Memo {
   readonly key: string
   /** JSON. */
   readonly value: string
-  /** When read, the present version. When written, the version that was read, or 0 if there was none. */
+  /** When read, the present version, which never comes again. When written, the version that was read, or 0 if there was none. */
   readonly version: number
   /** `prune` deletes it from then on; left out, it stays. */
   readonly expiresAt?: number

@@ -176,6 +176,41 @@ describe.each(stores)("with %s", (store) => {
   )
 })
 
+it.scoped("a replay skips an alert that has outlasted retention, since its resolution may be pruned", () =>
+  Effect.gen(function* () {
+    const config = {
+      ...alerts(
+        { cooldown: "1d" },
+        { retry_on: "all", retry: { max_attempts: 9, initial_delay: "10m", max_delay: "10m" } }
+      ),
+      tollbell: { retention: "2m" }
+    }
+    const { admin, answer, notifier, signals } = yield* start(config, "a store")
+    answer(({ body }) => (body.event.state === "firing" ? 400 : 204))
+    for (const queueDepth of [150, 0]) {
+      signals.statusReported({ queueDepth })
+      yield* pass("16 seconds")
+    }
+    yield* pass("160 seconds")
+    expect(yield* admin.deliveries({}, { limit: 9 })).toMatchObject([{ state: "dead" }])
+    expect(yield* promptly(notifier.replay())).toEqual({ replayed: 0, skipped: 1 })
+  })
+)
+
+it.scoped("with a store, a recovery counts although more alerts are open than max_subjects", () =>
+  Effect.gen(function* () {
+    const { events, signals } = yield* start({ ...alerts(), notifications: { max_subjects: 3 } }, "a store")
+    const report = (tenants: string, remainingPercent: number) => {
+      for (const tenant of tenants) signals.quotaObserved({ tenant, remainingPercent })
+    }
+    report("abcdefg", 1)
+    report("d", 90)
+    report("xyz", 90)
+    yield* pass("15 seconds")
+    expect(told(events())).toContain("resolved quota_tenant:d")
+  })
+)
+
 describe("a confirmed report", () => {
   const depth = (queueDepth: number): TypedSignal => ({ type: "statusReported", signal: { queueDepth } })
   const quota: TypedSignal = { type: "quotaObserved", signal: { tenant: "acme", remainingPercent: 1 } }

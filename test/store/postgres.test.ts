@@ -51,6 +51,29 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
     })
   )
 
+  it.scopedLive("a replica whose lease has lapsed hears of a takeover that is under way", () =>
+    Effect.gen(function* () {
+      const url = yield* postgresUrl
+      const store = yield* postgres(url)
+      yield* store.acquire("a", ["t"])
+      const { revision } = yield* store.sync("a", 0)
+      yield* execute(url, "UPDATE tollbell_leases SET ends_at = 0")
+      const other = yield* Effect.acquireRelease(
+        Effect.promise(() => new Pg.Client(url).connect()),
+        (client) => Effect.promise(() => client.end())
+      )
+      const takeover = `BEGIN; UPDATE tollbell_state SET revision = revision + 1;
+        UPDATE tollbell_targets SET holder = 'b', revision = ${revision + 1}`
+      yield* Effect.promise(() => other.query(takeover))
+      const commitOnceAwaited = execute(url, "SELECT 1 FROM pg_locks WHERE NOT granted").pipe(
+        Effect.repeat({ until: (waiters) => waiters.length > 0 }),
+        Effect.zipRight(Effect.promise(() => other.query("COMMIT")))
+      )
+      yield* Effect.forkScoped(commitOnceAwaited)
+      expect((yield* store.sync("a", revision)).targets).toMatchObject([{ name: "t", holder: "b" }])
+    })
+  )
+
   it.scopedLive("a burst is settled although the statistics say that nothing is ever pending", () =>
     Effect.gen(function* () {
       const url = yield* postgresUrl

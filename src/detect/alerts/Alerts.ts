@@ -33,7 +33,8 @@ export const makeAlerts = (
     const { nextId, outbox, routes, settings, time } = environment
     const capacity = () => settings().maxSubjects
     const readings = new Readings(capacity, (reading) => evaluateEarly(reading))
-    const findings = new Findings(capacity)
+    // A store has room for every open alert, so none may be forgotten here.
+    const findings = new Findings(outbox.memory ? () => Infinity : capacity)
     const states = outbox.memory ? sharedStates(environment, outbox.memory) : localStates(environment)
 
     /** Stores what the new reports say about alerts, so that a confirmed one is evaluated even after a crash. */

@@ -1,7 +1,7 @@
 /** The memory store's outbox and history. */
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { type DeliveryFilter, type DeliveryRecord, matchesFilter, type Page } from "../../events/History.ts"
-import type { Notice } from "../../events/Notice.ts"
+import { alertTopic, type Notice } from "../../events/Notice.ts"
 import { PRUNE_ROWS, undelivered } from "../limits.ts"
 import type { Runs } from "../Runs.ts"
 import { type Cursor, MAX_PENDING, type PendingDelivery, type Progress, type Replayable } from "../Store.ts"
@@ -23,8 +23,6 @@ const toRecord = ({ target, notice, offeredAt, progress, finishedAt }: Delivery)
   const nextAttemptAt = backoff?.dueAt
   return { id, state, attemptCount, attempts, target, event: notice.event, offeredAt, nextAttemptAt, finishedAt }
 }
-
-const alertTopic = ({ event, topic }: Notice): string | undefined => ("alert" in event ? topic : undefined)
 
 export class Deliveries {
   private lastId = 0

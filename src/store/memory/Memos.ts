@@ -2,6 +2,7 @@
 import type { Memo } from "../Store.ts"
 
 export class Memos {
+  private version = 0
   private readonly all = new Map<string, Memo>()
   private readonly watchedOnly = new Map<string, Memo>()
 
@@ -16,8 +17,9 @@ export class Memos {
   /** Writes all of them, or none if one has changed since it was read. */
   write(memos: ReadonlyArray<Memo>): boolean {
     if (memos.some(({ key, version }) => (this.all.get(key)?.version ?? 0) !== version)) return false
-    for (const { key, value, version, expiresAt, watched = false } of memos) {
-      const memo = { key, value, version: version + 1, expiresAt, watched }
+    const version = ++this.version
+    for (const { key, value, expiresAt, watched = false } of memos) {
+      const memo = { key, value, version, expiresAt, watched }
       this.all.set(key, memo)
       if (watched) this.watchedOnly.set(key, memo)
       else this.watchedOnly.delete(key)

@@ -1,12 +1,12 @@
 /** The memory store's target rows and leases. */
-import type { DeliveryState, Ledger } from "../../events/History.ts"
+import { type DeliveryState, emptyLedger, type Ledger } from "../../events/History.ts"
 import { REPLICA_KEPT_MS } from "../limits.ts"
 import { LEASE_MS, type Snapshot, type TargetRow } from "../Store.ts"
 import { Ascending } from "./Ascending.ts"
 
 const blank = (name: string): TargetRow => ({
   name,
-  ledger: { offered: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, pending: 0 },
+  ledger: emptyLedger,
   tail: { once: 0, repeating: 0 },
   epoch: 0,
   resumedAt: 0,

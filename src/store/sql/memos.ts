@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Memo } from "../Store.ts"
 import type { Database, Query } from "./Database.ts"
 import { fromText, toLabel, toText } from "./text.ts"
-import { only } from "./write.ts"
+import { only, type Turn } from "./write.ts"
 
 interface Row {
   readonly value: string
@@ -43,7 +43,11 @@ export const watched = ({ sql }: Database): Query<ReadonlyArray<Memo>> =>
   )
 
 /** False if one of them has changed since it was read. The transaction must then be rolled back. */
-export const writeMemos = ({ sql, given, changes }: Database, memos: ReadonlyArray<Memo>): Query<boolean> => {
+export const writeMemos = (
+  { sql, given, changes }: Database,
+  { revision }: Turn,
+  memos: ReadonlyArray<Memo>
+): Query<boolean> => {
   if (memos.length === 0) return Effect.succeed(true)
   const rows = given(
     { label: "text", version: "integer", expires_at: "real", watched_key: "text", value: "text" },
@@ -53,10 +57,9 @@ export const writeMemos = ({ sql, given, changes }: Database, memos: ReadonlyArr
   )
   const written = changes(sql`
     INSERT INTO tollbell_memos AS m (label, version, expires_at, watched_key, value)
-    SELECT label, version + 1, expires_at, watched_key, value FROM ${rows}
-    WHERE version = 0 OR version = (SELECT version FROM tollbell_memos WHERE label = given.label)
+    SELECT label, ${revision}, expires_at, watched_key, value FROM ${rows}
+    WHERE version = coalesce((SELECT version FROM tollbell_memos WHERE label = given.label), 0)
     ON CONFLICT (label) DO UPDATE SET version = excluded.version, expires_at = excluded.expires_at,
-      watched_key = excluded.watched_key, value = excluded.value
-    WHERE m.version + 1 = excluded.version`)
+      watched_key = excluded.watched_key, value = excluded.value`)
   return Effect.map(written, (count) => count === memos.length)
 }

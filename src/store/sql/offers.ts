@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { subjectLabel } from "../../events/History.ts"
-import type { Notice } from "../../events/Notice.ts"
+import { alertTopic, type Notice } from "../../events/Notice.ts"
 import { Runs } from "../Runs.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
@@ -25,25 +25,23 @@ interface NewRow {
 }
 
 const labelOrNull = (text: string | undefined) => (text === undefined ? null : toLabel(text))
-const alertTopic = ({ event, topic }: Notice) => labelOrNull("alert" in event ? topic : undefined)
 
 const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: ReadonlyArray<NewRow>) => {
-  const text = "text"
   const added = given(
     {
       id: "integer",
       first_id: "integer",
-      target: text,
-      event: text,
-      event_id: text,
-      subject: text,
-      alert_topic: text,
+      target: "text",
+      event: "text",
+      event_id: "text",
+      subject: "text",
+      alert_topic: "text",
       notice: "json"
     },
     rows.map(({ id, firstId, target, notice }) => {
       const { event } = notice
       const subject = labelOrNull(subjectLabel(event))
-      return [id, firstId, target, event.name, toLabel(event.id), subject, alertTopic(notice), notice]
+      return [id, firstId, target, event.name, toLabel(event.id), subject, labelOrNull(alertTopic(notice)), notice]
     })
   )
   return sql`
@@ -54,7 +52,7 @@ const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: R
 const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) => {
   const added = given(
     { id: "integer", target: "text", kind: "text", topic: "text", progress: "json" },
-    rows.map(({ id, target, kind, notice, progress }) => [id, target, kind, alertTopic(notice), progress])
+    rows.map(({ id, target, kind, notice, progress }) => [id, target, kind, labelOrNull(alertTopic(notice)), progress])
   )
   return sql`
     INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, progress)
@@ -106,16 +104,17 @@ export const commit = (db: Database, batch: Batch): Query<CommitResult> => {
   const size = batch.offers.reduce((sum, { targets }) => sum + targets.length, 0)
   return write(db, { ids: size, announce: size > 0 }, (turn) =>
     Effect.gen(function* () {
+      const isCurrent = yield* writeMemos(db, turn, batch.memos)
       const { tally, rows, receipt } = plan(batch, turn.firstId, yield* queuesOf(db, batch))
       const advance = db.sql`
         INSERT INTO tollbell_batches AS b (replica, number, committed_at)
         VALUES (${toText(batch.replica)}, ${batch.number}, ${turn.now})
         ON CONFLICT (replica) DO UPDATE SET number = excluded.number, committed_at = excluded.committed_at
         WHERE b.number < excluded.number`
-      const advanced = yield* db.changes(...enqueuing(db, turn, rows, tally), advance)
+      const advanced = yield* db.changes(...(isCurrent ? enqueuing(db, turn, rows, tally) : []), advance)
       // A refusal travels as a failure, so that the transaction is rolled back.
       if (advanced === 0) return yield* Effect.fail("Duplicate" as const)
-      if (!(yield* writeMemos(db, batch.memos))) return yield* Effect.fail("Conflict" as const)
+      if (!isCurrent) return yield* Effect.fail("Conflict" as const)
       if (batch.alerts) yield* recordAlerts(db, batch.alerts)
       return receipt
     })

@@ -31,10 +31,17 @@ const toTargetRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: R
   notBefore: row.not_before
 })
 
-const renew = ({ sql, now }: Database, replica: string) => sql`
-  INSERT INTO tollbell_leases (replica, ends_at)
-  VALUES (${toText(replica)}, ${sql.literal(now)} + ${LEASE_MS + LEASE_SLACK_MS})
+const leaseEnd = ({ sql, now }: Database) => sql`${sql.literal(now)} + ${LEASE_MS + LEASE_SLACK_MS}`
+
+const renew = (db: Database, replica: string) => db.sql`
+  INSERT INTO tollbell_leases (replica, ends_at) VALUES (${toText(replica)}, ${leaseEnd(db)})
   ON CONFLICT (replica) DO UPDATE SET ends_at = excluded.ends_at`
+
+/** Renews a lease that is safely short of its end, and counts it. */
+const extend = (db: Database, replica: string) =>
+  db.changes(db.sql`
+    UPDATE tollbell_leases SET ends_at = ${leaseEnd(db)}
+    WHERE replica = ${toText(replica)} AND ends_at > ${db.sql.literal(db.now)} + ${LEASE_SLACK_MS}`)
 
 export const sync = (db: Database, replica: string, since: number): Query<Snapshot> =>
   Effect.gen(function* () {
@@ -44,7 +51,14 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
       FROM tollbell_state LEFT JOIN tollbell_leases ON ends_at > ${sql.literal(db.now)} WHERE id = 1`
     const { now, revision } = yield* only(leases)
     const self = toText(replica)
-    if (!leases.some((lease) => lease.replica === self && lease.ends_at >= now + LEASE_MS)) yield* renew(db, replica)
+    const isFresh = leases.some((lease) => lease.replica === self && lease.ends_at >= now + LEASE_MS)
+    // Before its first snapshot a replica holds nothing that it could have lost.
+    if (!isFresh && since === 0) yield* renew(db, replica)
+    else if (!isFresh && (yield* extend(db, replica)) === 0) {
+      // Another may be taking its targets just now. A turn among the writers comes after that, and so does the new read.
+      yield* write(db, {}, () => renew(db, replica))
+      return yield* sync(db, replica, since)
+    }
     const others = leases.flatMap((lease) => (lease.replica === null || lease.replica === self ? [] : lease.replica))
     const rows = revision > since ? yield* sql<Row>`SELECT * FROM tollbell_targets WHERE revision > ${since}` : []
     return { now, revision, targets: rows.map(toTargetRow), alive: [replica, ...others.map(fromText)] }

@@ -34,6 +34,15 @@ export const stateRules: Rules = {
       expect(yield* store.commit(batch({ number: 2, memos: [memo("a", 1)], offers }))).toHaveProperty("runs")
     }),
 
+  "a memo that was pruned and made again is not the one that was read": (store) =>
+    Effect.gen(function* () {
+      yield* store.commit(batch({ memos: [{ ...memo("a"), expiresAt: 1 }] }))
+      const { memos } = yield* store.recall(["a"])
+      yield* store.prune(1000)
+      expect(yield* store.commit(batch({ replica: "b", memos: [memo("a")] }))).toHaveProperty("runs")
+      expect(yield* store.commit(batch({ memos }))).toBe("Conflict")
+    }),
+
   "of racing writers of one memo, one wins": (store) =>
     Effect.gen(function* () {
       const offers = [{ notice: once("e"), targets: ["t"] }]
@@ -59,6 +68,7 @@ export const stateRules: Rules = {
       yield* offer(store, [once("e")], ["t", "u"])
       const first = yield* store.sync("a", 0)
       expect(first.targets.map(({ name }) => name).toSorted()).toEqual(["t", "u"])
+      yield* store.sync("b", 0)
       expect(yield* store.sync("b", first.revision)).toMatchObject({ revision: first.revision, targets: [] })
       yield* store.setPause("u", "gone")
       const second = yield* store.sync("a", first.revision)
@@ -165,7 +175,7 @@ export const stateRules: Rules = {
         yield* store.writeSettings(yield* store.settingsVersion, new Map([[name, text]]))
 
         expect(yield* store.acquire(name, [name])).toMatchObject([{ name, holder: name, pause: text }])
-        expect((yield* store.recall([text])).memos).toEqual([{ ...memos[0], version: 1 }])
+        expect((yield* store.recall([text])).memos).toEqual([{ ...memos[0], version: expect.any(Number) }])
         expect((yield* store.watched).map(({ key }) => key)).toContain(text)
         expect((yield* pending(store, name)).map(({ notice }) => notice)).toEqual(notices)
         expect(eventIds(yield* store.history({ subject: text, target: name }, { limit: 9 }))).toEqual(["alert", text])
