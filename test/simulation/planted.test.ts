@@ -130,7 +130,7 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
       load: (cursors) => real.load(cursors.map((each) => ({ ...each, limit: each.kind === "once" ? each.limit : 0 })))
     }))
   ],
-  "a worker fiber dies": [
+  "closing a parcel throws": [
     "defect",
     courier((real) => (notice) => ({ ...real(notice), close: () => Effect.runSync(Effect.dieMessage("planted")) }))
   ],
