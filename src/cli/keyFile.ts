@@ -16,13 +16,14 @@ export const DEFAULT_STORE: string = `sqlite:${DEFAULT_DIRECTORY}/tollbell.db`
 export const keyFileOf = (store: StoreAddress): string =>
   resolve(store.kind === "sqlite" ? dirname(store.path) : DEFAULT_DIRECTORY, "master.key")
 
+const MEND = "set TOLLBELL_MASTER_KEY, or give the server's file with --config"
+
 const problem = (message: string): ConfigError => configError("tollbell.master_key", message)
 
 const onFile = <A>(file: string, verb: string, action: () => A): Effect.Effect<A, ConfigError> =>
   Effect.try({
     try: action,
-    catch: (error) =>
-      problem(`is not set, and ${file} cannot be ${verb} (${errorCode(error)}): set TOLLBELL_MASTER_KEY`)
+    catch: (error) => problem(`is not set, and ${file} cannot be ${verb} (${errorCode(error)}): ${MEND}`)
   })
 
 export const readKeyFile = (file: string): Effect.Effect<Redacted.Redacted, ConfigError> =>
