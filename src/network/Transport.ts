@@ -22,7 +22,7 @@ export const INTERNAL_FAILURE: Reply = { _tag: "Failed", failure: "internal" }
 export interface Channel {
   /** Makes one POST, and ends within the destination's `timeoutMs`. Interrupting it aborts the request. */
   readonly post: (request: Request) => Effect.Effect<Reply>
-  /** Asked just before an attempt, to pace costly ones. After a no, it must call `retry` when to ask again. */
+  /** Asked just before an attempt, to pace costly ones. After a no, it calls `retry` once it is time to ask again. */
   readonly admit?: (retry: () => void) => boolean
 }
 
