@@ -2,8 +2,8 @@
 import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as JSONSchema from "effect/JSONSchema"
-import { Document } from "../src/config/schema.ts"
-import { payloadJsonSchemas } from "../src/formats/schemas.ts"
+import { Document } from "../src/config/schema/schema.ts"
+import { payloadJsonSchemas } from "../src/destinations/webhook/formats/schemas.ts"
 
 const directory = process.argv[2] ?? "schemas"
 

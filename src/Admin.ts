@@ -6,7 +6,7 @@ import type { EventName } from "./events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "./events/History.ts"
 import type { TypedSignal } from "./events/Signal.ts"
 import type { StoreError } from "./store/Store.ts"
-import type { Health } from "./targets/Health.ts"
+import type { Health } from "./dispatch/Health.ts"
 
 export class UnknownTarget extends Data.TaggedError("UnknownTarget")<{ readonly target: string }> {}
 

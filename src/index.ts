@@ -11,18 +11,24 @@ export { Config, type ConfigOptions, type ConfigService } from "./config/Config.
 export { ConfigError, type Problem } from "./config/ConfigError.ts"
 export { layerConfig } from "./config/live.ts"
 export type { Settings, Target } from "./config/Settings.ts"
-export { StoredTargets, type StoredTargetsService } from "./config/StoredTargets.ts"
-export { type Courier, Delivery, type DeliveryService, type Outcome, type Parcel } from "./delivery/Delivery.ts"
+export { StoredTargets, type StoredTargetsService } from "./provisioning/StoredTargets.ts"
+export {
+  type Courier,
+  Delivery,
+  type DeliveryService,
+  type Outcome,
+  type Parcel
+} from "./destinations/webhook/Delivery.ts"
 export { Coalescer, type CoalescerService, type Cooldown } from "./detect/Coalescer.ts"
 export type * from "./events/public.ts"
-export type { Notice } from "./events/Notice.ts"
+export type { Envelope } from "./events/Envelope.ts"
 export { ResolveError, Resolver, type ResolverService } from "./network/Resolver.ts"
 export { layerSystemResolver } from "./network/systemResolver.ts"
 export { type Channel, type Reply, type Request, Transport, type TransportService } from "./network/Transport.ts"
 export { layerUndici } from "./network/undici.ts"
-export type { Format, Message } from "./formats/Format.ts"
+export type { Format, Message } from "./destinations/webhook/formats/Format.ts"
 export { Notifier, type NotifierService } from "./Notifier.ts"
 export { makeMemoryStore } from "./store/memory.ts"
 export { Store, StoreError, type StoreService } from "./store/Store.ts"
-export type { Health } from "./targets/Health.ts"
-export { TargetRegistry, type TargetRegistryService } from "./targets/TargetRegistry.ts"
+export type { Health } from "./dispatch/Health.ts"
+export { TargetRegistry, type TargetRegistryService } from "./dispatch/TargetRegistry.ts"

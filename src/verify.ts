@@ -5,7 +5,7 @@ export type {
   LumenPayload,
   OllamaGatewayPayload,
   StandardPayload
-} from "./formats/payloads.ts"
+} from "./destinations/webhook/formats/payloads.ts"
 export type { RequestHeaders } from "./verify/headers.ts"
 export type { SignedFormat, VerifiedEvents } from "./verify/signedFormats.ts"
 export { VerificationError, type VerificationReason } from "./verify/VerificationError.ts"

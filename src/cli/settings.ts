@@ -1,11 +1,11 @@
 /** What a command has to know about a server before, or without, building its pipeline. */
 import * as Effect from "effect/Effect"
 import { ConfigError } from "../config/ConfigError.ts"
-import { Place } from "../config/Place.ts"
-import { type Overrides, readProcess } from "../config/process.ts"
-import { fetchReferences, readVariable } from "../config/references.ts"
+import { Place } from "../config/schema/Place.ts"
+import { type Overrides, readProcess } from "../config/schema/process.ts"
+import { fetchReferences, readVariable } from "../config/file/references.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
-import { directoryOf, readDocument, type Source } from "../config/source.ts"
+import { directoryOf, readDocument, type Source } from "../config/file/source.ts"
 import { DEFAULT_STORE } from "./keyFile.ts"
 
 export const serverOptions = (file: string | undefined): Source & Overrides => ({

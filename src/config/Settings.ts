@@ -1,7 +1,7 @@
 /** A configuration after decoding: references expanded, defaults applied, every block turned into ordinary targets. */
 import type * as Redacted from "effect/Redacted"
 import type { EventName, Threshold } from "../events/Event.ts"
-import type { Format } from "../formats/Format.ts"
+import type { Format } from "../destinations/webhook/formats/Format.ts"
 import type { Destination } from "../network/Destination.ts"
 
 export interface RetryPolicy {

@@ -6,10 +6,10 @@ import type { ConfigError, Problem } from "./ConfigError.ts"
 import { load } from "./load.ts"
 import { maskConfig } from "./masked.ts"
 import { merge } from "./merge.ts"
-import type { Overrides } from "./process.ts"
-import { openRows } from "./rows.ts"
+import type { Overrides } from "./schema/process.ts"
+import { openRows } from "../provisioning/rows.ts"
 import type { Settings } from "./Settings.ts"
-import type { MaskedConfig } from "./StoredTargets.ts"
+import type { MaskedConfig } from "../provisioning/StoredTargets.ts"
 
 export interface Checked {
   readonly config: MaskedConfig

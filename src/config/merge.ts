@@ -1,13 +1,13 @@
 /** Lays the stored targets over the file's, and makes `Settings` of the result. */
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { WEBHOOKS } from "./blocks.ts"
+import { WEBHOOKS } from "./target/blocks.ts"
 import type { Problem } from "./ConfigError.ts"
-import type { Entry } from "./Entry.ts"
+import type { Entry } from "./target/Entry.ts"
 import type { Loaded } from "./load.ts"
-import type { Stored } from "./rows.ts"
+import type { Stored } from "../provisioning/rows.ts"
 import type { Settings } from "./Settings.ts"
-import { takesSigningKey, withSigningKey } from "./signingKey.ts"
+import { takesSigningKey, withSigningKey } from "./target/signingKey.ts"
 import { subscriptionWarnings, targetPath } from "./warnings.ts"
 
 /** Why a target cannot run as it is now written. It keeps its last good settings, if it has any. */

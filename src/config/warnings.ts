@@ -1,10 +1,10 @@
 /** What is allowed, but is probably not what was meant. */
 import type { Problem } from "./ConfigError.ts"
-import { isSection } from "./decode.ts"
-import type { Entry } from "./Entry.ts"
-import { obstacle } from "./subscription.ts"
-import { nearest } from "./suggest.ts"
-import { spellPercent } from "./values.ts"
+import { isSection } from "./schema/decode.ts"
+import type { Entry } from "./target/Entry.ts"
+import { obstacle } from "./target/subscription.ts"
+import { nearest } from "./schema/suggest.ts"
+import { spellPercent } from "./schema/values.ts"
 
 export const targetPath = (name: string): string => `target ${JSON.stringify(name)}`
 

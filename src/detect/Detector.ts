@@ -2,11 +2,11 @@
 import type { Settings } from "../config/Settings.ts"
 import { capId, capText, wholeId } from "../events/bounds.ts"
 import type { Subject } from "../events/Event.ts"
-import type { About, TraceContext } from "../events/Notice.ts"
+import type { About, TraceContext } from "../events/Envelope.ts"
 import type { SubjectScope } from "../events/Signal.ts"
 import type { Outbox } from "../outbox/Outbox.ts"
 import type { Time } from "../runtime/Time.ts"
-import type { Routes } from "../targets/routes.ts"
+import type { Routes } from "../dispatch/routes.ts"
 import type { Warn } from "../telemetry/warn.ts"
 
 export interface Environment {

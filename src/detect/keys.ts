@@ -23,7 +23,7 @@ export const makeKeys =
       spent: optional(signal.spent, capNumber),
       limit: optional(signal.limit, capNumber)
     }
-    const offer = { notice: { event, about, topic: topicOf(about), trace: trace() }, targets }
+    const offer = { envelope: { event, about, topic: topicOf(about), trace: trace() }, targets }
     if (!idempotencyKey || !outbox.memory) return outbox.offer(offer)
 
     outbox.memory.claim<true>({

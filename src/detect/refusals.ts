@@ -1,7 +1,7 @@
 /** The repeating events: one per subject and cooldown. */
 import { capNumber, capText, optional, wholeId } from "../events/bounds.ts"
 import type { Event, RateLimitEvent } from "../events/Event.ts"
-import type { About } from "../events/Notice.ts"
+import type { About } from "../events/Envelope.ts"
 import type { BudgetRefused, RateLimited, SubjectScope, Unit } from "../events/Signal.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { budgetEvent, reportOf } from "./budgets/report.ts"
@@ -46,19 +46,19 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
     const send = (about: About | undefined, unit: Unit | undefined, draft: () => Draft) => {
       const targets = routes().match(name, about, unit)
       if (targets.length === 0) return
-      const notice = { event: draft(), about, trace: trace() }
+      const envelope = { event: draft(), about, trace: trace() }
       const { cooldownMs } = settings()
-      if (cooldownMs === 0) return outbox.offer({ notice, targets })
+      if (cooldownMs === 0) return outbox.offer({ envelope, targets })
 
       const [scope, id] = [about?.scope ?? "key", about?.id ?? ""]
       const cooldown = coalescer.unsafeOpen(name, scope, id)
       const carrying = (suppressed: number) => {
-        notice.event.suppressed = suppressed
-        return notice
+        envelope.event.suppressed = suppressed
+        return envelope
       }
-      if (!memory) return outbox.offer({ notice: carrying(takeCount(cooldown)), targets })
+      if (!memory) return outbox.offer({ envelope: carrying(takeCount(cooldown)), targets })
       memory.claim(
-        opening({ key: keyOf(scope, id), cooldown, cooldownMs, targets, notice: carrying, onCoalesced: count })
+        opening({ key: keyOf(scope, id), cooldown, cooldownMs, targets, envelope: carrying, onCoalesced: count })
       )
     }
 

@@ -1,7 +1,7 @@
 /** Cooldowns across restarts and replicas. The local one spares the store all but the first refusal of each window. */
 import type { Target } from "../config/Settings.ts"
-import type { Notice } from "../events/Notice.ts"
-import type { Claim } from "../outbox/Outbox.ts"
+import type { Envelope } from "../events/Envelope.ts"
+import type { Claim } from "../outbox/Offer.ts"
 import type { Cooldown } from "./Coalescer.ts"
 
 interface State {
@@ -32,12 +32,12 @@ interface Opening {
   readonly cooldown: Cooldown
   readonly cooldownMs: number
   readonly targets: ReadonlyArray<Target>
-  readonly notice: (suppressed: number) => Notice
+  readonly envelope: (suppressed: number) => Envelope
   /** Another replica, or this one before a restart, had spoken already. */
   readonly onCoalesced: () => void
 }
 
-export const opening = ({ cooldown, cooldownMs, key, notice, onCoalesced, targets }: Opening): Claim<State> => {
+export const opening = ({ cooldown, cooldownMs, key, envelope, onCoalesced, targets }: Opening): Claim<State> => {
   const { openedAt } = cooldown
   const carried = takeCount(cooldown)
   return {
@@ -49,7 +49,7 @@ export const opening = ({ cooldown, cooldownMs, key, notice, onCoalesced, target
       // One from before the stored window is only counted, unless the store's clock has been set back since.
       if (state === undefined || at - state.openedAt >= cooldownMs || state.openedAt - now > cooldownMs) {
         const memo = remember({ openedAt: at, suppressed: 0 }, cooldownMs)
-        return { memo, offers: [{ notice: notice(suppressed), targets }] }
+        return { memo, offers: [{ envelope: envelope(suppressed), targets }] }
       }
       return {
         memo: remember({ openedAt: state.openedAt, suppressed: suppressed + 1 }, cooldownMs),

@@ -11,7 +11,8 @@ import { makeChore } from "./Chore.ts"
 import type { Commit } from "./commit.ts"
 import { makeDeferred } from "./deferred.ts"
 import { type Intent, Intents } from "./Intents.ts"
-import type { Claim, Memory, Offer, Outbox } from "./Outbox.ts"
+import type { Claim, Memory, Offer } from "./Offer.ts"
+import type { Outbox } from "./Outbox.ts"
 
 export interface Committer extends Pick<Outbox, "ingest" | "persisted">, Pick<Memory, "defer"> {
   readonly add: (content: Offer | Claim) => void
@@ -36,7 +37,8 @@ const overflow = () =>
     message: "Events were dropped, because more were waiting for the store than its buffer holds."
   })
 
-const kindOfContent = (content: Offer | Claim) => ("key" in content ? content.kind : kindOf(content.notice.event.name))
+const kindOfContent = (content: Offer | Claim) =>
+  "key" in content ? content.kind : kindOf(content.envelope.event.name)
 
 const batchOf = (intents: ReadonlyArray<Intent>, shed: Batch["shed"]) => ({
   intents,
@@ -74,9 +76,9 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
     const { offers, onCommit, receipt, rest } = yield* commit(batch.intents, batch.shed)
     batch = rest.length > 0 ? batchOf(rest, []) : undefined
     for (const callback of onCommit) callback()
-    for (const { notice, targets } of offers) if (targets.length > 0) Metrics.emitted(notice.event.name)(1)
+    for (const { envelope, targets } of offers) if (targets.length > 0) Metrics.emitted(envelope.event.name)(1)
     for (const arrival of arrivalsOf(offers, receipt)) {
-      const turnedAway = receipt ? arrival.notices.length - (arrival.run?.ids.length ?? 0) : 0
+      const turnedAway = receipt ? arrival.envelopes.length - (arrival.run?.ids.length ?? 0) : 0
       if (turnedAway > 0) Metrics.ofTarget(arrival.target).dropped(turnedAway)
       onArrival(arrival)
     }

@@ -1,6 +1,6 @@
 /** What waits to be committed. Once-only intents go first, and repeating ones are shed first. */
 import Denque from "denque"
-import type { Claim, Offer } from "./Outbox.ts"
+import type { Claim, Offer } from "./Offer.ts"
 
 export interface Intent {
   /** Ascends in the order of arrival. */

@@ -1,4 +1,4 @@
-import type { SharedClock } from "./Outbox.ts"
+import type { SharedClock } from "./Offer.ts"
 
 /**
  * The store's clock, as an offset from this process's monotonic one. The offset moves only when a reading rules it

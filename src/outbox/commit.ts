@@ -31,10 +31,10 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
   }
 
   const write = ({ memos, offers: all }: Decided, shed: Batch["shed"]) => {
-    const records = all.flatMap(({ notice }) => alertRecord(notice) ?? [])
+    const records = all.flatMap(({ envelope }) => alertRecord(envelope) ?? [])
     const offers = all
       .filter(({ targets }) => targets.length > 0)
-      .map(({ notice, targets }) => ({ notice, targets: targets.map((target) => target.name) }))
+      .map(({ envelope, targets }) => ({ envelope, targets: targets.map((target) => target.name) }))
     if (memos.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
     return store.commit({ replica, number, memos, offers, shed, alerts })

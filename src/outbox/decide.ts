@@ -1,7 +1,7 @@
 /** Turns intents into a batch, given the memos that their claims are about. */
 import type { Memo } from "../store/Store.ts"
 import type { Intent } from "./Intents.ts"
-import type { Decision, Offer, SharedClock } from "./Outbox.ts"
+import type { Decision, Offer, SharedClock } from "./Offer.ts"
 
 export interface Decided {
   readonly memos: ReadonlyArray<Memo>

@@ -1,7 +1,7 @@
 /** Claims that can wait, such as a running count. However often one changes, the store hears of it a few times a second. */
 import * as Effect from "effect/Effect"
 import type { Tasks } from "../runtime/Tasks.ts"
-import type { Claim, Memory } from "./Outbox.ts"
+import type { Claim, Memory } from "./Offer.ts"
 
 export interface Deferred extends Pick<Memory, "defer"> {
   /** Claims all that waits. */

@@ -3,15 +3,15 @@ import * as Effect from "effect/Effect"
 import { constTrue, constVoid } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
 import { type AlertRecord, type DeliveryFilter, emptyLedger, type Ledger, matchesFilter } from "../events/History.ts"
-import { alertTopic, type Notice } from "../events/Notice.ts"
+import { alertTopic, type Envelope } from "../events/Envelope.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import { undelivered } from "../store/limits.ts"
-import { Job, type Journal } from "../targets/Job.ts"
-import { isStillWanted, type TargetRegistryService } from "../targets/TargetRegistry.ts"
+import { Job, type Journal } from "../dispatch/Job.ts"
+import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
-import { Archive, recordOf } from "./Archive.ts"
+import { Archive, recordOf } from "../dispatch/Archive.ts"
 import { alertRecord, historyLimitOf, type Outbox } from "./Outbox.ts"
 
 interface Account extends Journal {
@@ -66,11 +66,11 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   }
 
   /** `replayed` is the delivery that this one repeats. */
-  const send = (target: string, notice: Notice, replayed?: Job) => {
+  const send = (target: string, envelope: Envelope, replayed?: Job) => {
     const account = accounts.get(target) ?? open(target)
-    const job = new Job(++lastId, target, notice, account, replayed ? time.wall() : notice.event.occurredAt)
+    const job = new Job(++lastId, target, envelope, account, replayed ? time.wall() : envelope.event.occurredAt)
     if (replayed) Object.assign(job, { bounded: false, attempts: replayed.attempts })
-    const topic = alertTopic(notice)
+    const topic = alertTopic(envelope)
     if (topic) rememberAlert(account, topic, job)
     archive.offered(job)
     account.ledger.offered++
@@ -80,7 +80,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
 
     Object.assign(job, { state: "dropped", phase: "ended", finishedAt: job.offeredAt })
     account.ended(job)
-    warn("A queue is full, and an event was dropped", { target, event: notice.event.name })
+    warn("A queue is full, and an event was dropped", { target, event: envelope.event.name })
   }
 
   const held = () =>
@@ -91,17 +91,17 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   const matching = (jobs: ReadonlyArray<Job>, filter: DeliveryFilter) =>
     jobs.filter((job) => matchesFilter(recordOf(job, time), filter))
 
-  const canReplay = ({ notice, target }: Job) => {
-    const topic = alertTopic(notice)
-    const latest = topic ? accounts.get(target)?.alerts.get(topic)?.notice : notice
-    return latest === notice && isStillWanted(registry, target, notice)
+  const canReplay = ({ envelope, target }: Job) => {
+    const topic = alertTopic(envelope)
+    const latest = topic ? accounts.get(target)?.alerts.get(topic)?.envelope : envelope
+    return latest === envelope && isStillWanted(registry, target, envelope)
   }
 
   const replay = (filter: DeliveryFilter) => {
     const found = matching(archive.all(), filter).filter((job) => filter.state || undelivered.includes(job.state))
     const chosen = found.filter(canReplay).sort((a, b) => a.id - b.id)
     archive.remove(new Set(chosen))
-    for (const job of chosen) send(job.target, job.notice, job)
+    for (const job of chosen) send(job.target, job.envelope, job)
     return { replayed: chosen.length, skipped: found.length - chosen.length }
   }
 
@@ -109,12 +109,12 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
 
   return {
     memory: undefined,
-    offer: ({ notice, targets }) => {
-      const record = alertRecord(notice)
+    offer: ({ envelope, targets }) => {
+      const record = alertRecord(envelope)
       if (record && alertHistory.push(record) > 2 * historyLimit())
         alertHistory.splice(0, alertHistory.length - historyLimit())
-      if (targets.length > 0) Metrics.emitted(notice.event.name)(1)
-      for (const target of targets) send(target.name, notice)
+      if (targets.length > 0) Metrics.emitted(envelope.event.name)(1)
+      for (const target of targets) send(target.name, envelope)
     },
     ingest: Effect.sync,
     persisted: Effect.void,

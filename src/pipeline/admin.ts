@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import { Admin, type AdminService, type TargetStatus, UnknownTarget } from "../Admin.ts"
-import { Delivery } from "../delivery/Delivery.ts"
+import { Delivery } from "../destinations/webhook/Delivery.ts"
 import type { Signals, SignalType } from "../events/Signal.ts"
-import type { Actor } from "../targets/Actor.ts"
-import { TargetRegistry } from "../targets/TargetRegistry.ts"
+import type { Actor } from "../dispatch/Actor.ts"
+import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import type { Pipeline } from "./Pipeline.ts"
 import { sendSample } from "./sample.ts"
 

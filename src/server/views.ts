@@ -2,9 +2,9 @@
 import type { TargetStatus, TestResult } from "../Admin.ts"
 import type { Event } from "../events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryRecord } from "../events/History.ts"
-import { budgetFields, rateLimitFields } from "../formats/fields.ts"
-import { isoMillis } from "../formats/time.ts"
-import type { Health } from "../targets/Health.ts"
+import { budgetFields, rateLimitFields } from "../destinations/webhook/formats/fields.ts"
+import { isoMillis } from "../events/time.ts"
+import type { Health } from "../dispatch/Health.ts"
 import type * as Wire from "./wire/deliveries.ts"
 import type * as WireTargets from "./wire/targets.ts"
 

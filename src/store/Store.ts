@@ -18,7 +18,7 @@ import type {
   Ledger,
   Page
 } from "../events/History.ts"
-import type { Notice } from "../events/Notice.ts"
+import type { Envelope } from "../events/Envelope.ts"
 
 /** Its message is one plain sentence that names the cause and holds no password. */
 export class StoreError extends Data.TaggedError("StoreError")<{
@@ -54,8 +54,8 @@ export interface Batch {
    */
   readonly number: number
   readonly memos: ReadonlyArray<Memo>
-  /** One pending delivery per notice and target, with ids in this order. */
-  readonly offers: ReadonlyArray<{ readonly notice: Notice; readonly targets: ReadonlyArray<string> }>
+  /** One pending delivery per envelope and target, with ids in this order. */
+  readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
   /** Events shed before they reached the store: counted as offered and dropped. */
   readonly shed: ReadonlyArray<{ readonly target: string; readonly count: number }>
   /** Entries for the alert history, of which the newest `keep` stay. */
@@ -126,7 +126,7 @@ export interface Progress {
 }
 
 export interface PendingDelivery extends Progress {
-  readonly notice: Notice
+  readonly envelope: Envelope
 }
 
 /** What a holder reports about one target. */
@@ -141,7 +141,7 @@ export interface Settlement {
 export interface Replayable {
   readonly id: number
   readonly target: string
-  readonly notice: Notice
+  readonly envelope: Envelope
   /** It is an alert, and the same target has since been offered a later event (by first offer) with the same topic. */
   readonly superseded: boolean
 }

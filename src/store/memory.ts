@@ -33,8 +33,8 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       if (!memos.write(batch.memos)) return "Conflict"
       targets.recordBatch(batch.replica, batch.number, now)
       const runs = new Runs()
-      for (const { notice, targets } of batch.offers)
-        for (const name of targets) deliveries.offer(name, notice, now, runs)
+      for (const { envelope, targets } of batch.offers)
+        for (const name of targets) deliveries.offer(name, envelope, now, runs)
       for (const { target, count } of batch.shed) targets.tally(target, "new", "dropped", count)
       if (batch.alerts)
         newestAlerts = [...batch.alerts.records.toReversed(), ...newestAlerts].slice(0, batch.alerts.keep)

@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
-import type { TraceContext } from "../events/Notice.ts"
+import type { TraceContext } from "../events/Envelope.ts"
 
 const ofCurrentFiber = (): TraceContext | undefined => {
   const span = Option.getOrUndefined(Fiber.getCurrentFiber())?.currentSpan

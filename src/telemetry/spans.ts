@@ -8,7 +8,7 @@ import * as Redacted from "effect/Redacted"
 import * as Tracer from "effect/Tracer"
 import type { Target } from "../config/Settings.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
-import type { Notice, TraceContext } from "../events/Notice.ts"
+import type { Envelope, TraceContext } from "../events/Envelope.ts"
 import { receiverHop } from "../network/guard.ts"
 
 export interface AttemptSpan {
@@ -22,7 +22,7 @@ export interface DeliverySpan {
   readonly end: (state: DeliveryState) => void
 }
 
-export type Spans = (target: Target) => (notice: Notice) => DeliverySpan | undefined
+export type Spans = (target: Target) => (envelope: Envelope) => DeliverySpan | undefined
 
 const builtInTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
@@ -75,7 +75,7 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
           }
         })
 
-      return harmless(({ event, trace }: Notice): DeliverySpan => {
+      return harmless(({ event, trace }: Envelope): DeliverySpan => {
         const delivery = start("tollbell.deliver", trace && Tracer.externalSpan(trace), "internal")
         delivery.attribute("tollbell.target", target.name)
         delivery.attribute("tollbell.event.name", event.name)

@@ -1,6 +1,6 @@
 /** Checks the arguments of `verify`. JavaScript callers and unset variables get past the types, and must not pass. */
 import { types } from "node:util"
-import type { SigningKey } from "../formats/signing.ts"
+import type { SigningKey } from "../destinations/webhook/formats/signing.ts"
 import { type Rules, rules } from "./rules.ts"
 import type { SignedFormat } from "./signedFormats.ts"
 import { VerificationError } from "./VerificationError.ts"

@@ -1,5 +1,5 @@
 /** What the verifier knows of each signed format. */
-import * as Signing from "../formats/signing.ts"
+import * as Signing from "../destinations/webhook/formats/signing.ts"
 import type { SignedFormat, VerifiedEvents } from "./signedFormats.ts"
 
 export interface Rules<Field extends string = string> extends Signing.Scheme {

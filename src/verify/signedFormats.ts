@@ -1,4 +1,9 @@
-import type { ContinuumPayload, LumenPayload, OllamaGatewayPayload, StandardPayload } from "../formats/payloads.ts"
+import type {
+  ContinuumPayload,
+  LumenPayload,
+  OllamaGatewayPayload,
+  StandardPayload
+} from "../destinations/webhook/formats/payloads.ts"
 
 /** What `verify` returns, by format. A `standard` body has no id, so it gains that of its signed `webhook-id` header. */
 export interface VerifiedEvents {

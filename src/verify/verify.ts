@@ -1,5 +1,5 @@
 import { timingSafeEqual } from "node:crypto"
-import { unixSeconds } from "../formats/time.ts"
+import { unixSeconds } from "../events/time.ts"
 import { type RequestHeaders, requiredHeader } from "./headers.ts"
 import { keysOf, rawBody, requireOption, rulesOf } from "./options.ts"
 import type { SignedFormat, VerifiedEvents } from "./signedFormats.ts"

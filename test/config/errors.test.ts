@@ -2,9 +2,9 @@ import { inspect } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { decoder } from "../../src/config/decode.ts"
-import { Place } from "../../src/config/Place.ts"
-import { Id, Name, neverBlank } from "../../src/config/values.ts"
+import { decoder } from "../../src/config/schema/decode.ts"
+import { Place } from "../../src/config/schema/Place.ts"
+import { Id, Name, neverBlank } from "../../src/config/schema/values.ts"
 import { fileOf, refusal, start, url, withTargets } from "./harness.ts"
 
 it("a blank list is absent, unless its Schema says that it may not be blank", () => {

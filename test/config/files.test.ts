@@ -4,7 +4,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { parseDuration, parseRate, spellRate } from "../../src/config/durations.ts"
+import { parseDuration, parseRate, spellRate } from "../../src/config/schema/durations.ts"
 import { fileOf, refusal, scratch, start, url, withTargets } from "./harness.ts"
 
 describe("durations and rates", () => {

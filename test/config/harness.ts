@@ -13,7 +13,7 @@ import { onTestFinished } from "vitest"
 import { Config } from "../../src/config/Config.ts"
 import { layerConfig, type LiveOptions } from "../../src/config/live.ts"
 import type { Settings, Target } from "../../src/config/Settings.ts"
-import { StoredTargets } from "../../src/config/StoredTargets.ts"
+import { StoredTargets } from "../../src/provisioning/StoredTargets.ts"
 import { ResolveError, Resolver } from "../../src/network/Resolver.ts"
 import { Store, type StoreService } from "../../src/store/Store.ts"
 

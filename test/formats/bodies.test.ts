@@ -1,8 +1,8 @@
 import * as fc from "effect/FastCheck"
 import { describe, expect, it } from "vitest"
 import type { Event } from "../../src/events/Event.ts"
-import { builtinFormats } from "../../src/formats/builtin.ts"
-import { isoMillis, isoSeconds } from "../../src/formats/time.ts"
+import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { isoMillis, isoSeconds } from "../../src/events/time.ts"
 import { codeBlocks, crossing, firing, payload, rateLimit, samplesFor, stamp } from "./wire.ts"
 
 const MAX = Number.MAX_SAFE_INTEGER

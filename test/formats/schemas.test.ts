@@ -2,8 +2,8 @@ import { Ajv } from "ajv"
 import * as Schema from "effect/Schema"
 import { expect, it } from "vitest"
 import type { Event } from "../../src/events/Event.ts"
-import { builtinFormats } from "../../src/formats/builtin.ts"
-import { payloadJsonSchemas, payloadSchemas } from "../../src/formats/schemas.ts"
+import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { payloadJsonSchemas, payloadSchemas } from "../../src/destinations/webhook/formats/schemas.ts"
 import { crossing, firing, payload, rateLimit, samplesFor, stamp } from "./wire.ts"
 
 const MAX = Number.MAX_SAFE_INTEGER

@@ -17,7 +17,7 @@ import {
   Transport
 } from "../../src/index.ts"
 import type { Batch } from "../../src/store/Store.ts"
-import { makeRoutes } from "../../src/targets/routes.ts"
+import { makeRoutes } from "../../src/dispatch/routes.ts"
 import { type Replacements, simulate, type Violation } from "../../src/testing.ts"
 
 const SEEDS_TO_CATCH_ONE = 100
@@ -64,10 +64,12 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   ],
   "a retry has a new id": [
     "identity",
-    courier((real) => (notice) => ({
-      ...real(notice),
+    courier((real) => (envelope) => ({
+      ...real(envelope),
       attempt: (number) =>
-        real(number === 1 ? notice : { ...notice, event: { ...notice.event, id: `evt_${number}` } }).attempt(number)
+        real(number === 1 ? envelope : { ...envelope, event: { ...envelope.event, id: `evt_${number}` } }).attempt(
+          number
+        )
     }))
   ],
   "routing skips the subject filter": [
@@ -116,12 +118,12 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   "the store loses each event's topic": [
     "order",
     committing(({ offers }) => ({
-      offers: offers.map((each) => ({ ...each, notice: { ...each.notice, topic: undefined } }))
+      offers: offers.map((each) => ({ ...each, envelope: { ...each.envelope, topic: undefined } }))
     }))
   ],
   "the store drops resolutions": [
     "alerts",
-    committing(({ offers }) => ({ offers: offers.filter(({ notice }) => notice.event.name !== "alert.resolved") }))
+    committing(({ offers }) => ({ offers: offers.filter(({ envelope }) => envelope.event.name !== "alert.resolved") }))
   ],
   "the store counts a drop that never was": ["ledger", committing(() => ({ shed: [{ target: "well", count: 1 }] }))],
   "the store never hands out repeating events": [
@@ -132,7 +134,7 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   ],
   "closing a parcel throws": [
     "defect",
-    courier((real) => (notice) => ({ ...real(notice), close: () => Effect.runSync(Effect.dieMessage("planted")) }))
+    courier((real) => (envelope) => ({ ...real(envelope), close: () => Effect.runSync(Effect.dieMessage("planted")) }))
   ],
   "a finalizer throws": ["defect", Layer.scopedDiscard(Effect.addFinalizer(() => Effect.dieMessage("planted")))]
 }

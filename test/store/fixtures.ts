@@ -4,7 +4,7 @@ import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
-import type { Notice } from "../../src/events/Notice.ts"
+import type { Envelope } from "../../src/events/Envelope.ts"
 import { openStore } from "../../src/store/open.ts"
 import type { Batch, Progress, StoreService } from "../../src/store/Store.ts"
 import { freshDatabase } from "../support/postgres.ts"
@@ -23,19 +23,19 @@ export const postgres = (url: string) => openStore({ kind: "postgres", url: Reda
 
 const base = (id: string) => ({ id, occurredAt: 1, routerId: "router" })
 
-export const once = (id: string, subject = "key"): Notice => ({
+export const once = (id: string, subject = "key"): Envelope => ({
   event: { ...base(id), name: "key.rotated", subject: { scope: "key", id: subject } },
   topic: subject
 })
 
-export const repeating = (id: string): Notice => ({
+export const repeating = (id: string): Envelope => ({
   event: { ...base(id), name: "rate_limit_exceeded", limitType: "rpm", suppressed: 0 }
 })
 
 export const alertOf = (key: string) =>
   ({ key, type: "oom", severity: "critical", state: "firing", message: "", startedAt: 1, updatedAt: 1 }) as const
 
-export const alert = (id: string, key: string): Notice => ({
+export const alert = (id: string, key: string): Envelope => ({
   event: { ...base(id), name: "alert.firing", alert: alertOf(key) },
   topic: key
 })
@@ -50,14 +50,14 @@ export const batch = (parts: Partial<Batch>): Batch => ({
   ...parts
 })
 
-export const offer = (store: StoreService, notices: ReadonlyArray<Notice>, targets = ["t"]) =>
-  Effect.suspend(() => store.commit(batch({ offers: notices.map((notice) => ({ notice, targets })) })))
+export const offer = (store: StoreService, envelopes: ReadonlyArray<Envelope>, targets = ["t"]) =>
+  Effect.suspend(() => store.commit(batch({ offers: envelopes.map((envelope) => ({ envelope, targets })) })))
 
 export const pending = (store: StoreService, target = "t") =>
   Effect.map(store.load([{ target, kind: "once", after: 0, limit: 100_000 }]), (lists) => lists.flat())
 
-export const eventIds = (deliveries: ReadonlyArray<{ notice: Notice } | Pick<Notice, "event">>) =>
-  deliveries.map((delivery) => ("notice" in delivery ? delivery.notice : delivery).event.id)
+export const eventIds = (deliveries: ReadonlyArray<{ envelope: Envelope } | Pick<Envelope, "event">>) =>
+  deliveries.map((delivery) => ("envelope" in delivery ? delivery.envelope : delivery).event.id)
 
 export const row = (store: StoreService, target = "t") =>
   Effect.map(store.sync("observer", 0), ({ targets }) => targets.find(({ name }) => name === target))
@@ -66,8 +66,8 @@ export const row = (store: StoreService, target = "t") =>
 export const finish = (store: StoreService, states: Record<string, Progress["state"]>, target = "t") =>
   Effect.gen(function* () {
     yield* store.acquire("a", [target])
-    const progress = (yield* pending(store, target)).flatMap(({ id, notice }) => {
-      const state = states[notice.event.id]
+    const progress = (yield* pending(store, target)).flatMap(({ id, envelope }) => {
+      const state = states[envelope.event.id]
       return state ? { id, state, attemptCount: 1, attempts: [{ at: 5, durationMs: 0.5, status: 200 }] } : []
     })
     yield* store.settle("a", [{ target, progress }])

@@ -1,5 +1,5 @@
 /** What an event says, in a line. */
-import { isMoney, toDollars } from "../../formats/money.ts"
+import { isMoney, toDollars } from "../../events/money.ts"
 import type { Delivery } from "../../server/wire/deliveries.ts"
 import { count, plural } from "./format.ts"
 

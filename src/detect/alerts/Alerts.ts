@@ -8,7 +8,7 @@ import type { AlertSettings } from "../../config/Settings.ts"
 import type { AlertEvent } from "../../events/Event.ts"
 import type { AlertRecord } from "../../events/History.ts"
 import type { QuotaObserved, StatusReported } from "../../events/Signal.ts"
-import type { Offer } from "../../outbox/Outbox.ts"
+import type { Offer } from "../../outbox/Offer.ts"
 import type { StoreError } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
@@ -60,7 +60,7 @@ export const makeAlerts = (
       const targets = routes()
         .match(name, undefined)
         .filter((target) => !isPending(target.name))
-      return { notice: { event, topic }, targets }
+      return { envelope: { event, topic }, targets }
     }
 
     /** One moment's step for any alert. `hasPending` tells whether a target has yet to get that alert's last event. */

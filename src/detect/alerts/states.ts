@@ -1,7 +1,7 @@
 /** Where the state of alerts lives: in this process, or in the store. */
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
-import type { Memory, Offer } from "../../outbox/Outbox.ts"
+import type { Memory, Offer } from "../../outbox/Offer.ts"
 import type { StoreError } from "../../store/Store.ts"
 import type { Environment } from "../Detector.ts"
 import { type Entry, Subjects } from "../Subjects.ts"

@@ -2,7 +2,7 @@
 import { wholeId } from "../../events/bounds.ts"
 import { budgetFires } from "../../events/Event.ts"
 import type { BudgetRefused, BudgetSettled, SubjectScope, Unit } from "../../events/Signal.ts"
-import type { Routes } from "../../targets/routes.ts"
+import type { Routes } from "../../dispatch/routes.ts"
 import { aboutOf, type Environment } from "../Detector.ts"
 import { type Entry, Subjects } from "../Subjects.ts"
 import { audienceOf, offersOf } from "./audience.ts"

@@ -1,7 +1,7 @@
 /** Comparisons between amounts of one budget, free of float error. */
 import type { Threshold } from "../../events/Event.ts"
 import type { Unit } from "../../events/Signal.ts"
-import { isMoney, toDollars, toMicros } from "../../formats/money.ts"
+import { isMoney, toDollars, toMicros } from "../../events/money.ts"
 
 export interface Standing {
   readonly spent: number

@@ -2,9 +2,9 @@
 import type { Target } from "../../config/Settings.ts"
 import type { BudgetEvent, Threshold } from "../../events/Event.ts"
 import { derivedId } from "../../events/ids.ts"
-import type { About } from "../../events/Notice.ts"
+import type { About } from "../../events/Envelope.ts"
 import type { Unit } from "../../events/Signal.ts"
-import type { Offer } from "../../outbox/Outbox.ts"
+import type { Offer } from "../../outbox/Offer.ts"
 import { type Environment, topicOf } from "../Detector.ts"
 import { exact, spentAt } from "./amounts.ts"
 import { budgetEvent, type Report } from "./report.ts"
@@ -91,6 +91,6 @@ export const offersOf = (
     .map(({ name, targets, threshold }) => {
       const facts = [name, about.scope, about.id, unit, window, period, exact(limit, unit), threshold]
       const event = budgetEvent(name, period ? derivedId(...facts) : nextId(), report, threshold)
-      return { notice: { event, about, topic: topicOf(about), trace }, targets }
+      return { envelope: { event, about, topic: topicOf(about), trace }, targets }
     })
 }

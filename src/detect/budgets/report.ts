@@ -1,7 +1,7 @@
 /** A budget signal, bounded and copied, and the events that are made of it. */
 import { capNumber, capText, optional, wholeId } from "../../events/bounds.ts"
 import type { BudgetEvent, Subject, Threshold } from "../../events/Event.ts"
-import type { About, TraceContext } from "../../events/Notice.ts"
+import type { About, TraceContext } from "../../events/Envelope.ts"
 import type { BudgetRefused, BudgetSettled } from "../../events/Signal.ts"
 import { aboutOf, type Environment, subjectOf } from "../Detector.ts"
 import { remainingOf } from "./amounts.ts"

@@ -1,7 +1,7 @@
 /** Budgets across restarts and replicas: the same step, taken on the state in the store. */
 import { capNumber } from "../../events/bounds.ts"
 import type { BudgetRefused, BudgetSettled } from "../../events/Signal.ts"
-import type { Claim, Memory } from "../../outbox/Outbox.ts"
+import type { Claim, Memory } from "../../outbox/Offer.ts"
 import type { Environment } from "../Detector.ts"
 import { type Audience, audienceOf, offersOf } from "./audience.ts"
 import { type Report, reportOf } from "./report.ts"

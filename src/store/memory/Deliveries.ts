@@ -1,7 +1,7 @@
 /** The memory store's outbox and history. */
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { type DeliveryFilter, type DeliveryRecord, matchesFilter, type Page } from "../../events/History.ts"
-import { alertTopic, type Notice } from "../../events/Notice.ts"
+import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { PRUNE_ROWS, undelivered } from "../limits.ts"
 import type { Runs } from "../Runs.ts"
 import { type Cursor, MAX_PENDING, type PendingDelivery, type Progress, type Replayable } from "../Store.ts"
@@ -10,7 +10,7 @@ import type { Targets } from "./Targets.ts"
 
 interface Delivery {
   readonly target: string
-  readonly notice: Notice
+  readonly envelope: Envelope
   /** Its id before any replay. */
   readonly firstId: number
   readonly offeredAt: number
@@ -18,10 +18,10 @@ interface Delivery {
   finishedAt?: number
 }
 
-const toRecord = ({ target, notice, offeredAt, progress, finishedAt }: Delivery): DeliveryRecord => {
+const toRecord = ({ target, envelope, offeredAt, progress, finishedAt }: Delivery): DeliveryRecord => {
   const { id, state, attemptCount, attempts, backoff } = progress
   const nextAttemptAt = backoff?.dueAt
-  return { id, state, attemptCount, attempts, target, event: notice.event, offeredAt, nextAttemptAt, finishedAt }
+  return { id, state, attemptCount, attempts, target, event: envelope.event, offeredAt, nextAttemptAt, finishedAt }
 }
 
 export class Deliveries {
@@ -37,11 +37,11 @@ export class Deliveries {
     this.targets = targets
   }
 
-  offer(target: string, notice: Notice, now: number, runs: Runs): void {
-    const kind = kindOf(notice.event.name)
+  offer(target: string, envelope: Envelope, now: number, runs: Runs): void {
+    const kind = kindOf(envelope.event.name)
     const { ledger, tail } = this.targets.get(target)
     if (kind === "repeating" && ledger.pending >= MAX_PENDING) return this.targets.tally(target, "new", "dropped", 1)
-    this.enqueue({ target, notice, firstId: this.lastId + 1, offeredAt: now }, [])
+    this.enqueue({ target, envelope, firstId: this.lastId + 1, offeredAt: now }, [])
     runs.add(target, kind, this.lastId, tail[kind])
   }
 
@@ -56,7 +56,7 @@ export class Deliveries {
   load({ target, kind, after, limit }: Cursor): ReadonlyArray<PendingDelivery> {
     return this.queue(target, kind)
       .after(after, limit)
-      .map(({ progress, notice }) => ({ ...progress, notice }))
+      .map(({ progress, envelope }) => ({ ...progress, envelope }))
   }
 
   advance(target: string, progress: Progress, now: number): void {
@@ -67,7 +67,7 @@ export class Deliveries {
     if (state === "pending") return
     delivery.finishedAt = now
     this.pending.delete(id)
-    this.queue(target, kindOf(delivery.notice.event.name)).delete(id)
+    this.queue(target, kindOf(delivery.envelope.event.name)).delete(id)
     this.inOrderOfFinishing.add(delivery)
     this.targets.tally(target, "pending", state, 1)
   }
@@ -94,7 +94,7 @@ export class Deliveries {
     return this.all.after(after, limit, wanted).map((delivery) => ({
       id: delivery.progress.id,
       target: delivery.target,
-      notice: delivery.notice,
+      envelope: delivery.envelope,
       superseded: this.isSuperseded(delivery)
     }))
   }
@@ -102,7 +102,7 @@ export class Deliveries {
   pendingAlerts(topics: ReadonlyArray<string>): ReadonlyArray<{ readonly topic: string; readonly target: string }> {
     const pending = [...this.alerts].filter(({ progress }) => progress.state === "pending")
     return [...new Set(topics)].flatMap((topic) => {
-      const targets = pending.filter(({ notice }) => notice.topic === topic).map(({ target }) => target)
+      const targets = pending.filter(({ envelope }) => envelope.topic === topic).map(({ target }) => target)
       return [...new Set(targets)].map((target) => ({ topic, target }))
     })
   }
@@ -120,21 +120,21 @@ export class Deliveries {
     return stale.length === PRUNE_ROWS
   }
 
-  private isSuperseded({ target, notice, firstId }: Delivery): boolean {
-    const topic = alertTopic(notice)
+  private isSuperseded({ target, envelope, firstId }: Delivery): boolean {
+    const topic = alertTopic(envelope)
     const isLater = (other: Delivery) =>
-      other.target === target && other.notice.topic === topic && other.firstId > firstId
+      other.target === target && other.envelope.topic === topic && other.firstId > firstId
     return topic !== undefined && [...this.alerts].some(isLater)
   }
 
   private enqueue(offer: Omit<Delivery, "progress">, attempts: Progress["attempts"]): void {
     const id = ++this.lastId
-    const kind = kindOf(offer.notice.event.name)
+    const kind = kindOf(offer.envelope.event.name)
     const delivery: Delivery = { ...offer, progress: { id, state: "pending", attemptCount: 0, attempts } }
     this.all.add(id, delivery)
     this.pending.add(id, delivery)
     this.queue(offer.target, kind).add(id, delivery)
-    if (alertTopic(offer.notice) !== undefined) this.alerts.add(delivery)
+    if (alertTopic(offer.envelope) !== undefined) this.alerts.add(delivery)
     this.targets.tally(offer.target, "new", "pending", 1)
     this.targets.update(offer.target, ({ tail }) => ({ tail: { ...tail, [kind]: id } }))
   }

@@ -1,7 +1,7 @@
 /** Looking back over deliveries, and forgetting old ones. */
 import * as Effect from "effect/Effect"
 import type { DeliveryFilter, DeliveryRecord, DeliveryState, Page } from "../../events/History.ts"
-import type { Notice } from "../../events/Notice.ts"
+import type { Envelope } from "../../events/Envelope.ts"
 import { PRUNE_ROWS, REPLICA_KEPT_MS, undelivered } from "../limits.ts"
 import type { Replayable } from "../Store.ts"
 import type { Database, Query } from "./Database.ts"
@@ -18,12 +18,12 @@ interface Row {
   readonly offered_at: number
   readonly finished_at: number | null
   readonly progress: string | null
-  readonly notice: string
+  readonly envelope: string
 }
 
 const toRecord = (row: Row): DeliveryRecord => {
   const { backoff, ...progress } = decodeProgress(row.id, row.state, row.progress)
-  const { event }: Notice = JSON.parse(row.notice)
+  const { event }: Envelope = JSON.parse(row.envelope)
   return {
     ...progress,
     target: fromText(row.target),
@@ -35,7 +35,7 @@ const toRecord = (row: Row): DeliveryRecord => {
 }
 
 export const history = (db: Database, filter: DeliveryFilter, page: Page): Query<ReadonlyArray<DeliveryRecord>> =>
-  search<Row>(db, "id, target, state, offered_at, finished_at, progress, notice", {
+  search<Row>(db, "id, target, state, offered_at, finished_at, progress, envelope", {
     ...filter,
     ...page,
     order: "DESC"
@@ -53,15 +53,15 @@ export const replayable = (
 ): Query<ReadonlyArray<Replayable>> =>
   Effect.gen(function* () {
     if (filter.state === "pending") return []
-    const rows = yield* search<Pick<Row, "id" | "target" | "notice"> & { later: number | null }>(
+    const rows = yield* search<Pick<Row, "id" | "target" | "envelope"> & { later: number | null }>(
       db,
-      `id, target, notice, ${laterAlert} AS later`,
+      `id, target, envelope, ${laterAlert} AS later`,
       { ...filter, state: filter.state ?? undelivered, after, limit, order: "ASC" }
     )
-    return rows.map(({ id, target, notice, later }) => ({
+    return rows.map(({ id, target, envelope, later }) => ({
       id,
       target: fromText(target),
-      notice: JSON.parse(notice),
+      envelope: JSON.parse(envelope),
       superseded: later !== null
     }))
   })

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { subjectLabel } from "../../events/History.ts"
-import { alertTopic, type Notice } from "../../events/Notice.ts"
+import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { Runs } from "../Runs.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
@@ -19,7 +19,7 @@ interface NewRow {
   readonly firstId: number
   readonly target: string
   readonly kind: Kind
-  readonly notice: Notice
+  readonly envelope: Envelope
   /** What a replay carries over. */
   readonly progress: object | null
 }
@@ -36,23 +36,29 @@ const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: R
       event_id: "text",
       subject: "text",
       alert_topic: "text",
-      notice: "json"
+      envelope: "json"
     },
-    rows.map(({ id, firstId, target, notice }) => {
-      const { event } = notice
+    rows.map(({ id, firstId, target, envelope }) => {
+      const { event } = envelope
       const subject = labelOrNull(subjectLabel(event))
-      return [id, firstId, target, event.name, toLabel(event.id), subject, labelOrNull(alertTopic(notice)), notice]
+      return [id, firstId, target, event.name, toLabel(event.id), subject, labelOrNull(alertTopic(envelope)), envelope]
     })
   )
   return sql`
-    INSERT INTO tollbell_deliveries (id, first_id, target, event, event_id, subject, alert_topic, notice, offered_at)
-    SELECT id, first_id, target, event, event_id, subject, alert_topic, notice, ${offeredAt} FROM ${added}`
+    INSERT INTO tollbell_deliveries (id, first_id, target, event, event_id, subject, alert_topic, envelope, offered_at)
+    SELECT id, first_id, target, event, event_id, subject, alert_topic, envelope, ${offeredAt} FROM ${added}`
 }
 
 const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) => {
   const added = given(
     { id: "integer", target: "text", kind: "text", topic: "text", progress: "json" },
-    rows.map(({ id, target, kind, notice, progress }) => [id, target, kind, labelOrNull(alertTopic(notice)), progress])
+    rows.map(({ id, target, kind, envelope, progress }) => [
+      id,
+      target,
+      kind,
+      labelOrNull(alertTopic(envelope)),
+      progress
+    ])
   )
   return sql`
     INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, progress)
@@ -81,8 +87,8 @@ const plan = (batch: Batch, firstId: number, queues: Queues) => {
   const tally = new Tally()
   const runs = new Runs()
   const rows: Array<NewRow> = []
-  for (const { notice, targets } of batch.offers) {
-    const kind = kindOf(notice.event.name)
+  for (const { envelope, targets } of batch.offers) {
+    const kind = kindOf(envelope.event.name)
     for (const name of targets) {
       const target = toText(name)
       const queue = queues.get(target)
@@ -92,7 +98,7 @@ const plan = (batch: Batch, firstId: number, queues: Queues) => {
         const id = firstId + rows.length
         tally.offer(target, kind, id)
         runs.add(name, kind, id, queue?.[kind] ?? 0)
-        rows.push({ id, firstId: id, target, kind, notice, progress: null })
+        rows.push({ id, firstId: id, target, kind, envelope, progress: null })
       }
     }
   }
@@ -129,16 +135,16 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
         DELETE FROM tollbell_progress WHERE delivery ${among(ids.filter(Number.isSafeInteger))} AND state <> 'pending'
         RETURNING delivery, progress`
       const progressOf = new Map(ended.map(({ delivery, progress }) => [delivery, progress]))
-      const removed = yield* sql<{ id: number; first_id: number; target: string; notice: string }>`
-        DELETE FROM tollbell_deliveries WHERE id ${among([...progressOf.keys()])} RETURNING id, first_id, target, notice`
+      const removed = yield* sql<{ id: number; first_id: number; target: string; envelope: string }>`
+        DELETE FROM tollbell_deliveries WHERE id ${among([...progressOf.keys()])} RETURNING id, first_id, target, envelope`
       const byId = new Map(removed.map((row) => [row.id, row]))
       const tally = new Tally()
       const rows = [...new Set(ids)]
         .flatMap((id) => byId.get(id) ?? [])
         .map((old, index): NewRow => {
           const id = turn.firstId + index
-          const notice: Notice = JSON.parse(old.notice)
-          const kind = kindOf(notice.event.name)
+          const envelope: Envelope = JSON.parse(old.envelope)
+          const kind = kindOf(envelope.event.name)
           const { attempts } = decodeProgress(id, "pending", progressOf.get(old.id) ?? null)
           tally.offer(old.target, kind, id)
           return {
@@ -146,7 +152,7 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
             firstId: old.first_id,
             target: old.target,
             kind,
-            notice,
+            envelope,
             progress: { attemptCount: 0, attempts }
           }
         })

@@ -13,11 +13,11 @@ interface Row {
   readonly place: number
   readonly id: number
   readonly progress: string | null
-  readonly notice: string
+  readonly envelope: string
 }
 
-const toJson = ({ id, progress, notice }: Row) =>
-  `{"id":${id},"state":"pending","notice":${notice},${(progress ?? untried).slice(1)}`
+const toJson = ({ id, progress, envelope }: Row) =>
+  `{"id":${id},"state":"pending","envelope":${envelope},${(progress ?? untried).slice(1)}`
 
 /** The result of `load` as JSON, spliced from the stored text so that it can cross threads and be parsed just once. */
 export const loadJson = ({ sql, given, amongResults }: Database, cursors: ReadonlyArray<Cursor>): Query<string> =>
@@ -35,7 +35,7 @@ export const loadJson = ({ sql, given, amongResults }: Database, cursors: Readon
         WHERE state = 'pending' AND addressee = given.target AND lane = given.kind AND delivery + 0 > given.after_id
         ORDER BY delivery + 0 LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
       const rows = yield* sql<Row>`
-        SELECT place, id, progress, notice FROM ${wanted} CROSS JOIN tollbell_progress CROSS JOIN tollbell_deliveries
+        SELECT place, id, progress, envelope FROM ${wanted} CROSS JOIN tollbell_progress CROSS JOIN tollbell_deliveries
         WHERE delivery ${amongResults(next)} AND id = delivery`
       for (const row of rows) lists[row.place]?.push(row)
     }

@@ -65,7 +65,8 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string>> => {
         WHERE topic IS NOT NULL AND finished_at IS NULL`,
       `CREATE TABLE tollbell_alerts (id ${integer} PRIMARY KEY, record ${text} NOT NULL)`,
       `CREATE TABLE tollbell_settings (name ${text} PRIMARY KEY, value ${text} NOT NULL)`
-    ]
+    ],
+    [`ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`]
   ]
 }
 

@@ -54,7 +54,7 @@ export const historyRules: Rules = {
   "an alert is superseded by a later one at the same target, even after a replay": (store) =>
     Effect.gen(function* () {
       const superseded = Effect.map(store.replayable({}, 0, 9), (found) =>
-        found.map(({ target, notice, superseded }) => `${target} ${notice.event.id} ${superseded}`)
+        found.map(({ target, envelope, superseded }) => `${target} ${envelope.event.id} ${superseded}`)
       )
       yield* offer(store, [alert("old", "k")], ["t", "u"])
       yield* offer(store, [alert("new", "k"), once("x"), once("y")])

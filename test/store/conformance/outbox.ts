@@ -12,7 +12,7 @@ export const outboxRules: Rules = {
       yield* offer(store, [once("a"), repeating("r"), once("b")], ["t", "u"])
       yield* offer(store, [once("c"), once("d")])
       const [a, , , d] = yield* pending(store)
-      expect(a).toEqual({ id: a?.id, state: "pending", attemptCount: 0, attempts: [], notice: once("a") })
+      expect(a).toEqual({ id: a?.id, state: "pending", attemptCount: 0, attempts: [], envelope: once("a") })
       const lists = yield* store.load([
         { target: "t", kind: "once", after: a?.id ?? 0, limit: 2 },
         { target: "t", kind: "once", after: 0, limit: 3 },
@@ -30,7 +30,7 @@ export const outboxRules: Rules = {
     Effect.gen(function* () {
       const writers = Arr.makeBy(4, (writer) =>
         Effect.forEach(Arr.range(1, 15), (number) => {
-          const offers = [{ notice: once(`${writer}-${number}`), targets: ["t"] }]
+          const offers = [{ envelope: once(`${writer}-${number}`), targets: ["t"] }]
           return store.commit(batch({ replica: `r${writer}`, number, offers }))
         })
       )
@@ -69,7 +69,7 @@ export const outboxRules: Rules = {
       const [{ id } = { id: 0 }] = yield* pending(store)
       const failed = { id, state: "pending", attemptCount: 1, attempts, backoff: { failedAt: 3, dueAt: 7.5 } } as const
       yield* store.settle("a", [{ target: "t", progress: [failed] }])
-      expect(yield* pending(store)).toEqual([{ ...failed, notice: once("a") }])
+      expect(yield* pending(store)).toEqual([{ ...failed, envelope: once("a") }])
       const [record] = yield* store.history({}, { limit: 1 })
       expect(record).toMatchObject({ id, target: "t", event: once("a").event, attempts, nextAttemptAt: 7.5 })
       expect(record?.finishedAt).toBeUndefined()

@@ -25,7 +25,7 @@ export const stateRules: Rules = {
   "a conflict changes nothing, not even the batch number": (store) =>
     Effect.gen(function* () {
       yield* store.commit(batch({ number: 1, memos: [memo("a")] }))
-      const offers = [{ notice: once("e"), targets: ["t"] }]
+      const offers = [{ envelope: once("e"), targets: ["t"] }]
       for (const stale of [memo("a", 0), memo("a", 2), memo("gone", 1)]) {
         expect(yield* store.commit(batch({ number: 2, memos: [memo("b"), stale], offers }))).toBe("Conflict")
       }
@@ -45,7 +45,7 @@ export const stateRules: Rules = {
 
   "of racing writers of one memo, one wins": (store) =>
     Effect.gen(function* () {
-      const offers = [{ notice: once("e"), targets: ["t"] }]
+      const offers = [{ envelope: once("e"), targets: ["t"] }]
       const racers = Arr.makeBy(6, (n) => store.commit(batch({ replica: `r${n}`, memos: [memo("a")], offers })))
       const results = yield* Effect.all(racers, { concurrency: "unbounded" })
       expect(results.filter((result) => result !== "Conflict")).toEqual([{ runs: [expect.anything()] }])
@@ -54,7 +54,7 @@ export const stateRules: Rules = {
 
   "a batch number counts once per replica, and an empty batch fences it": (store) =>
     Effect.gen(function* () {
-      const full = batch({ number: 5, memos: [memo("a")], offers: [{ notice: once("e"), targets: ["t"] }] })
+      const full = batch({ number: 5, memos: [memo("a")], offers: [{ envelope: once("e"), targets: ["t"] }] })
       expect(yield* store.commit(batch({ number: 5 }))).toHaveProperty("runs")
       expect(yield* store.commit(full)).toBe("Duplicate")
       expect(yield* store.commit({ ...full, number: 4 })).toBe("Duplicate")
@@ -167,9 +167,9 @@ export const stateRules: Rules = {
       const noise = Arr.makeBy(60, (n) => createHash("sha256").update(`${n}`).digest().toString("utf16le")).join("")
       for (const text of [...short, `${noise}a`, `${noise}b`]) {
         const name = text.slice(-40)
-        const notices = [once(text, text), alert("alert", text)]
+        const envelopes = [once(text, text), alert("alert", text)]
         const memos = [{ key: text, value: JSON.stringify(text), version: 0, watched: true }]
-        const offers = notices.map((notice) => ({ notice, targets: [name] }))
+        const offers = envelopes.map((envelope) => ({ envelope, targets: [name] }))
         expect(yield* store.commit(batch({ replica: name, memos, offers }))).toHaveProperty("runs")
         yield* store.setPause(name, text)
         yield* store.writeSettings(yield* store.settingsVersion, new Map([[name, text]]))
@@ -177,7 +177,7 @@ export const stateRules: Rules = {
         expect(yield* store.acquire(name, [name])).toMatchObject([{ name, holder: name, pause: text }])
         expect((yield* store.recall([text])).memos).toEqual([{ ...memos[0], version: expect.any(Number) }])
         expect((yield* store.watched).map(({ key }) => key)).toContain(text)
-        expect((yield* pending(store, name)).map(({ notice }) => notice)).toEqual(notices)
+        expect((yield* pending(store, name)).map(({ envelope }) => envelope)).toEqual(envelopes)
         expect(eventIds(yield* store.history({ subject: text, target: name }, { limit: 9 }))).toEqual(["alert", text])
         expect(yield* store.history({ eventId: text }, { limit: 9 })).toMatchObject([{ target: name }])
         expect(yield* store.pendingAlerts([text])).toEqual([{ topic: text, target: name }])

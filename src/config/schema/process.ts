@@ -1,0 +1,103 @@
+/** The `tollbell` section. */
+import * as Record from "effect/Record"
+import * as Redacted from "effect/Redacted"
+import { given } from "../target/blocks.ts"
+import { readUrl } from "../target/credentials.ts"
+import { DAY_MS, spellDuration } from "./durations.ts"
+import { type Headers, readHeaders } from "../target/headers.ts"
+import type { Place } from "./Place.ts"
+import { type Expand, MASK, reveal } from "../file/references.ts"
+import type { Document } from "./schema.ts"
+import type { ProcessSettings, StoreAddress } from "../Settings.ts"
+
+/** What the command line and the environment say about the section. */
+export interface Overrides {
+  /** Used when the configuration names no store. */
+  readonly defaultStore?: string | undefined
+  /** Wins over the configuration's. */
+  readonly store?: string | undefined
+  /** Wins over the configuration's. */
+  readonly port?: number | undefined
+}
+
+interface Source extends Overrides {
+  readonly expand: Expand
+  readonly fallbackMasterKey: string | undefined
+}
+
+/** The section in its own spelling, with each secret as `show` gives it. */
+const spell = ({ otlp, store, ...process }: ProcessSettings, show: (secret: Redacted.Redacted) => string) =>
+  given({
+    store: store.kind === "postgres" ? show(store.url) : store.kind === "sqlite" ? `sqlite:${store.path}` : "memory",
+    host: process.host,
+    port: process.port,
+    master_key: process.masterKey && show(process.masterKey),
+    ingest_token: process.ingestToken && show(process.ingestToken),
+    retention: spellDuration(process.retentionMs),
+    otlp: otlp && { endpoint: show(otlp.endpoint), headers: Record.map(otlp.headers, show) }
+  })
+
+export const maskProcess = (process: ProcessSettings): object => spell(process, () => MASK)
+
+export const sameProcess = (a: ProcessSettings, b: ProcessSettings): boolean =>
+  JSON.stringify(spell(a, Redacted.value)) === JSON.stringify(spell(b, Redacted.value))
+
+const readStore = (text: string, place: Place): StoreAddress | undefined => {
+  if (text.toLowerCase() === "memory") return { kind: "memory" }
+  const path = /^sqlite:(?:\/\/)?(.*)$/i.exec(text)?.[1]?.trim()
+  if (path && path !== ":memory:") return { kind: "sqlite", path }
+  if (!/^postgres(ql)?:\/\//i.test(text)) return place.problem("must be memory, sqlite:PATH or a postgres:// URL")
+  // A socket directory is given as `?host=`, after a user and an empty host that the URL parser refuses.
+  return URL.canParse(text.replace("@/", "@localhost/"))
+    ? { kind: "postgres", url: Redacted.make(text) }
+    : place.problem("is not a valid URL: percent-encode any special character in the password")
+}
+
+const readToken = (text: string | undefined, place: Place): Redacted.Redacted | undefined => {
+  if (text === undefined) return undefined
+  if (!/^[\x20-\x7e]+$/.test(text.trim())) place.problem("must be one line of ASCII text, since it is sent in a header")
+  return Redacted.make(text.trim())
+}
+
+const readOtlp = (
+  written: Partial<NonNullable<NonNullable<Document["tollbell"]>["otlp"]>>,
+  expand: Expand,
+  present: { readonly endpoint?: string; readonly headers?: Headers } = {},
+  place: Place
+): ProcessSettings["otlp"] => {
+  const at = place.at("endpoint")
+  const url = readUrl(reveal(expand, written.endpoint, present.endpoint, at), at)
+  if (url !== undefined && !/^https?:/.test(url)) at.problem("must be an http or https URL")
+  const kept = { url: present.endpoint, headers: present.headers }
+  const headers = readHeaders(written.headers, { expand, present: kept, url }, place.at("headers"))
+  if (url === undefined) return undefined
+  return { endpoint: Redacted.make(url), headers: Record.map(headers, (value) => Redacted.make(value)) }
+}
+
+export const readProcess = (
+  written: Document["tollbell"] = {},
+  source: Source,
+  present: ProcessSettings | undefined,
+  root: Place
+): ProcessSettings => {
+  const place = root.at("tollbell")
+  const kept = present && spell(present, Redacted.value)
+  const clear = (key: "store" | "master_key" | "ingest_token") =>
+    reveal(source.expand, written[key], kept?.[key], place.at(key))
+
+  const address = source.store ?? clear("store") ?? source.defaultStore ?? "memory"
+  const store = readStore(address.trim(), source.store === undefined ? place.at("store") : root.at("--store"))
+  const port = source.port ?? written.port ?? 8470
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) root.at("--port").problem("must be from 0 to 65535")
+  const host = (written.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
+  if (/[\s@]|^[^:]*:[^:]*$/.test(host)) place.at("host").problem("must be a name or an address alone: set port apart")
+
+  const masterKey = readToken(clear("master_key") ?? source.fallbackMasterKey, place.at("master_key"))
+  const ingestToken = readToken(clear("ingest_token"), place.at("ingest_token"))
+  if (masterKey && ingestToken && Redacted.value(masterKey) === Redacted.value(ingestToken)) {
+    place.at("ingest_token").problem("is the master key, so it would open the admin routes: choose another")
+  }
+  const retentionMs = written.retention ?? 7 * DAY_MS
+  const otlp = written.otlp && readOtlp(written.otlp, source.expand, kept?.otlp, place.at("otlp"))
+  return given({ store: store ?? { kind: "memory" }, host, port, masterKey, ingestToken, retentionMs, otlp })
+}

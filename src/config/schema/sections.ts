@@ -1,0 +1,68 @@
+/** The settings of `notifications` and `alerts` that are not about one target, with their defaults, and back. */
+import * as Struct from "effect/Struct"
+import { isCidr } from "../../network/address.ts"
+import { spellDuration } from "./durations.ts"
+import type { Place } from "./Place.ts"
+import type { Document, WrittenTarget } from "./schema.ts"
+import type { AlertSettings, Settings } from "../Settings.ts"
+
+export type General = Pick<Settings, "routerId" | "cooldownMs" | "quotaLowFraction" | "maxSubjects">
+
+export const generalOf = (notifications: Document["notifications"] = {}): General => ({
+  routerId: notifications.router_id ?? "tollbell",
+  cooldownMs: notifications.cooldown ?? 60_000,
+  quotaLowFraction: notifications.quota_low_fraction ?? 0.9,
+  maxSubjects: notifications.max_subjects ?? 1_000_000
+})
+
+export const spellGeneral = (general: General): object => ({
+  router_id: general.routerId,
+  cooldown: spellDuration(general.cooldownMs),
+  quota_low_fraction: general.quotaLowFraction,
+  max_subjects: general.maxSubjects
+})
+
+export const sharedOf = (notifications: Document["notifications"] = {}): WrittenTarget =>
+  Struct.pick(notifications, "thresholds", "max_queue", "concurrency", "shutdown", "retry")
+
+const MAX_NETWORKS = 1000
+
+export const readNetworks = (networks: ReadonlyArray<string> = [], place: Place): ReadonlyArray<string> => {
+  if (networks.length > MAX_NETWORKS) return place.problem(`has more than the limit of 1,000: use wider ones`) ?? []
+  const valid = networks.filter(
+    (network, index) => isCidr(network) || place.at(index).problem("must be a CIDR such as 10.0.0.0/8 or 10.1.2.3/32")
+  )
+  return [...new Set(valid)].toSorted()
+}
+
+export const alertsOf = ({ thresholds = {}, ...alerts }: Document["alerts"] = {}): AlertSettings => ({
+  evaluationIntervalMs: alerts.evaluation_interval ?? 15_000,
+  cooldownMs: alerts.cooldown ?? 300_000,
+  historyLimit: alerts.history_limit ?? 500,
+  thresholds: {
+    workerDownForMs: thresholds.worker_down_for ?? 30_000,
+    circuitOpen: thresholds.circuit_open ?? true,
+    queueDepth: thresholds.queue_depth ?? 100,
+    queueWaitMs: thresholds.queue_wait ?? 30_000,
+    vramPercent: thresholds.vram_percent ?? 95,
+    storageBytes: thresholds.storage_bytes ?? 0,
+    quotaRemainingPercent: thresholds.quota_remaining_percent ?? 10,
+    oom: thresholds.oom ?? true
+  }
+})
+
+export const spellAlerts = ({ thresholds, ...alerts }: AlertSettings): object => ({
+  evaluation_interval: spellDuration(alerts.evaluationIntervalMs),
+  cooldown: spellDuration(alerts.cooldownMs),
+  history_limit: alerts.historyLimit,
+  thresholds: {
+    worker_down_for: spellDuration(thresholds.workerDownForMs),
+    circuit_open: thresholds.circuitOpen,
+    queue_depth: thresholds.queueDepth,
+    queue_wait: spellDuration(thresholds.queueWaitMs),
+    vram_percent: thresholds.vramPercent,
+    storage_bytes: thresholds.storageBytes,
+    quota_remaining_percent: thresholds.quotaRemainingPercent,
+    oom: thresholds.oom
+  }
+})

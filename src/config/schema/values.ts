@@ -1,0 +1,191 @@
+/**
+ * The Schemas of single values. Each is strict, so that the JSON Schema suggests one spelling, and may carry a `tidy`
+ * step that takes the other spellings people type. A description completes the sentence "must be …".
+ */
+import * as Either from "effect/Either"
+import { identity } from "effect/Function"
+import * as Option from "effect/Option"
+import * as ParseResult from "effect/ParseResult"
+import * as Schema from "effect/Schema"
+import * as AST from "effect/SchemaAST"
+import { eventNames, type Threshold as DecodedThreshold } from "../../events/Event.ts"
+import { DAY_MS, parseDuration, parseRate, spellDuration, spellRate } from "./durations.ts"
+
+type Tidy = (input: unknown) => unknown
+
+const TidyId = Symbol.for("tollbell/config/Tidy")
+
+export const tidyOf = (ast: AST.AST): Tidy => Option.getOrElse(AST.getAnnotation<Tidy>(ast, TidyId), () => identity)
+
+export const describe = (ast: AST.AST): string =>
+  Option.getOrElse(AST.getDescriptionAnnotation(ast), () => "something else")
+
+const WhenBlankId = Symbol.for("tollbell/config/WhenBlank")
+
+/** The mend for a list that was left blank, if that is an error. Any other blank list is as good as absent. */
+export const whenBlank = (ast: AST.AST): string | undefined =>
+  Option.getOrUndefined(AST.getAnnotation<string>(ast, WhenBlankId))
+
+export const neverBlank = <A, I>(list: Schema.Schema<A, I>, mend: string): Schema.Schema<A, I> =>
+  list.annotations({ [WhenBlankId]: mend })
+
+const value = <A, I>(schema: Schema.Schema<A, I>, description: string, tidy: Tidy = identity): Schema.Schema<A, I> =>
+  schema.annotations({ description, [TidyId]: tidy })
+
+const parsed = <I>(
+  from: Schema.Schema<I>,
+  parse: (input: I) => Either.Either<number, string>,
+  spell: (decoded: number) => I
+): Schema.Schema<number, I> =>
+  Schema.transformOrFail(from, Schema.Number, {
+    decode: (input, _, ast) => Either.mapLeft(parse(input), (cause) => new ParseResult.Type(ast, input, cause)),
+    encode: (decoded) => Either.right(spell(decoded))
+  })
+
+const toWord: Tidy = (input) => (typeof input === "string" ? input.trim().toLowerCase() : input)
+
+const toText: Tidy = (input) => (Number.isSafeInteger(input) || typeof input === "bigint" ? String(input) : input)
+
+const toTrimmed: Tidy = (input) => (typeof input === "string" ? input.trim() : toText(input))
+
+const NUMERAL = /^[+-]?(\d{1,24}(_\d{3}){0,8}(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i
+
+const toNumber: Tidy = (input) =>
+  typeof input === "string" && NUMERAL.test(input.trim()) ? Number(input.replaceAll("_", "")) : input
+
+const percentOf = (input: unknown): number | undefined => {
+  const amount = typeof input === "string" && input.trim().endsWith("%") ? toNumber(input.trim().slice(0, -1)) : null
+  return typeof amount === "number" ? amount : undefined
+}
+
+const flags = new Map<unknown, boolean>([
+  ...["true", "yes", "on", "1", 1].map((word) => [word, true] as const),
+  ...["false", "no", "off", "0", 0].map((word) => [word, false] as const)
+])
+
+export const Flag: Schema.Schema<boolean> = value(
+  Schema.Boolean,
+  "true or false",
+  (input) => flags.get(toWord(input)) ?? input
+)
+
+export const whole = (least: number, most: number = Number.MAX_SAFE_INTEGER): Schema.Schema<number> =>
+  value(
+    Schema.Number.pipe(Schema.int(), Schema.between(least, most)),
+    `a whole number ${most === Number.MAX_SAFE_INTEGER ? `of ${least} or more` : `from ${least} to ${most}`}, in digits alone`,
+    toNumber
+  )
+
+export const Percent: Schema.Schema<number> = value(
+  Schema.Number.pipe(Schema.between(0, 100)),
+  "a percentage from 0 to 100",
+  (input) => percentOf(input) ?? toNumber(input)
+)
+
+export const Fraction: Schema.Schema<number> = value(
+  Schema.Number.pipe(Schema.greaterThan(0), Schema.lessThanOrEqualTo(1)),
+  "a fraction above 0 and up to 1, such as 0.9 for 90%",
+  (input) => {
+    const percent = percentOf(input)
+    return percent === undefined ? toNumber(input) : Number((percent / 100).toPrecision(12))
+  }
+)
+
+/** Also takes `false` or `off` for 0. */
+export const orOff = <I>(schema: Schema.Schema<number, I>): Schema.Schema<number, I | false> =>
+  value(Schema.Union(schema, Schema.transformLiteral(false, 0)), describe(schema.ast), (input) =>
+    flags.get(toWord(input)) === false ? false : tidyOf(schema.ast)(input)
+  )
+
+export const oneOf = <const Word extends string>(...words: ReadonlyArray<Word>): Schema.Schema<Word> =>
+  value(Schema.Literal(...words), `one of ${words.join(", ")}`, toWord)
+
+const families = ["budget.*", "key.*", "alert.*", "*"] as const
+
+export const EventPattern: Schema.Schema<string> = oneOf<string>(...eventNames, ...families)
+
+/** A target's name is a segment of its admin URL. */
+export const Name: Schema.Schema<string> = value(
+  Schema.String.pipe(
+    Schema.pattern(/^(?!\.\.?$)[^\p{Cc}\p{Cs}/]{1,253}$/u, { jsonSchema: { minLength: 1, maxLength: 253 } })
+  ),
+  "text of 1 to 253 characters, with no slash or control character, and not . or ..",
+  toTrimmed
+)
+
+export const Id: Schema.Schema<string> = value(Schema.NonEmptyString, "an id, as text: put it in quotes", toTrimmed)
+
+export const Network: Schema.Schema<string> = value(Schema.String, "a CIDR such as 10.0.0.0/8", toTrimmed)
+
+export const Variable: Schema.Schema<string> = value(
+  Schema.String.pipe(Schema.pattern(/^[A-Za-z_]\w*$/)),
+  "the name of an environment variable, without ${ }",
+  toTrimmed
+)
+
+const TextOrZero = Schema.Union(Schema.String, Schema.Literal(0))
+
+const toUnitText: Tidy = (input) => (typeof input === "number" ? String(input) : input)
+
+/** Decodes to milliseconds. The default bound is what a Node timer can wait. */
+export const duration = (leastMs: number, mostMs: number = 24 * DAY_MS): Schema.Schema<number, string | 0> => {
+  const range = `must be from ${spellDuration(leastMs)} to ${spellDuration(mostMs)}`
+  const parse = (input: string | 0): Either.Either<number, string> =>
+    Either.filterOrLeft(
+      Either.map(parseDuration(String(input)), Math.round),
+      (ms) => ms >= leastMs && ms <= mostMs,
+      () => range
+    )
+  return value(parsed(TextOrZero, parse, spellDuration), "a duration such as 500ms, 5s or 1h30m", toUnitText)
+}
+
+/** Decodes to the milliseconds between two attempts. */
+export const Rate: Schema.Schema<number, string | 0> = value(
+  parsed(TextOrZero, (input) => parseRate(String(input)), spellRate),
+  'a rate such as "1/s" or "30/m", or 0 for no limit',
+  toUnitText
+)
+
+const inPercent = (percent: number | undefined): Either.Either<number, string> =>
+  percent !== undefined && percent > 0 && percent <= 100
+    ? Either.right(percent)
+    : Either.left("must be a percentage above 0 and up to 100, such as 80 or 12.5%")
+
+export const spellPercent = (percent: number): number | string => (percent > 1 ? percent : `${percent}%`)
+
+const Spent = parsed(
+  Schema.Union(Schema.Number, Schema.String),
+  (input) =>
+    typeof input === "number" && input > 0 && input <= 1
+      ? Either.left(
+          `is ambiguous, a fraction or a percentage: write "${Number((input * 100).toPrecision(12))}%" or "${input}%"`
+        )
+      : inPercent(typeof input === "number" ? input : percentOf(input)),
+  spellPercent
+)
+
+export const Threshold: Schema.Schema<DecodedThreshold, DecodedThreshold | string> = value(
+  Schema.Union(Spent, Schema.Struct({ remaining: Schema.Number.pipe(Schema.between(0, Number.MAX_SAFE_INTEGER)) })),
+  "a percentage such as 80, or { remaining: N } with N at least 0",
+  (input) =>
+    typeof input === "object" && input !== null && "remaining" in input
+      ? { ...input, remaining: toNumber(input.remaining) }
+      : toNumber(input)
+)
+
+/** A value that may be secret: text, text that holds `${VAR}`, or a pointer to a variable or a file. */
+export type Secret = string | { readonly env: string } | { readonly file: string }
+
+export const Secret: Schema.Schema<Secret> = value(
+  Schema.Union(Schema.String, Schema.Struct({ env: Variable }), Schema.Struct({ file: Schema.NonEmptyString })),
+  "text, ${VAR}, { env: VAR } or { file: PATH }",
+  toText
+).annotations({ identifier: "Secret" })
+
+/** What the API takes in place of a `Secret`. */
+export const Verbatim: Schema.Schema<string> = value(Schema.String, "text: the API follows no reference")
+
+export const oneOrMany = <A>(secret: Schema.Schema<A>): Schema.Schema<A | ReadonlyArray<A>> =>
+  value(Schema.Union(secret, Schema.Array(secret)), `one value or a list, each ${describe(secret.ast)}`, (input) =>
+    Array.isArray(input) ? input.map(toText) : toText(input)
+  )

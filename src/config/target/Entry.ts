@@ -1,0 +1,122 @@
+/** From a target as written to the `Target` that the pipeline runs. */
+import { hash } from "node:crypto"
+import * as Redacted from "effect/Redacted"
+import type { Format } from "../../destinations/webhook/formats/Format.ts"
+import { type Block, withoutShorthands } from "./blocks.ts"
+import {
+  type Credentials,
+  type CredentialSource,
+  maskCredentials,
+  readCredentials,
+  redactCredentials
+} from "./credentials.ts"
+import type { Place } from "../schema/Place.ts"
+import { checkRetry, overlay, policyOf, spellPolicy } from "./policy.ts"
+import type { WrittenTarget } from "../schema/schema.ts"
+import type { Target } from "../Settings.ts"
+import type { TargetBody } from "../../provisioning/StoredTargets.ts"
+import { filterOf, readEvents, readSubjects, readThresholds } from "./subscription.ts"
+import { suggest } from "../schema/suggest.ts"
+import { spellPercent } from "../schema/values.ts"
+
+/** A target, with what it takes to show it, compare it and restore its masks. */
+export interface Entry {
+  readonly target: Target
+  /** Where it is written. */
+  readonly path: string
+  readonly masked: TargetBody
+  readonly credentials: Redacted.Redacted<Credentials>
+  /** It names its events, where others take their format's. */
+  readonly choseEvents: boolean
+  readonly choseThresholds: boolean
+}
+
+/** What all targets have in common. */
+export interface Commons {
+  readonly formats: ReadonlyMap<string, Format>
+  readonly durable: boolean
+  readonly allowedNetworks: ReadonlyArray<string>
+  /** The keys of `notifications` that a target can also set. */
+  readonly shared: WrittenTarget
+}
+
+export interface Surroundings extends Commons, CredentialSource {
+  /** The target of that name as it is now, for masks to stand for. */
+  readonly present: (name: string) => Entry | undefined
+}
+
+const DEFAULT_THRESHOLDS = [50, 80, 95]
+
+/** Stands in for a format that is not known, so that the rest of the target is still checked. */
+const anyFormat: Format = { name: "unknown", body: () => "" }
+
+export const fingerprint = (...parts: ReadonlyArray<unknown>): string => hash("sha256", JSON.stringify(parts))
+
+const readFormat = (name: string, { formats }: Commons, place: Place): Format | undefined =>
+  formats.get(name) ??
+  formats.get(name.toLowerCase()) ??
+  place.problem(`is not a known format: ${suggest(name, [...formats.keys()])}`)
+
+/** Whatever is wrong goes to `place`. There is an entry as long as there is a URL, so its address can be checked too. */
+export const readEntry = (
+  asWritten: WrittenTarget,
+  block: Block,
+  surroundings: Surroundings,
+  place: Place,
+  needsFilter: boolean = false
+): Entry | undefined => {
+  const { allowedNetworks, durable, origin, shared } = surroundings
+  const own = withoutShorthands(asWritten, place)
+  const written = overlay(block.defaults, shared, block.settings, own)
+  checkRetry(own, place)
+
+  const known = readFormat(written.format ?? "continuum", surroundings, place.at("format"))
+  const format = known ?? anyFormat
+  const events = readEvents(written.events ?? [], format, place.at("events"))
+  const subjects = readSubjects(written, needsFilter, place)
+  const inherited = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
+  const thresholds = readThresholds(own.thresholds, inherited, format, place.at("thresholds"))
+  const policy = policyOf(written, format, durable)
+
+  const present = written.name === undefined ? undefined : surroundings.present(written.name)
+  const kept = present === undefined ? {} : Redacted.value(present.credentials)
+  const credentials = readCredentials(written, known, kept, surroundings, place)
+
+  const { allow_http: allowHttp = false, allow_private_network: allowPrivateNetwork = false } = written
+  const confined = origin === "api"
+  if (confined && allowPrivateNetwork) {
+    place.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
+  }
+  if (credentials === undefined) return undefined
+
+  const redacted = redactCredentials(credentials)
+  const name = written.name ?? Redacted.value(redacted.url).hostname
+  const masked: TargetBody = {
+    name,
+    format: format.name,
+    ...maskCredentials(credentials),
+    ...(written.signing_key_env !== undefined && { signing_key_env: written.signing_key_env }),
+    events,
+    ...subjects,
+    thresholds: thresholds.map((each) => (typeof each === "number" ? spellPercent(each) : each)),
+    allow_private_network: allowPrivateNetwork,
+    allow_http: allowHttp,
+    ...spellPolicy(policy)
+  }
+  const filter = filterOf(subjects)
+  const target: Target = {
+    name,
+    source: confined ? "database" : "config",
+    fingerprint: fingerprint(masked, credentials, allowedNetworks, confined),
+    format,
+    events: new Set(events),
+    ...(filter && { filter }),
+    thresholds,
+    addresses: { allowPrivateNetwork: allowPrivateNetwork && !confined, allowHttp, allowedNetworks, confined },
+    ...redacted,
+    ...policy
+  }
+  const choseEvents = (written.events ?? []).length > 0
+  const choseThresholds = (own.thresholds ?? []).length > 0
+  return { target, path: place.path, masked, credentials: Redacted.make(credentials), choseEvents, choseThresholds }
+}

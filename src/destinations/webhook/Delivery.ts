@@ -1,0 +1,117 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Record from "effect/Record"
+import * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
+import type { Target } from "../../config/Settings.ts"
+import type { Attempt, DeliveryState } from "../../events/History.ts"
+import type { Envelope, TraceContext } from "../../events/Envelope.ts"
+import { type Channel, INTERNAL_FAILURE, type Reply, type Request, Transport } from "../../network/Transport.ts"
+import { Call } from "../../runtime/Call.ts"
+import * as Tasks from "../../runtime/Tasks.ts"
+import * as Spans from "../../telemetry/spans.ts"
+
+export interface Outcome {
+  readonly attempt: Attempt
+  /** The receiver's `Retry-After` header. */
+  readonly retryAfter?: string
+}
+
+/** One event made ready for one target. Its id, bytes and secret are the same on every attempt. */
+export interface Parcel {
+  /** Makes attempt `number`, counting from 1. It cannot fail: a failure is an outcome. */
+  readonly attempt: (number: number) => Effect.Effect<Outcome>
+  /** Called once, when no more attempts follow here. */
+  readonly close: (state: DeliveryState) => void
+}
+
+export interface Courier extends Pick<Channel, "admit"> {
+  readonly pack: (envelope: Envelope) => Parcel
+}
+
+export interface DeliveryService {
+  /** Closing the scope closes the target's connections. */
+  readonly open: (target: Target) => Effect.Effect<Courier, never, Scope.Scope>
+}
+
+const formatFailed = Effect.succeed<Reply>({ _tag: "Failed", failure: "format" })
+
+const outcomeOf = (reply: Reply, at: number, durationMs: number): Outcome => {
+  if (reply._tag === "Failed") return { attempt: { at, durationMs, failure: reply.failure } }
+  const { status, retryAfter } = reply
+  if (status >= 200 && status < 300) return { attempt: { at, durationMs, status } }
+  return { attempt: { at, durationMs, status, failure: status < 400 ? "redirect" : "status" }, retryAfter }
+}
+
+const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans: Spans.Spans | undefined): Courier => {
+  const { time } = tasks
+  const { format } = target
+  const secrets = target.secrets.map(Redacted.value)
+  const ownHeaders = Record.map(target.headers, Redacted.value)
+  const fixedHeaders = { "content-type": "application/json", "user-agent": "tollbell", ...ownHeaders }
+  const startSpan = spans?.(target)
+
+  const pack = (envelope: Envelope): Parcel => {
+    const { event } = envelope
+    const span = startSpan?.(envelope)
+    let body: Uint8Array | undefined
+
+    const sign = (attempt: number, at: number, trace: TraceContext | undefined): Request | undefined => {
+      try {
+        body ??= Buffer.from(format.body(event))
+        const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
+        const headers: Record<string, string> = Object.assign({}, fixedHeaders, signed)
+        if (trace && target.propagateTrace) headers["traceparent"] = Spans.traceparent(trace)
+        return { headers, body }
+      } catch {
+        // A format of the user's own may throw anything, a secret included.
+        return undefined
+      }
+    }
+
+    return {
+      attempt: (number) =>
+        new Call((done) => {
+          const at = time.wall()
+          const started = time.monotonic()
+          const attemptSpan = span?.attempt(number)
+          const request = sign(number, at, attemptSpan?.context ?? envelope.trace)
+          const cancel = tasks.start(
+            () => (request ? channel.post(request) : formatFailed),
+            (reply) => {
+              const outcome = outcomeOf(reply ?? INTERNAL_FAILURE, at, Math.round(time.monotonic() - started))
+              attemptSpan?.end(outcome.attempt)
+              done(outcome)
+            }
+          )
+          return () => {
+            cancel()
+            attemptSpan?.end(undefined)
+          }
+        }),
+      close: (state) => span?.end(state)
+    }
+  }
+
+  return { pack, admit: channel.admit }
+}
+
+const make = Effect.gen(function* () {
+  const transport = yield* Transport
+  const tasks = yield* Tasks.make
+  const spans = yield* Spans.current
+  return Delivery.of({
+    open: (target) => Effect.map(transport.open(target), (channel) => makeCourier(target, channel, tasks, spans))
+  })
+})
+
+/**
+ * Serialises, signs, traces and posts an event. When and how often is up to the target's actor.
+ *
+ * @example
+ * Notifier.layer({ config }).pipe(Layer.provide(Layer.provide(Delivery.layer, myTransport)))
+ */
+export class Delivery extends Context.Tag("tollbell/Delivery")<Delivery, DeliveryService>() {
+  static readonly layer: Layer.Layer<Delivery, never, Transport> = Layer.scoped(this, make)
+}

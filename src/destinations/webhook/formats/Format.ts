@@ -1,0 +1,51 @@
+import type { Event, EventName } from "../../../events/Event.ts"
+
+/** One attempt at sending an event. */
+export interface Message {
+  readonly event: Event
+  /** The bytes of `Format.body`, the same on every attempt. */
+  readonly body: Uint8Array
+  /** Counts from 1. */
+  readonly attempt: number
+  /** Unix seconds, fresh on every attempt. */
+  readonly timestamp: number
+  /** The target's signing secrets; none if it is unsigned. */
+  readonly secrets: ReadonlyArray<string>
+}
+
+/**
+ * A wire format: pure functions from an event to bytes and headers, and the defaults of a target that uses it.
+ *
+ * @example
+ * const minimal: Format = { name: "minimal", body: (event) => JSON.stringify({ id: event.id, type: event.name }) }
+ */
+export interface Format {
+  /** What a target's `format` says. */
+  readonly name: string
+  /** Called once per delivery. The text is sent as UTF-8. */
+  readonly body: (event: Event) => string
+  /** Called once per attempt; names are lower case. `content-type` is `application/json` unless given. */
+  readonly headers?: (message: Message) => Record<string, string>
+  /** The events it can express; all unless given. */
+  readonly carries?: ReadonlyArray<EventName>
+  /** What a target with no `events` gets; all that it carries unless given. */
+  readonly defaultEvents?: ReadonlyArray<EventName>
+  /** It can express only budgets in dollars and thresholds in percent. */
+  readonly dollarsOnly?: boolean
+  /** How many signing secrets a target may have; `one` unless given. */
+  readonly secrets?: "none" | "one" | "many"
+  /** For a secret that is not valid, what completes "must be …", without quoting it. */
+  readonly checkSecret?: (secret: string) => string | undefined
+  /** The URL is the credential, so a file must give it as a reference. */
+  readonly urlIsSecret?: boolean
+  /** A 410 pauses the target until it is resumed or reconfigured. */
+  readonly pausesWhenGone?: boolean
+  /** A target's settings where the configuration gives none. */
+  readonly defaults?: {
+    readonly onJump?: "each" | "highest"
+    readonly retryOn?: "all" | "transient"
+    readonly thresholds?: ReadonlyArray<number>
+    /** Such as `1/s`. */
+    readonly rateLimit?: string
+  }
+}

@@ -1,0 +1,54 @@
+/**
+ * The snake_case fields that several formats share. Each function returns a fresh object, which a format completes
+ * with `Object.assign`: a spread would cost more than serialising it. `JSON.stringify` leaves out what is undefined.
+ */
+import type { AlertEvent, BudgetEvent, KeyEvent, RateLimitEvent } from "../../../events/Event.ts"
+import type { AlertFields, BudgetFields, KeyFields, RateLimitFields } from "./payloads.ts"
+import { isoMillis } from "../../../events/time.ts"
+
+export const rateLimitFields = (event: RateLimitEvent): RateLimitFields => ({
+  limit_type: event.limitType,
+  retry_after_seconds: event.retryAfterSeconds,
+  limit: event.limit,
+  remaining: event.remaining,
+  window: event.window,
+  dimension: event.dimension
+})
+
+export const budgetFields = (event: BudgetEvent): BudgetFields => ({
+  limit_type: event.limitType,
+  retry_after_seconds: event.retryAfterSeconds,
+  spent: event.spent,
+  limit: event.limit,
+  remaining: event.remaining,
+  unit: event.unit,
+  period: event.period,
+  window: event.window,
+  dimension: event.dimension,
+  threshold: event.threshold
+})
+
+const changes = { "key.disabled": "disabled", "key.rotated": "rotated", "key.deleted": "deleted" } as const
+
+export const keyFields = (event: KeyEvent): KeyFields => ({
+  change: changes[event.name],
+  spent: event.spent,
+  limit: event.limit
+})
+
+export const alertFields = ({ alert, id }: AlertEvent): AlertFields => ({
+  id,
+  key: alert.key,
+  type: alert.type,
+  severity: alert.severity,
+  state: alert.state,
+  message: alert.message,
+  worker: alert.worker,
+  tenant: alert.tenant,
+  actor: alert.actor,
+  value: alert.value,
+  threshold: alert.threshold,
+  started_at: isoMillis(alert.startedAt),
+  updated_at: isoMillis(alert.updatedAt),
+  resolved_at: alert.resolvedAt === undefined ? undefined : isoMillis(alert.resolvedAt)
+})

@@ -1,0 +1,154 @@
+/** The JSON that receivers get. Times are RFC 3339 in UTC unless a field says otherwise. */
+import type { Alert, AlertEvent, BudgetEvent, KeyEvent, Subject, Threshold } from "../../../events/Event.ts"
+import type { KeyChange, SubjectScope, Unit } from "../../../events/Signal.ts"
+
+export interface RateLimitFields {
+  readonly limit_type: string
+  readonly retry_after_seconds?: number
+  readonly limit?: number
+  readonly remaining?: number
+  readonly window?: string
+  readonly dimension?: string
+}
+
+export interface BudgetFields {
+  readonly limit_type?: string
+  readonly retry_after_seconds?: number
+  readonly spent: number
+  readonly limit: number
+  readonly remaining: number
+  readonly unit: Unit
+  readonly period?: string
+  readonly window?: string
+  readonly dimension?: string
+  /** A percentage spent, or `{ remaining }` in the budget's unit. */
+  readonly threshold?: Threshold
+}
+
+export interface KeyFields {
+  readonly change: KeyChange
+  readonly spent?: number
+  readonly limit?: number
+}
+
+export interface AlertFields {
+  /** Differs for every firing, reminder and resolution. */
+  readonly id: string
+  /** The same for a firing, its reminders and its resolution. */
+  readonly key: string
+  readonly type: Alert["type"]
+  readonly severity: Alert["severity"]
+  readonly state: Alert["state"]
+  readonly message: string
+  readonly worker?: string
+  readonly tenant?: string
+  readonly actor?: string
+  readonly value?: number
+  readonly threshold?: number
+  readonly started_at: string
+  readonly updated_at: string
+  readonly resolved_at?: string
+}
+
+/** Holds one of the three ids, or none if the event is about nobody that the gateway knows. */
+export interface ContinuumSubject {
+  readonly key_id?: string
+  readonly group_id?: string
+  readonly team_id?: string
+}
+
+interface Continuum<Name, Detail> {
+  readonly id: string
+  readonly event: Name
+  readonly occurred_at: string
+  readonly router_id: string
+  readonly subject: ContinuumSubject
+  readonly detail: Detail
+  /** How many like it were coalesced since the last one sent. */
+  readonly suppressed: number
+}
+
+type Named = Pick<Subject, "name" | "team">
+
+/** The body of a `continuum` webhook, told apart by `event`. */
+export type ContinuumPayload =
+  | Continuum<"rate_limit_exceeded", RateLimitFields & Named>
+  | Continuum<
+      "quota_low" | "quota_exhausted",
+      BudgetFields & Named & Required<Pick<BudgetFields, "limit_type" | "window">>
+    >
+  | Continuum<"budget.threshold" | "budget.exhausted", BudgetFields & Named>
+  | Continuum<KeyEvent["name"], KeyFields & Named>
+  | Continuum<AlertEvent["name"], AlertFields>
+
+interface Standard<Name, Data> {
+  readonly type: Name
+  /** When the event happened, not when it was sent. */
+  readonly timestamp: string
+  readonly data: Data
+}
+
+/** The body of a `standard` webhook, told apart by `type`. */
+export type StandardPayload =
+  | Standard<"rate_limit_exceeded", RateLimitFields & { readonly subject?: Subject; readonly suppressed: number }>
+  | Standard<BudgetEvent["name"], BudgetFields & { readonly subject: Subject; readonly suppressed?: number }>
+  | Standard<KeyEvent["name"], KeyFields & { readonly subject: Subject }>
+  | Standard<AlertEvent["name"], AlertFields>
+
+interface Lumen<Name> {
+  readonly id: string
+  readonly event: Name
+  readonly scope: SubjectScope
+  readonly subject_id: string
+  readonly subject_name: string
+  /** Dollars. */
+  readonly budget_max?: number
+  /** Dollars. */
+  readonly budget_spent: number
+  /** When the event happened, in Unix seconds. */
+  readonly ts: number
+}
+
+/** The body of a `lumen` webhook, told apart by `event`. `threshold` is a percentage. */
+export type LumenPayload =
+  | (Lumen<"budget.threshold"> & { readonly budget_max: number; readonly threshold: number })
+  | (Lumen<"budget.exhausted"> & { readonly budget_max: number })
+  | Lumen<KeyEvent["name"]>
+
+/** The body of an `ollama-gateway` webhook, told apart by `event.state`. */
+export interface OllamaGatewayPayload {
+  readonly version: "1"
+  /** The sender's `router_id`. */
+  readonly source: string
+  readonly event: AlertFields
+}
+
+/** The body of an `inferplane` webhook. It is about the team itself unless it has a `key_id` or a `group_id`. */
+export interface InferplanePayload {
+  readonly event: "budget_alert"
+  /** Empty for a key or group that belongs to no team. */
+  readonly team: string
+  readonly key_id?: string
+  readonly group_id?: string
+  /** A fraction: 0.8 is 80%. */
+  readonly threshold: number
+  readonly ratio: number
+  readonly spent_usd_micros: number
+  readonly limit_usd_micros: number
+  readonly ts: string
+}
+
+interface SlackSection {
+  readonly type: "section"
+  readonly text: { readonly type: "plain_text"; readonly text: string; readonly emoji: false }
+}
+
+/** The body of a `slack` webhook. */
+export interface SlackPayload {
+  readonly text: string
+  readonly blocks: ReadonlyArray<SlackSection>
+  readonly mrkdwn: false
+  readonly parse: "none"
+  readonly unfurl_links: false
+  readonly unfurl_media: false
+}

@@ -1,0 +1,178 @@
+/** The payloads as Schemas, for receivers in other languages. Sending and verifying never load this file. */
+import * as JSONSchema from "effect/JSONSchema"
+import * as Schema from "effect/Schema"
+import type * as Types from "effect/Types"
+import { alertTypes } from "../../../events/Event.ts"
+import { keyChanges, scopes, units } from "../../../events/Signal.ts"
+import type * as Payloads from "./payloads.ts"
+
+/** A type with its intersections merged at every depth, so that two spellings of one shape compare as equal. */
+type Merged<A> = A extends object ? { [Field in keyof A]: Merged<A[Field]> } : A
+
+/** Compiles only if the schema's type is exactly `Payload`. Assignability would miss a forgotten optional field. */
+const describing =
+  <Payload>() =>
+  <A>(schema: Schema.Schema<A> & (Types.Equals<Merged<A>, Merged<Payload>> extends true ? unknown : never)) =>
+    schema
+
+const optional = <A>(schema: Schema.Schema<A>) => Schema.optionalWith(schema, { exact: true })
+
+const Text = Schema.String
+const Amount = Schema.Number.pipe(Schema.between(0, Number.MAX_SAFE_INTEGER)).annotations({ identifier: "Amount" })
+const Whole = Schema.Number.pipe(Schema.int(), Schema.nonNegative()).annotations({ identifier: "Whole" })
+const Time = Schema.String.pipe(Schema.pattern(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z$/)).annotations({
+  identifier: "Time",
+  description: "RFC 3339, in UTC"
+})
+
+const Scope = Schema.Literal(...scopes)
+const KeyEventName = Schema.Literal("key.disabled", "key.rotated", "key.deleted")
+const AlertEventName = Schema.Literal("alert.firing", "alert.resolved")
+
+const named = { name: optional(Text), team: optional(Text) }
+
+const refusal = {
+  limit_type: optional(Text),
+  retry_after_seconds: optional(Amount),
+  window: optional(Text),
+  dimension: optional(Text)
+}
+
+const rateLimit = { ...refusal, limit_type: Text, limit: optional(Amount), remaining: optional(Amount) }
+
+const budget = {
+  ...refusal,
+  spent: Amount,
+  limit: Amount,
+  remaining: Amount,
+  unit: Schema.Literal(...units),
+  period: optional(Text),
+  threshold: optional(Schema.Union(Amount, Schema.Struct({ remaining: Amount })))
+}
+
+const key = { change: Schema.Literal(...keyChanges), spent: optional(Amount), limit: optional(Amount) }
+
+const Alert = Schema.Struct({
+  id: Text,
+  key: Text,
+  type: Schema.Literal(...alertTypes),
+  severity: Schema.Literal("critical", "warning"),
+  state: Schema.Literal("firing", "resolved"),
+  message: Text,
+  worker: optional(Text),
+  tenant: optional(Text),
+  actor: optional(Text),
+  value: optional(Amount),
+  threshold: optional(Amount),
+  started_at: Time,
+  updated_at: Time,
+  resolved_at: optional(Time)
+})
+
+const continuum = <Name, Detail>(event: Schema.Schema<Name>, detail: Schema.Schema<Detail>) =>
+  Schema.Struct({
+    id: Text,
+    event,
+    occurred_at: Time,
+    router_id: Text,
+    subject: Schema.Struct({ key_id: optional(Text), group_id: optional(Text), team_id: optional(Text) }),
+    detail,
+    suppressed: Whole
+  })
+
+const Continuum = describing<Payloads.ContinuumPayload>()(
+  Schema.Union(
+    continuum(Schema.Literal("rate_limit_exceeded"), Schema.Struct({ ...rateLimit, ...named })),
+    continuum(
+      Schema.Literal("quota_low", "quota_exhausted"),
+      Schema.Struct({ ...budget, ...named, limit_type: Text, window: Text })
+    ),
+    continuum(Schema.Literal("budget.threshold", "budget.exhausted"), Schema.Struct({ ...budget, ...named })),
+    continuum(KeyEventName, Schema.Struct({ ...key, ...named })),
+    continuum(AlertEventName, Alert)
+  )
+)
+
+const Subject = Schema.Struct({ scope: Scope, id: Text, ...named })
+
+const standard = <Name, Data>(type: Schema.Schema<Name>, data: Schema.Schema<Data>) =>
+  Schema.Struct({ type, timestamp: Time, data })
+
+const Standard = describing<Payloads.StandardPayload>()(
+  Schema.Union(
+    standard(
+      Schema.Literal("rate_limit_exceeded"),
+      Schema.Struct({ ...rateLimit, subject: optional(Subject), suppressed: Whole })
+    ),
+    standard(
+      Schema.Literal("quota_exhausted", "quota_low", "budget.threshold", "budget.exhausted"),
+      Schema.Struct({ ...budget, subject: Subject, suppressed: optional(Whole) })
+    ),
+    standard(KeyEventName, Schema.Struct({ ...key, subject: Subject })),
+    standard(AlertEventName, Alert)
+  )
+)
+
+const lumen = { id: Text, scope: Scope, subject_id: Text, subject_name: Text, budget_spent: Amount, ts: Whole }
+
+const Lumen = describing<Payloads.LumenPayload>()(
+  Schema.Union(
+    Schema.Struct({ ...lumen, event: Schema.Literal("budget.threshold"), budget_max: Amount, threshold: Amount }),
+    Schema.Struct({ ...lumen, event: Schema.Literal("budget.exhausted"), budget_max: Amount }),
+    Schema.Struct({ ...lumen, event: KeyEventName, budget_max: optional(Amount) })
+  )
+)
+
+const OllamaGateway = describing<Payloads.OllamaGatewayPayload>()(
+  Schema.Struct({ version: Schema.Literal("1"), source: Text, event: Alert })
+)
+
+const Inferplane = describing<Payloads.InferplanePayload>()(
+  Schema.Struct({
+    event: Schema.Literal("budget_alert"),
+    team: Text,
+    key_id: optional(Text),
+    group_id: optional(Text),
+    threshold: Amount,
+    ratio: Amount,
+    spent_usd_micros: Whole,
+    limit_usd_micros: Whole,
+    ts: Time
+  })
+)
+
+const Off = Schema.Literal(false)
+
+const Slack = describing<Payloads.SlackPayload>()(
+  Schema.Struct({
+    text: Text,
+    blocks: Schema.Array(
+      Schema.Struct({
+        type: Schema.Literal("section"),
+        text: Schema.Struct({ type: Schema.Literal("plain_text"), text: Text, emoji: Off })
+      })
+    ),
+    mrkdwn: Off,
+    parse: Schema.Literal("none"),
+    unfurl_links: Off,
+    unfurl_media: Off
+  })
+)
+
+/** The Schema of each built-in format's body, by format name. */
+export const payloadSchemas: Readonly<Record<string, Schema.Schema.AnyNoContext>> = {
+  continuum: Continuum,
+  standard: Standard,
+  lumen: Lumen,
+  "ollama-gateway": OllamaGateway,
+  inferplane: Inferplane,
+  slack: Slack
+}
+
+/** The same as JSON Schemas. */
+export const payloadJsonSchemas: Record<string, object> = Object.fromEntries(
+  Object.entries(payloadSchemas).map(([name, schema]) => [
+    name,
+    JSONSchema.make(schema.annotations({ title: `Tollbell ${name} payload` }))
+  ])
+)

@@ -1,0 +1,30 @@
+/** A message for a Slack incoming webhook. It has no markup of its own, so none of a user's can pass for ours. */
+import type { Format } from "./Format.ts"
+import type { SlackPayload } from "./payloads.ts"
+import { sentence } from "../../sentence.ts"
+
+/** Whatever starts a new line or reorders the text around it. */
+const layoutControls = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu
+
+const escape = (text: string): string =>
+  text.replace(layoutControls, " ").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;")
+
+// The channel shows the block, in which Slack parses nothing. Notifications show `text`, whose parsing is turned off.
+const payloadOf = (text: string): SlackPayload => ({
+  text,
+  blocks: [{ type: "section", text: { type: "plain_text", text, emoji: false } }],
+  mrkdwn: false,
+  parse: "none",
+  unfurl_links: false,
+  unfurl_media: false
+})
+
+export const slack: Format = {
+  name: "slack",
+  defaultEvents: ["budget.threshold", "budget.exhausted", "alert.firing", "alert.resolved"],
+  secrets: "none",
+  urlIsSecret: true,
+  pausesWhenGone: true,
+  defaults: { onJump: "highest", retryOn: "transient", rateLimit: "1/s" },
+  body: (event) => JSON.stringify(payloadOf(escape(sentence(event))))
+}

@@ -1,0 +1,67 @@
+/** Standard Webhooks 1.0: `{ type, timestamp, data }`, with one signature per secret. */
+import type { Event } from "../../../events/Event.ts"
+import { alertFields, budgetFields, keyFields, rateLimitFields } from "./fields.ts"
+import type { Format } from "./Format.ts"
+import type { StandardPayload } from "./payloads.ts"
+import { checkStandardSecret, type SigningKey, standardKey, standardScheme as scheme } from "./signing.ts"
+import { isoMillis } from "../../../events/time.ts"
+
+const payloadOf = (event: Event): StandardPayload => {
+  const timestamp = isoMillis(event.occurredAt)
+  switch (event.name) {
+    case "rate_limit_exceeded": {
+      const data = Object.assign(rateLimitFields(event), { subject: event.subject, suppressed: event.suppressed })
+      return { type: event.name, timestamp, data }
+    }
+    case "quota_low":
+    case "quota_exhausted":
+    case "budget.threshold":
+    case "budget.exhausted": {
+      const data = Object.assign(budgetFields(event), { subject: event.subject, suppressed: event.suppressed })
+      return { type: event.name, timestamp, data }
+    }
+    case "key.disabled":
+    case "key.rotated":
+    case "key.deleted":
+      return { type: event.name, timestamp, data: Object.assign(keyFields(event), { subject: event.subject }) }
+    case "alert.firing":
+    case "alert.resolved":
+      return { type: event.name, timestamp, data: alertFields(event) }
+  }
+}
+
+// Keyed by the target's own list, so that a key is decoded once and is forgotten with the target.
+const decodedKeys = new WeakMap<ReadonlyArray<string>, ReadonlyArray<SigningKey>>()
+
+const keysOf = (secrets: ReadonlyArray<string>): ReadonlyArray<SigningKey> => {
+  const known = decodedKeys.get(secrets)
+  if (known !== undefined) return known
+  const keys = secrets.map(standardKey)
+  decodedKeys.set(secrets, keys)
+  return keys
+}
+
+export const standard: Format = {
+  name: "standard",
+  defaultEvents: [
+    "rate_limit_exceeded",
+    "budget.threshold",
+    "budget.exhausted",
+    "key.disabled",
+    "key.rotated",
+    "key.deleted"
+  ],
+  secrets: "many",
+  checkSecret: checkStandardSecret,
+  pausesWhenGone: true,
+  body: (event) => JSON.stringify(payloadOf(event)),
+  headers: ({ body, event, secrets, timestamp }) => {
+    const sentAt = String(timestamp)
+    const headers: Record<string, string> = { [scheme.idHeader]: event.id, [scheme.timestampHeader]: sentAt }
+    if (secrets.length > 0) {
+      const signatures = keysOf(secrets).map((key) => scheme.sign(key, body, sentAt, event.id))
+      headers[scheme.signatureHeader] = signatures.join(" ")
+    }
+    return headers
+  }
+}

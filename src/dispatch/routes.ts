@@ -1,0 +1,73 @@
+/** Which targets take an event. Lookups go by index, so they cost the same with one target or ten thousand. */
+import type { Target } from "../config/Settings.ts"
+import { type EventName, eventNames } from "../events/Event.ts"
+import type { About, Envelope } from "../events/Envelope.ts"
+import type { SubjectScope, Unit } from "../events/Signal.ts"
+import { isMoney } from "../events/money.ts"
+
+export interface Routes {
+  /** Whether any target subscribes to `name`. */
+  readonly wants: (name: EventName) => boolean
+  /** The targets for an event. `unit` is given for budget events, which not every format can express. */
+  readonly match: (name: EventName, about: About | undefined, unit?: Unit) => ReadonlyArray<Target>
+}
+
+interface Index {
+  readonly everyone: Array<Target>
+  readonly by: Readonly<Record<SubjectScope, Map<string, Array<Target>>>>
+}
+
+const NONE: ReadonlyArray<Target> = []
+
+const inDollars = (unit: Unit | undefined) => unit === undefined || isMoney(unit)
+
+const indexOf = (targets: ReadonlyArray<Target>): Index => {
+  const index: Index = { everyone: [], by: { key: new Map(), team: new Map(), group: new Map() } }
+  const add = (scope: SubjectScope, ids: ReadonlySet<string>, target: Target) => {
+    for (const id of ids) if (!index.by[scope].get(id)?.push(target)) index.by[scope].set(id, [target])
+  }
+  for (const target of targets) {
+    if (target.filter) {
+      add("key", target.filter.keys, target)
+      add("team", target.filter.teams, target)
+      add("group", target.filter.groups, target)
+    } else index.everyone.push(target)
+  }
+  return index
+}
+
+const union = (first: ReadonlyArray<Target>, second: ReadonlyArray<Target> | undefined) =>
+  !second ? first : first.length === 0 ? second : [...new Set([...first, ...second])]
+
+const lookUp = ({ everyone, by }: Index, about: About | undefined): ReadonlyArray<Target> => {
+  if (!about) return everyone
+  const named = union(everyone, by[about.scope].get(about.id))
+  return about.scope === "key" && about.team !== undefined ? union(named, by.team.get(about.team)) : named
+}
+
+export const makeRoutes = (targets: ReadonlyArray<Target>): Routes => {
+  const forAny = new Map<EventName, Index>()
+  const forCounts = new Map<EventName, Index>()
+  for (const name of eventNames) {
+    const subscribed = targets.filter((target) => target.events.has(name))
+    if (subscribed.length === 0) continue
+    const index = indexOf(subscribed)
+    const general = subscribed.filter((target) => !target.format.dollarsOnly)
+    forAny.set(name, index)
+    forCounts.set(name, general.length === subscribed.length ? index : indexOf(general))
+  }
+  return {
+    wants: (name) => forAny.has(name),
+    match: (name, about, unit) => {
+      const index = (inDollars(unit) ? forAny : forCounts).get(name)
+      return index ? lookUp(index, about) : NONE
+    }
+  }
+}
+
+/** Whether `target` takes an event that was routed earlier, perhaps under other settings. */
+export const stillTakes = (routes: Routes, target: Target, { event, about }: Envelope): boolean =>
+  "unit" in event
+    ? routes.match(event.name, about, event.unit).includes(target) &&
+      !(target.format.dollarsOnly && typeof event.threshold === "object")
+    : routes.match(event.name, about).includes(target)

@@ -1,0 +1,99 @@
+/** Stored targets as the store's settings hold them: the body that the API took, masks restored, sealed whole. */
+import * as Either from "effect/Either"
+import * as Redacted from "effect/Redacted"
+import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
+import type { Problem } from "../config/ConfigError.ts"
+import { decoder } from "../config/schema/decode.ts"
+import { type Commons, type Entry, readEntry } from "../config/target/Entry.ts"
+import { type CheckPems, pemChecker } from "../config/target/pem.ts"
+import { Place } from "../config/schema/Place.ts"
+import { verbatim } from "../config/file/references.ts"
+import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
+import type { Sealer } from "./seal.ts"
+import { targetPath } from "../config/warnings.ts"
+
+const TARGET = "target:"
+
+export const SIGNING_KEY = "signing-key"
+
+/** The value of a row that keeps the file's target of that name off. */
+export const DELETED = "deleted"
+
+export const rowName = (target: string): string => TARGET + target
+
+export interface Rows {
+  readonly version: number
+  readonly values: ReadonlyMap<string, string>
+}
+
+/** What the API was given, and by which route. Defaults are left open, so that they follow the file. */
+export interface Submission {
+  readonly route: "target" | "webhooks"
+  readonly body: Readonly<Record<string, unknown>>
+}
+
+const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
+
+export const readSubmission = (
+  name: string,
+  { body, route }: Submission,
+  context: Commons & { readonly present?: Entry | undefined; readonly checkPems: CheckPems },
+  place: Place
+): Entry | undefined => {
+  const written = decoders[route](body, place)
+  if ((written.name ?? name) !== name) place.at("name").problem("differs from the name in the path: leave it out")
+  if (name !== WEBHOOKS && "signing_key_env" in written) {
+    place.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
+  }
+  const surroundings = { ...context, origin: "api", expand: verbatim, present: () => context.present } as const
+  const block = route === "webhooks" ? webhooksBlock : ordinary
+  return readEntry({ ...written, name }, block, surroundings, place, route === "target")
+}
+
+interface StoredTarget {
+  readonly sealed: string
+  /** Undefined for a deletion. */
+  readonly entry: Either.Either<Entry | undefined, ReadonlyArray<Problem>>
+}
+
+export interface Stored {
+  readonly rows: Rows
+  readonly commons: Commons
+  readonly targets: ReadonlyMap<string, StoredTarget>
+  readonly signingKey: Either.Either<Redacted.Redacted | undefined, Problem>
+}
+
+const unsealable = (sealer: Sealer | undefined): Problem => ({
+  path: "tollbell.master_key",
+  message: `${sealer ? "does not open" : "is needed for"} the sealed settings in the store: set it, or TOLLBELL_MASTER_KEY, to the key that they were stored under. Nothing was changed`
+})
+
+/** Opens the rows that `before` has not already opened under the same `commons`. */
+export const openRows = (rows: Rows, commons: Commons, sealer: Sealer | undefined, before?: Stored): Stored => {
+  const context = { ...commons, checkPems: pemChecker() }
+  const open = (row: string, sealed: string): Either.Either<string, Problem> =>
+    Either.fromNullable(sealer?.open(row, sealed), () => unsealable(sealer))
+
+  const openTarget = (name: string, sealed: string): StoredTarget["entry"] => {
+    if (sealed === DELETED) return Either.right(undefined)
+    const text = open(rowName(name), sealed)
+    if (Either.isLeft(text)) return Either.left([text.left])
+    const root = Place.root("body")
+    const entry = readSubmission(name, JSON.parse(text.right), context, root)
+    if (root.problems.length === 0) return Either.right(entry)
+    return Either.left(
+      root.problems.map(({ message, path }) => ({ path: `stored ${targetPath(name)}: ${path}`, message }))
+    )
+  }
+
+  const targets = new Map<string, StoredTarget>()
+  for (const [row, sealed] of rows.values) {
+    if (!row.startsWith(TARGET)) continue
+    const name = row.slice(TARGET.length)
+    const known = before?.commons === commons ? before.targets.get(name) : undefined
+    targets.set(name, known?.sealed === sealed ? known : { sealed, entry: openTarget(name, sealed) })
+  }
+  const key = rows.values.get(SIGNING_KEY)
+  const signingKey = key === undefined ? Either.right(undefined) : Either.map(open(SIGNING_KEY, key), Redacted.make)
+  return { rows, commons, targets, signingKey }
+}
