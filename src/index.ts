@@ -12,13 +12,8 @@ export { ConfigError, type Problem } from "./config/ConfigError.ts"
 export { layerConfig } from "./config/live.ts"
 export type { Settings, Target } from "./config/Settings.ts"
 export { StoredTargets, type StoredTargetsService } from "./provisioning/StoredTargets.ts"
-export {
-  type Courier,
-  Delivery,
-  type DeliveryService,
-  type Outcome,
-  type Parcel
-} from "./destinations/webhook/Delivery.ts"
+export { Delivery, type DeliveryService } from "./destinations/Delivery.ts"
+export type { Outcome, PreparedMessage, Sender } from "./destinations/Destination.ts"
 export { Coalescer, type CoalescerService, type Cooldown } from "./detect/Coalescer.ts"
 export type * from "./events/public.ts"
 export type { Envelope } from "./events/Envelope.ts"

@@ -11,6 +11,9 @@ const meanings: Readonly<Record<FailureClass, string>> = {
   protocol: "the reply was not HTTP",
   redirect: "redirects are not followed",
   status: "the receiver did not accept it",
+  deferred: "the receiver cannot take it now",
+  rejected: "the receiver refused it",
+  gone: "the receiver takes no more messages",
   format: "the format cannot express it",
   internal: "a fault in Tollbell"
 }

@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
-import type { DeliveryService, Outcome } from "../destinations/webhook/Delivery.ts"
-import { isGone, isRetryable, makeBackoff, pauseMs } from "./retry.ts"
+import type { DeliveryService } from "../destinations/Delivery.ts"
+import { type Outcome, outcomeOf } from "../destinations/Destination.ts"
+import { isRetryable, makeBackoff, pauseMs } from "./retry.ts"
 import type { Kind } from "../events/Event.ts"
 import { type Attempt, type DeliveryState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
 import type { Cancel } from "../runtime/Call.ts"
@@ -54,7 +55,7 @@ export const spawn = (
   Effect.gen(function* () {
     const { time } = tasks
     const series = Metrics.ofTarget(target.name)
-    const courier = yield* delivery.open(target)
+    const sender = yield* delivery.open(target)
     const backlog = yield* makeBacklog(target.maxQueue, line, time, () => wake())
     const gate = new Gate(target, line)
     const watch = makeWatch(tasks)
@@ -82,8 +83,8 @@ export const spawn = (
     const end = (job: Job, state: DeliveryState) => {
       if (job.phase === "ended") return
       backlog.remove(job)
-      job.parcel?.close(state)
-      job.parcel = job.backoff = undefined
+      job.message?.close(state)
+      job.message = job.backoff = undefined
       job.state = state
       job.finishedAt = time.wall()
       job.journal.ended(job)
@@ -122,16 +123,17 @@ export const spawn = (
     }
 
     /** `early` is a probe ahead of the job's backoff. It is the target's attempt, and costs the job none of its own. */
-    const failed = (job: Job, { attempt, retryAfter }: Outcome, early: boolean): void => {
-      const pause = pauseMs(target, attempt, retryAfter)
+    const failed = (job: Job, outcome: Outcome, early: boolean): void => {
+      const { attempt } = outcome
+      const pause = pauseMs(target, outcome)
       if (pause > 0) gate.throttle(time.monotonic() + pause)
-      if (isGone(target, attempt)) {
+      if (outcome._tag === "Gone") {
         gate.pause ??= "gone"
         job.journal.gone()
         return retry(job, attempt, -Infinity, "the target is gone, and paused until it is resumed")
       }
       if (!early) job.attemptCount++
-      if (!isRetryable(target, attempt)) return bury(job, attempt)
+      if (!isRetryable(target, outcome)) return bury(job, attempt)
       if (early) return retry(job, attempt, job.dueAt, "probing on")
       job.backoff ??= makeBackoff(target.retry, job.attemptCount - 1)
       const afterStep = (waitMs: number | undefined) => {
@@ -163,11 +165,11 @@ export const spawn = (
       const free = flights.indexOf(undefined)
       const slot = free === -1 ? flights.length : free
       const cancel = tasks.start(
-        () => (job.parcel ??= courier.pack(job.envelope)).attempt(job.attemptCount + 1),
+        () => (job.message ??= sender.prepare([job.envelope])).attempt(job.attemptCount + 1),
         (outcome) => {
           flights[slot] = undefined
           // A `Delivery` of the user's own may die, and that must not take the slot with it.
-          land(job, outcome ?? { attempt: { at: time.wall(), durationMs: 0, failure: "internal" } }, early)
+          land(job, outcome ?? outcomeOf({ at: time.wall(), durationMs: 0, failure: "internal" }), early)
         }
       )
       if (job.inFlight) flights[slot] = cancel
@@ -190,7 +192,7 @@ export const spawn = (
       while (!stopped && gate.inFlight < target.concurrency) {
         const now = time.monotonic()
         const job = pick(now)
-        if (!job || courier.admit?.(pass) === false) break
+        if (!job || sender.admit?.(pass) === false) break
         launch(job, now)
       }
       passing = false

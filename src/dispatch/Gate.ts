@@ -1,15 +1,11 @@
 import type { Target } from "../config/Settings.ts"
-import { isTransient } from "./retry.ts"
+import { isTransient, isUnsendable, mayBeTheMessage } from "../destinations/Destination.ts"
 import type { Attempt } from "../events/History.ts"
 import type { Health, PauseReason } from "./Health.ts"
 import type { Job } from "./Job.ts"
 import type { Line } from "./Line.ts"
 
 const PROBE_EVERY_MS = 10_000
-
-/** The request got through, and the answer does not speak for the whole receiver: this one event may be the cause. */
-const mayBeTheEvent = ({ failure, status }: Attempt) =>
-  status === undefined ? failure === "timeout" || failure === "reset" : status !== 429 && status !== 503
 
 const isAtTheFront = (job: Job) =>
   job.phase === "ready" ||
@@ -53,7 +49,7 @@ export class Gate {
   finished(attempt: Attempt): void {
     this.inFlight--
     this.#lastAttempt = attempt
-    if (attempt.failure !== "format") this.#failuresInARow = isTransient(attempt) ? this.#failuresInARow + 1 : 0
+    if (!isUnsendable(attempt)) this.#failuresInARow = isTransient(attempt) ? this.#failuresInARow + 1 : 0
   }
 
   /** Until it has seen the receiver for itself, it goes by what a stored job went through before a restart. */
@@ -78,7 +74,7 @@ export class Gate {
    */
   pickProbe(jobs: ReadonlySet<Job>): Job | undefined {
     const free = [...jobs].filter(isAtTheFront)
-    const rotates = this.#probes % 3 === 2 && this.#lastAttempt !== undefined && mayBeTheEvent(this.#lastAttempt)
+    const rotates = this.#probes % 3 === 2 && this.#lastAttempt !== undefined && mayBeTheMessage(this.#lastAttempt)
     if (rotates) return free.at(-1 - (Math.floor(this.#probes / 3) % free.length))
     return free.find((job) => job.kind === "once") ?? free[0]
   }

@@ -1,6 +1,6 @@
 /** One target's stored events on their way through this process: how far it has read, and what it has yet to report. */
 import type { Target } from "../config/Settings.ts"
-import { isRejection } from "./retry.ts"
+import { isRejection } from "../destinations/Destination.ts"
 import { type Kind, kinds } from "../events/Event.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import type { Time } from "../runtime/Time.ts"

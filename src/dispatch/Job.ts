@@ -1,5 +1,5 @@
 import type { Target } from "../config/Settings.ts"
-import type { Parcel } from "../destinations/webhook/Delivery.ts"
+import type { PreparedMessage } from "../destinations/Destination.ts"
 import type { Backoff } from "./retry.ts"
 import { type Kind, kindOf } from "../events/Event.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
@@ -48,7 +48,7 @@ export class Job {
   inFlight = false
   /** Whether it counts toward `max_queue`. A replay does not: it only moves out of the history. */
   bounded = true
-  parcel: Parcel | undefined = undefined
+  message: PreparedMessage | undefined = undefined
   backoff: Backoff | undefined = undefined
 
   /** Set while it stands in its topic's line, to call when it reaches the front. */

@@ -2,11 +2,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { Config } from "../config/Config.ts"
 import type { Settings, Target } from "../config/Settings.ts"
-import { Delivery } from "../destinations/webhook/Delivery.ts"
+import { Delivery } from "../destinations/Delivery.ts"
+import { receiverOf } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import * as Tasks from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
@@ -30,8 +30,6 @@ export const isStillWanted = (registry: TargetRegistryService, name: string, env
   const actor = registry.unsafeActors().get(name)
   return actor !== undefined && stillTakes(registry.unsafeRoutes(), actor.target, envelope)
 }
-
-const urlOf = (target: Target) => Redacted.value(target.url).href
 
 const make = Effect.gen(function* () {
   const config = yield* Config
@@ -69,13 +67,13 @@ const make = Effect.gen(function* () {
   const orphanedLines = (targets: ReadonlyArray<Target>) => {
     const names = new Set(targets.map((target) => target.name))
     const orphans = [...scopes.keys()].filter((actor) => !names.has(actor.target.name))
-    return new Map(orphans.map((actor) => [urlOf(actor.target), actor.line]))
+    return new Map(orphans.map((actor) => [receiverOf(actor.target), actor.line]))
   }
 
   const start = (target: Target, orphans: Map<string, Line>) =>
     Effect.gen(function* () {
-      const url = urlOf(target)
-      const inherited = generations(target.name).findLast((actor) => urlOf(actor.target) === url)?.line
+      const url = receiverOf(target)
+      const inherited = generations(target.name).findLast((actor) => receiverOf(actor.target) === url)?.line
       const line = inherited ?? orphans.get(url) ?? new Line()
       if (!inherited) orphans.delete(url)
       const scope = yield* Scope.make()

@@ -4,28 +4,14 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import * as Intervals from "effect/ScheduleIntervals"
 import type { RetryPolicy, Target } from "../config/Settings.ts"
-import type { Attempt } from "../events/History.ts"
+import { isRejection, type Outcome } from "../destinations/Destination.ts"
 
-/** The receiver read the event and refused it, as opposed to being unable to take any. */
-export const isRejection = ({ failure, status }: Attempt): boolean =>
-  failure !== undefined && status !== undefined && status !== 429 && status < 500
+export const isRetryable = (target: Target, { _tag, attempt }: Outcome): boolean =>
+  _tag === "Retry" || (_tag === "Rejected" && target.retryOn === "all" && isRejection(attempt))
 
-export const isTransient = (attempt: Attempt): boolean =>
-  attempt.failure !== undefined && attempt.failure !== "format" && !isRejection(attempt)
-
-export const isRetryable = (target: Target, attempt: Attempt): boolean =>
-  isTransient(attempt) || (target.retryOn === "all" && isRejection(attempt))
-
-export const isGone = (target: Target, attempt: Attempt): boolean =>
-  attempt.status === 410 && target.format.pausesWhenGone === true
-
-/** How long a `Retry-After` header pauses the target. One that makes no sense pauses nothing. */
-export const pauseMs = (target: Target, attempt: Attempt, header: string | undefined): number => {
-  if (header === undefined || (attempt.status !== 429 && attempt.status !== 503)) return 0
-  const seconds = Number(header)
-  const askedMs = Number.isNaN(seconds) ? Date.parse(header) - (attempt.at + attempt.durationMs) : seconds * 1000
-  return askedMs > 0 ? Math.min(askedMs, target.maxRetryAfterMs) : 0
-}
+/** How long the target waits because its receiver asked it to. */
+export const pauseMs = (target: Target, outcome: Outcome): number =>
+  outcome._tag === "Retry" ? Math.min(outcome.retryAfterMs ?? 0, target.maxRetryAfterMs) : 0
 
 /** The waits that are left to an event whose first `skipped` are behind it, as after a restart. */
 const schedule = ({ initialDelayMs, maxDelayMs, maxAttempts }: RetryPolicy, skipped: number) =>

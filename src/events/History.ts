@@ -13,6 +13,9 @@ export const failureClasses = [
   "protocol",
   "redirect",
   "status",
+  "deferred",
+  "rejected",
+  "gone",
   "format",
   "internal"
 ] as const
@@ -21,10 +24,12 @@ export type FailureClass = (typeof failureClasses)[number]
 export interface Attempt {
   readonly at: number
   readonly durationMs: number
-  /** The receiver's status code, if it answered. */
+  /** The receiver's HTTP status, if it answered. */
   readonly status?: number
   /** Left out on success. */
   readonly failure?: FailureClass
+  /** More about the result, such as `expired` or `SMTP 550`. It comes from a fixed list, never from a reply's text. */
+  readonly detail?: string
 }
 
 /** A delivery keeps this many of its latest attempts. */

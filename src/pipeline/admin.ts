@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { Admin, type AdminService, type TargetStatus, UnknownTarget } from "../Admin.ts"
-import { Delivery } from "../destinations/webhook/Delivery.ts"
+import { Delivery } from "../destinations/Delivery.ts"
 import type { Signals, SignalType } from "../events/Signal.ts"
 import type { Actor } from "../dispatch/Actor.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"

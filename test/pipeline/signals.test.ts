@@ -126,9 +126,14 @@ it.scoped("a service that is provided replaces the built-in one", () => {
   const delivery = Layer.succeed(Delivery, {
     open: () =>
       Effect.succeed({
-        pack: ({ event }) => ({
+        prepare: ([{ event }]) => ({
           attempt: () =>
-            Effect.sync(() => (delivered.push(event.routerId), { attempt: { at: 0, durationMs: 0, status: 200 } })),
+            Effect.sync(
+              () => (
+                delivered.push(event.routerId),
+                { _tag: "Delivered", attempt: { at: 0, durationMs: 0, status: 200 } }
+              )
+            ),
           close: () => {}
         })
       })
@@ -188,7 +193,9 @@ it.scoped.each([() => Effect.die("broken"), () => JSON.parse("")])(
   "a Delivery that dies fails the attempt, and the actor goes on",
   (attempt) => {
     const config = notifications({}, target("app", { concurrency: 1, retry: { max_attempts: 1 } }))
-    const delivery = Layer.succeed(Delivery, { open: () => Effect.succeed(() => ({ attempt, close: () => {} })) })
+    const delivery = Layer.succeed(Delivery, {
+      open: () => Effect.succeed({ prepare: () => ({ attempt, close: () => {} }) })
+    })
     const surroundings = [
       delivery,
       Resolver.layerStatic({ "hooks.test": ["8.8.8.8"] }),

@@ -7,8 +7,8 @@ import {
   type Channel,
   Coalescer,
   Config,
-  type Courier,
   Delivery,
+  type Sender,
   type Settings,
   Store,
   type StoreService,
@@ -28,10 +28,10 @@ const altered = <Id, Service>(tag: Context.Tag<Id, Service>, change: (real: Serv
     Effect.map(tag, (real) => ({ ...real, ...change(real) }))
   )
 
-const courier = (change: (real: Courier["pack"]) => Courier["pack"]) =>
+const preparing = (change: (real: Sender["prepare"]) => Sender["prepare"]) =>
   Layer.provide(
     altered(Delivery, (real) => ({
-      open: (target) => Effect.map(real.open(target), ({ pack }) => ({ pack: change(pack) }))
+      open: (target) => Effect.map(real.open(target), ({ prepare }) => ({ prepare: change(prepare) }))
     })),
     Delivery.layer
   )
@@ -64,10 +64,10 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   ],
   "a retry has a new id": [
     "identity",
-    courier((real) => (envelope) => ({
-      ...real(envelope),
+    preparing((real) => ([envelope]) => ({
+      ...real([envelope]),
       attempt: (number) =>
-        real(number === 1 ? envelope : { ...envelope, event: { ...envelope.event, id: `evt_${number}` } }).attempt(
+        real([number === 1 ? envelope : { ...envelope, event: { ...envelope.event, id: `evt_${number}` } }]).attempt(
           number
         )
     }))
@@ -132,9 +132,12 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
       load: (cursors) => real.load(cursors.map((each) => ({ ...each, limit: each.kind === "once" ? each.limit : 0 })))
     }))
   ],
-  "closing a parcel throws": [
+  "closing a message throws": [
     "defect",
-    courier((real) => (envelope) => ({ ...real(envelope), close: () => Effect.runSync(Effect.dieMessage("planted")) }))
+    preparing((real) => ([envelope]) => ({
+      ...real([envelope]),
+      close: () => Effect.runSync(Effect.dieMessage("planted"))
+    }))
   ],
   "a finalizer throws": ["defect", Layer.scopedDiscard(Effect.addFinalizer(() => Effect.dieMessage("planted")))]
 }

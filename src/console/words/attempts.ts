@@ -30,6 +30,9 @@ const failures: Record<Exclude<FailureClass, "status">, Explanation> = {
   ],
   protocol: ["Answer was not HTTP", "What came back is not valid HTTP. Check the URL's scheme and port."],
   redirect: ["Redirected", "Redirects are never followed. Give the target the final URL."],
+  deferred: ["Deferred", "The receiver cannot take the message now, and asked for it to be sent later."],
+  rejected: ["Rejected", "The receiver refused the message for good."],
+  gone: ["Gone", "The receiver takes no more messages at this address. Give the target a new one, or resume it."],
   format: ["Could not be formatted", "The target's format failed on this event, so nothing was sent."],
   internal: ["Fault in Tollbell", "The attempt failed inside Tollbell. Its log says more."]
 }

@@ -4,47 +4,40 @@ import * as Layer from "effect/Layer"
 import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-import type { Target } from "../../config/Settings.ts"
-import type { Attempt, DeliveryState } from "../../events/History.ts"
-import type { Envelope, TraceContext } from "../../events/Envelope.ts"
-import { type Channel, INTERNAL_FAILURE, type Reply, type Request, Transport } from "../../network/Transport.ts"
-import { Call } from "../../runtime/Call.ts"
-import * as Tasks from "../../runtime/Tasks.ts"
-import * as Spans from "../../telemetry/spans.ts"
-
-export interface Outcome {
-  readonly attempt: Attempt
-  /** The receiver's `Retry-After` header. */
-  readonly retryAfter?: string
-}
-
-/** One event made ready for one target. Its id, bytes and secret are the same on every attempt. */
-export interface Parcel {
-  /** Makes attempt `number`, counting from 1. It cannot fail: a failure is an outcome. */
-  readonly attempt: (number: number) => Effect.Effect<Outcome>
-  /** Called once, when no more attempts follow here. */
-  readonly close: (state: DeliveryState) => void
-}
-
-export interface Courier extends Pick<Channel, "admit"> {
-  readonly pack: (envelope: Envelope) => Parcel
-}
+import type { Target } from "../config/Settings.ts"
+import type { Attempt } from "../events/History.ts"
+import type { TraceContext } from "../events/Envelope.ts"
+import { type Channel, INTERNAL_FAILURE, type Reply, type Request, Transport } from "../network/Transport.ts"
+import { Call } from "../runtime/Call.ts"
+import * as Tasks from "../runtime/Tasks.ts"
+import * as Spans from "../telemetry/spans.ts"
+import { type Outcome, outcomeOf, type Sender } from "./Destination.ts"
 
 export interface DeliveryService {
   /** Closing the scope closes the target's connections. */
-  readonly open: (target: Target) => Effect.Effect<Courier, never, Scope.Scope>
+  readonly open: (target: Target) => Effect.Effect<Sender, never, Scope.Scope>
 }
 
 const formatFailed = Effect.succeed<Reply>({ _tag: "Failed", failure: "format" })
 
-const outcomeOf = (reply: Reply, at: number, durationMs: number): Outcome => {
-  if (reply._tag === "Failed") return { attempt: { at, durationMs, failure: reply.failure } }
-  const { status, retryAfter } = reply
-  if (status >= 200 && status < 300) return { attempt: { at, durationMs, status } }
-  return { attempt: { at, durationMs, status, failure: status < 400 ? "redirect" : "status" }, retryAfter }
+/** The wait that a `Retry-After` header asks for. One that makes no sense asks for none. */
+const retryAfterMs = (header: string, now: number): number | undefined => {
+  const seconds = Number(header)
+  const askedMs = Number.isNaN(seconds) ? Date.parse(header) - now : seconds * 1000
+  return askedMs > 0 ? askedMs : undefined
 }
 
-const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans: Spans.Spans | undefined): Courier => {
+const judge = ({ format }: Target, reply: Reply, at: number, durationMs: number): Outcome => {
+  if (reply._tag === "Failed") return outcomeOf({ at, durationMs, failure: reply.failure })
+  const { status, retryAfter } = reply
+  if (status >= 200 && status < 300) return outcomeOf({ at, durationMs, status })
+  const attempt: Attempt = { at, durationMs, status, failure: status < 400 ? "redirect" : "status" }
+  if (status === 410 && format.pausesWhenGone) return { _tag: "Gone", attempt }
+  const asksToWait = retryAfter !== undefined && (status === 429 || status === 503)
+  return outcomeOf(attempt, asksToWait ? retryAfterMs(retryAfter, at + durationMs) : undefined)
+}
+
+const makeSender = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans: Spans.Spans | undefined): Sender => {
   const { time } = tasks
   const { format } = target
   const secrets = target.secrets.map(Redacted.value)
@@ -52,12 +45,14 @@ const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans
   const fixedHeaders = { "content-type": "application/json", "user-agent": "tollbell", ...ownHeaders }
   const startSpan = spans?.(target)
 
-  const pack = (envelope: Envelope): Parcel => {
+  const prepare: Sender["prepare"] = (envelopes) => {
+    const envelope = envelopes[0]
     const { event } = envelope
     const span = startSpan?.(envelope)
     let body: Uint8Array | undefined
 
     const sign = (attempt: number, at: number, trace: TraceContext | undefined): Request | undefined => {
+      if (envelopes.length > 1) return undefined
       try {
         body ??= Buffer.from(format.body(event))
         const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
@@ -80,7 +75,7 @@ const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans
           const cancel = tasks.start(
             () => (request ? channel.post(request) : formatFailed),
             (reply) => {
-              const outcome = outcomeOf(reply ?? INTERNAL_FAILURE, at, Math.round(time.monotonic() - started))
+              const outcome = judge(target, reply ?? INTERNAL_FAILURE, at, Math.round(time.monotonic() - started))
               attemptSpan?.end(outcome.attempt)
               done(outcome)
             }
@@ -94,7 +89,7 @@ const makeCourier = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans
     }
   }
 
-  return { pack, admit: channel.admit }
+  return { prepare, admit: channel.admit }
 }
 
 const make = Effect.gen(function* () {
@@ -102,7 +97,7 @@ const make = Effect.gen(function* () {
   const tasks = yield* Tasks.make
   const spans = yield* Spans.current
   return Delivery.of({
-    open: (target) => Effect.map(transport.open(target), (channel) => makeCourier(target, channel, tasks, spans))
+    open: (target) => Effect.map(transport.open(target), (channel) => makeSender(target, channel, tasks, spans))
   })
 })
 
