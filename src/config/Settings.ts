@@ -1,6 +1,7 @@
 /** A configuration after decoding: references expanded, defaults applied, every block turned into ordinary targets. */
 import type * as Redacted from "effect/Redacted"
 import type { EventName, Threshold } from "../events/Event.ts"
+import type { SubjectScope } from "../events/Signal.ts"
 import type { Format } from "../destinations/webhook/formats/Format.ts"
 import type { Destination } from "../network/Destination.ts"
 
@@ -10,12 +11,8 @@ export interface RetryPolicy {
   readonly maxDelayMs: number
 }
 
-/** Ids as `wholeId` gives them. */
-export interface SubjectFilter {
-  readonly keys: ReadonlySet<string>
-  readonly teams: ReadonlySet<string>
-  readonly groups: ReadonlySet<string>
-}
+/** The ids of each scope, as `wholeId` gives them. */
+export type SubjectFilter = Readonly<Record<`${SubjectScope}s`, ReadonlySet<string>>>
 
 export interface Target extends Destination {
   readonly name: string
@@ -28,7 +25,7 @@ export interface Target extends Destination {
   readonly events: ReadonlySet<EventName>
   /** Left out when the target takes every subject. */
   readonly filter?: SubjectFilter
-  /** No repeats: percentages ascending, then `remaining` amounts descending. */
+  /** No repeats: percentages first, and each sort in the order in which spending reaches it. */
   readonly thresholds: ReadonlyArray<Threshold>
   readonly onJump: "each" | "highest"
   readonly maxQueue: number
@@ -90,6 +87,8 @@ export interface Settings {
   readonly enabled: boolean
   readonly routerId: string
   readonly cooldownMs: number
+  /** For how long after a change of a budget's total a report from before it may still arrive. */
+  readonly reorderWindowMs: number
   readonly quotaLowFraction: number
   readonly maxSubjects: number
   /** The targets that are on. */

@@ -58,18 +58,10 @@ const blockedEvents = ({ choseEvents, target }: Entry, alertsOn: boolean): Reado
   })
 }
 
-const idleSettings = ({ choseEvents, choseThresholds, target }: Entry): ReadonlyArray<Problem> => {
-  const { events, filter, format, name, source } = target
-  const ids = filter && source === "config" ? [...filter.keys, ...filter.teams, ...filter.groups] : []
-  const messages = [
-    choseThresholds &&
-      !choseEvents &&
-      !events.has("budget.threshold") &&
-      `its thresholds do nothing, because ${format.name}'s default events lack budget.threshold: add it to events`,
-    ids.some((id) => /\$\{\w+\}/.test(id)) &&
-      "a ${VAR} in keys, teams or groups is taken as it stands: write the id itself"
-  ]
-  return messages.flatMap((message) => (message ? { path: targetPath(name), message } : []))
+const idleSettings = ({ target: { filter, name, source } }: Entry): ReadonlyArray<Problem> => {
+  const ids = filter && source === "config" ? Object.values(filter).flatMap((each) => [...each]) : []
+  const message = "a ${VAR} in a subject filter is taken as it stands: write the id itself"
+  return ids.some((id) => /\$\{\w+\}/.test(id)) ? [{ path: targetPath(name), message }] : []
 }
 
 export const subscriptionWarnings = (entry: Entry, alertsOn: boolean): ReadonlyArray<Problem> => [

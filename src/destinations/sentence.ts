@@ -1,35 +1,16 @@
 /** An event in words, as one person would tell another. The result holds users' text as it came. */
 import type { AlertEvent, BudgetEvent, Event, RateLimitEvent, Subject } from "../events/Event.ts"
-import type { Unit } from "../events/Signal.ts"
 import { keyFields } from "./webhook/formats/fields.ts"
-import { isMoney, toDollars } from "../events/money.ts"
+import { formatAmount, formatFigure } from "../events/money.ts"
 
-// Made on first use: loading the locale's data would add milliseconds to the start of every process.
-const numberFormat = (options: Intl.NumberFormatOptions): ((value: number) => string) => {
-  let format: Intl.NumberFormat | undefined
-  return (value) => (format ??= new Intl.NumberFormat("en-US", options)).format(value)
-}
-
-const count = numberFormat({ maximumFractionDigits: 6 })
-const cents = numberFormat({ style: "currency", currency: "USD" })
-const micros = numberFormat({ style: "currency", currency: "USD", maximumFractionDigits: 6 })
-
-const figure = (value: number, unit: Unit): string => {
-  if (!isMoney(unit)) return count(value)
-  const dollars = toDollars(value, unit)
-  // Small sums keep their digits, so that $0.004 does not read as nothing.
-  return dollars < 10 ? micros(dollars) : cents(dollars)
-}
-
-const amount = (value: number, unit: Unit): string =>
-  isMoney(unit) ? figure(value, unit) : `${count(value)} ${value === 1 ? unit.slice(0, -1) : unit}`
+const count = (value: number): string => value.toLocaleString("en-US", { maximumFractionDigits: 6 })
 
 const aside = (...parts: ReadonlyArray<string | undefined>): string => {
   const given = parts.filter(Boolean)
   return given.length === 0 ? "" : ` (${given.join(", ")})`
 }
 
-const scopeWords = { key: "Key", group: "Group", team: "Team" } as const
+const scopeWords = { key: "Key", group: "Group", team: "Team", user: "User", organization: "Organization" } as const
 
 const who = (subject: Subject | undefined): string => {
   if (subject === undefined) return "An unidentified caller"
@@ -53,7 +34,7 @@ const rateLimit = (event: RateLimitEvent): string => {
 const budget = (event: BudgetEvent): string => {
   const { limit, name, remaining, spent, subject, threshold, unit } = event
   const itsBudget = `its budget${aside(event.window, event.period)}`
-  const used = `${figure(spent, unit)} of ${amount(limit, unit)} used`
+  const used = `${formatFigure(spent, unit)} of ${formatAmount(limit, unit)} used`
   if (name === "quota_exhausted" || name === "budget.exhausted") {
     return `${who(subject)} has run out of ${itsBudget} and is being refused: ${used}.${refusals(event)}`
   }
@@ -62,8 +43,12 @@ const budget = (event: BudgetEvent): string => {
       ? `is near the end of ${itsBudget}`
       : typeof threshold === "number"
         ? `has reached ${count(threshold)}% of ${itsBudget}`
-        : `is down to the last ${amount(threshold.remaining, unit)} of ${itsBudget}`
-  return `${who(subject)} ${news}: ${used}, ${figure(remaining, unit)} left.`
+        : "remaining" in threshold
+          ? `is down to the last ${formatAmount(threshold.remaining, unit)} of ${itsBudget}`
+          : "spent" in threshold
+            ? `has used ${formatAmount(threshold.spent, unit)} of ${itsBudget}`
+            : `will soon run out of ${itsBudget} at its recent pace`
+  return `${who(subject)} ${news}: ${used}, ${formatFigure(remaining, unit)} left.`
 }
 
 const alert = ({ alert, routerId }: AlertEvent): string => {

@@ -2,8 +2,8 @@
 import type { Target } from "../config/Settings.ts"
 import { type EventName, eventNames } from "../events/Event.ts"
 import type { About, Envelope } from "../events/Envelope.ts"
-import type { SubjectScope, Unit } from "../events/Signal.ts"
-import { isMoney } from "../events/money.ts"
+import { scopes, type SubjectScope, type Unit } from "../events/Signal.ts"
+import { isDollars } from "../events/money.ts"
 
 export interface Routes {
   /** Whether any target subscribes to `name`. */
@@ -19,19 +19,18 @@ interface Index {
 
 const NONE: ReadonlyArray<Target> = []
 
-const inDollars = (unit: Unit | undefined) => unit === undefined || isMoney(unit)
+const inDollars = (unit: Unit | undefined) => unit === undefined || isDollars(unit)
 
 const indexOf = (targets: ReadonlyArray<Target>): Index => {
-  const index: Index = { everyone: [], by: { key: new Map(), team: new Map(), group: new Map() } }
-  const add = (scope: SubjectScope, ids: ReadonlySet<string>, target: Target) => {
-    for (const id of ids) if (!index.by[scope].get(id)?.push(target)) index.by[scope].set(id, [target])
-  }
+  const by = { key: new Map(), team: new Map(), group: new Map(), user: new Map(), organization: new Map() }
+  const index: Index = { everyone: [], by }
   for (const target of targets) {
-    if (target.filter) {
-      add("key", target.filter.keys, target)
-      add("team", target.filter.teams, target)
-      add("group", target.filter.groups, target)
-    } else index.everyone.push(target)
+    if (!target.filter) index.everyone.push(target)
+    for (const scope of scopes) {
+      for (const id of target.filter?.[`${scope}s`] ?? []) {
+        if (!index.by[scope].get(id)?.push(target)) index.by[scope].set(id, [target])
+      }
+    }
   }
   return index
 }

@@ -35,8 +35,12 @@ export interface Subject {
   readonly team?: string
 }
 
-/** A percentage spent, or an amount left in the budget's unit. */
-export type Threshold = number | { readonly remaining: number }
+/** A percentage spent; an amount left or spent, in the budget's unit; or the seconds until it is forecast to run out. */
+export type Threshold =
+  | number
+  | { readonly remaining: number }
+  | { readonly spent: number }
+  | { readonly runs_out_within: number }
 
 interface EventBase {
   /** The same on every retry and replay. Letters, digits, `_` and `-` only. */
@@ -69,6 +73,10 @@ export interface BudgetEvent extends EventBase {
   readonly unit: Unit
   readonly period?: string
   readonly window?: string
+  /** Unix milliseconds, as reported. */
+  readonly resetsAt?: number
+  /** Unix milliseconds: when it will be spent at its recent pace. On a forecast. */
+  readonly runsOutAt?: number
   /** On `budget.threshold`, and on `quota_low` as a percentage. */
   readonly threshold?: Threshold
   /** On `quota_exhausted`. */

@@ -1,12 +1,15 @@
 /** The facts that a gateway reports. Only the fields listed here are ever read. */
 
-export const scopes = ["key", "group", "team"] as const
+export const scopes = ["key", "group", "team", "user", "organization"] as const
 /** What a budget belongs to. */
 export type SubjectScope = (typeof scopes)[number]
 
-export const units = ["usd", "usd_micros", "tokens", "requests"] as const
-/** What a budget counts. */
-export type Unit = (typeof units)[number]
+export const units = ["usd", "usd_micros", "tokens", "requests", "credits"] as const
+/** What a budget counts: one of `units`, or an ISO 4217 code such as `eur`. */
+export type Unit = (typeof units)[number] | (string & {})
+
+/** ISO 4217 gains codes faster than a runtime's list of them does, so a currency is known by its shape. */
+export const UNIT_PATTERN: RegExp = new RegExp(`^(${units.join("|")}|[a-z]{3})$`)
 
 export const reasons = ["limit", "store_unavailable", "tracker_full", "upstream"] as const
 /** Why a request was refused. Only `limit`, the default, is the caller's doing and makes an event. */

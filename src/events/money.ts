@@ -1,16 +1,34 @@
-/** Amounts in `usd` or `usd_micros`, at the micro-dollar precision at which thresholds are judged. */
+/** Amounts of a budget: how exact they are, and how a person reads them. */
 import type { Unit } from "./Signal.ts"
 
-const MICROS_PER_DOLLAR = 1e6
+const MICROS = 1e6
 
-/** Whole micro-dollars. The result is finite, but can be past `Number.MAX_SAFE_INTEGER`. */
+export const isDollars = (unit: Unit): boolean => unit === "usd" || unit === "usd_micros"
+
+/** Whole millionths of a unit, which is free of float error. It can be past `Number.MAX_SAFE_INTEGER`. */
 export const toMicros = (amount: number, unit: Unit): number =>
-  Math.round(unit === "usd_micros" ? amount : amount * MICROS_PER_DOLLAR)
+  Math.round(unit === "usd_micros" ? amount : amount * MICROS)
 
-export const toDollars = (amount: number, unit: Unit): number => {
+/** Rounded to millionths. Micro-dollars become dollars. */
+export const toMajor = (amount: number, unit: Unit): number => {
   const micros = toMicros(amount, unit)
-  // Dollars that large have no digits to round away, and a trip through micro-dollars would add an error.
-  return Number.isSafeInteger(micros) ? micros / MICROS_PER_DOLLAR : amount
+  // An amount that large has no digits to round away, and a trip through millionths would add an error.
+  return Number.isSafeInteger(micros) || unit === "usd_micros" ? micros / MICROS : amount
 }
 
-export const isMoney = (unit: Unit): boolean => unit === "usd" || unit === "usd_micros"
+const currencyOf = (unit: Unit): string | undefined => (isDollars(unit) ? "usd" : unit.length === 3 ? unit : undefined)
+
+/** The number alone, or with its currency's sign. */
+export const formatFigure = (amount: number, unit: Unit): string => {
+  const [major, currency] = [toMajor(amount, unit), currencyOf(unit)]
+  if (currency === undefined) return major.toLocaleString("en-US", { maximumFractionDigits: 6 })
+  // Small sums keep their digits, so that $0.004 does not read as nothing. Cutting keeps $99.996 short of $100.
+  const precision = major < 10 ? { maximumFractionDigits: 6 } : ({ roundingMode: "trunc" } as const)
+  return major.toLocaleString("en-US", { style: "currency", currency, ...precision })
+}
+
+/** Such as `$12.50`, `€3.00` or `1,200 tokens`. */
+export const formatAmount = (amount: number, unit: Unit): string =>
+  currencyOf(unit)
+    ? formatFigure(amount, unit)
+    : `${formatFigure(amount, unit)} ${amount === 1 ? unit.slice(0, -1) : unit}`

@@ -21,3 +21,6 @@ export const isoSeconds = (unixMs: number): string => `${dateTime(unixMs)}Z`
 /** Such as `2027-01-02T10:00:00.250Z`. */
 export const isoMillis = (unixMs: number): string =>
   `${dateTime(unixMs)}.${String(Math.floor(unixMs) % 1000).padStart(3, "0")}Z`
+
+export const maybeIsoMillis = (unixMs: number | undefined): string | undefined =>
+  unixMs === undefined ? undefined : isoMillis(unixMs)

@@ -12,7 +12,7 @@ const matcher = ({ search = "", status }: TargetQuery): ((each: TargetStatus) =>
   const [part, id] = [search.toLowerCase(), wholeId(search)]
   return ({ health, target: { filter, name } }) =>
     (status === undefined || health.status === status) &&
-    (name.toLowerCase().includes(part) || [filter?.keys, filter?.teams, filter?.groups].some((ids) => ids?.has(id)))
+    (name.toLowerCase().includes(part) || Object.values(filter ?? {}).some((ids) => ids.has(id)))
 }
 
 const totalsOf = (all: ReadonlyArray<TargetStatus>): TargetPage["totals"] => {

@@ -3,13 +3,10 @@ import type { TargetStatus, TestResult } from "../Admin.ts"
 import type { Event } from "../events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryRecord } from "../events/History.ts"
 import { budgetFields, rateLimitFields } from "../destinations/webhook/formats/fields.ts"
-import { isoMillis } from "../events/time.ts"
+import { isoMillis, maybeIsoMillis } from "../events/time.ts"
 import type { Health } from "../dispatch/Health.ts"
 import type * as Wire from "./wire/deliveries.ts"
 import type * as WireTargets from "./wire/targets.ts"
-
-const maybeIso = (unixMs: number | undefined): string | undefined =>
-  unixMs === undefined ? undefined : isoMillis(unixMs)
 
 const attemptView = ({ at, durationMs, failure, status }: Attempt): Wire.Attempt => ({
   at: isoMillis(at),
@@ -23,7 +20,7 @@ export const alertView = ({ id, resolvedAt, startedAt, updatedAt, ...alert }: Al
   ...alert,
   started_at: isoMillis(startedAt),
   updated_at: isoMillis(updatedAt),
-  resolved_at: maybeIso(resolvedAt)
+  resolved_at: maybeIsoMillis(resolvedAt)
 })
 
 const factsOf = (event: Event): Wire.Delivery["facts"] => {
@@ -45,8 +42,8 @@ export const deliveryView = ({ event, ...record }: DeliveryRecord): Wire.Deliver
   offered_at: isoMillis(record.offeredAt),
   attempt_count: record.attemptCount,
   attempts: record.attempts.map(attemptView),
-  next_attempt_at: maybeIso(record.nextAttemptAt),
-  finished_at: maybeIso(record.finishedAt)
+  next_attempt_at: maybeIsoMillis(record.nextAttemptAt),
+  finished_at: maybeIsoMillis(record.finishedAt)
 })
 
 export const testView = ({ attempts, delivered, event, eventId }: TestResult): WireTargets.TestResult => ({
@@ -59,7 +56,7 @@ export const testView = ({ attempts, delivered, event, eventId }: TestResult): W
 const healthView = (health: Health): WireTargets.Target["health"] => ({
   status: health.status,
   pause: health.pause,
-  throttled_until: maybeIso(health.throttledUntil),
+  throttled_until: maybeIsoMillis(health.throttledUntil),
   failures_in_a_row: health.failuresInARow,
   in_flight: health.inFlight,
   last_attempt: health.lastAttempt && attemptView(health.lastAttempt)

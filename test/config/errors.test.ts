@@ -72,7 +72,7 @@ describe("one fault gives one problem, also while the section is off", () => {
     [{ format: "lumen", thresholds: [{ remaining: 1 }] }, "thresholds", "cannot carry"],
     [{ thresholds: [0.8] }, "thresholds[0]", 'write "80%"'],
     [{ thresholds: [1] }, "thresholds[0]", "ambiguous"],
-    [{ thresholds: [101] }, "thresholds[0]", "up to 100"],
+    [{ thresholds: [1001] }, "thresholds[0]", "up to 1000"],
     [{ keys: "a, b" }, "keys", "must be a list"],
     [{ keys: ["*", "a"] }, "keys", "alone"],
     [{ keys: [2 ** 60] }, "keys[0]", "in quotes"],

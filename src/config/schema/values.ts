@@ -6,6 +6,8 @@ import * as Either from "effect/Either"
 import { identity } from "effect/Function"
 import * as Option from "effect/Option"
 import * as ParseResult from "effect/ParseResult"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import { eventNames, type Threshold as DecodedThreshold } from "../../events/Event.ts"
@@ -147,9 +149,9 @@ export const Rate: Schema.Schema<number, string | 0> = value(
 )
 
 const inPercent = (percent: number | undefined): Either.Either<number, string> =>
-  percent !== undefined && percent > 0 && percent <= 100
+  percent !== undefined && percent > 0 && percent <= 1000
     ? Either.right(percent)
-    : Either.left("must be a percentage above 0 and up to 100, such as 80 or 12.5%")
+    : Either.left("must be a percentage above 0 and up to 1000, such as 80 or 12.5%")
 
 export const spellPercent = (percent: number): number | string => (percent > 1 ? percent : `${percent}%`)
 
@@ -164,14 +166,31 @@ const Spent = parsed(
   spellPercent
 )
 
-export const Threshold: Schema.Schema<DecodedThreshold, DecodedThreshold | string> = value(
-  Schema.Union(Spent, Schema.Struct({ remaining: Schema.Number.pipe(Schema.between(0, Number.MAX_SAFE_INTEGER)) })),
-  "a percentage such as 80, or { remaining: N } with N at least 0",
+const Amount = Schema.Number.pipe(Schema.between(0, Number.MAX_SAFE_INTEGER))
+
+const Seconds = Schema.transform(duration(1000, 366 * DAY_MS), Schema.Number, {
+  decode: (ms) => ms / 1000,
+  encode: (seconds) => Math.round(seconds * 1000)
+})
+
+export const Threshold: Schema.Schema<
+  DecodedThreshold,
+  Exclude<DecodedThreshold, { readonly runs_out_within: number }> | string | { readonly runs_out_within: string | 0 }
+> = value(
+  Schema.Union(
+    Spent,
+    Schema.Struct({ remaining: Amount }),
+    Schema.Struct({ spent: Amount }),
+    Schema.Struct({ runs_out_within: Seconds })
+  ),
+  "a percentage such as 80, { remaining: N } or { spent: N } with N at least 0, or { runs_out_within: 2h }",
   (input) =>
-    typeof input === "object" && input !== null && "remaining" in input
-      ? { ...input, remaining: toNumber(input.remaining) }
+    Predicate.isRecord(input)
+      ? Record.map(input, (field, name) => (name === "runs_out_within" ? toUnitText(field) : toNumber(field)))
       : toNumber(input)
 )
+
+export const spellThreshold: (threshold: DecodedThreshold) => typeof Threshold.Encoded = Schema.encodeSync(Threshold)
 
 /** A value that may be secret: text, text that holds `${VAR}`, or a pointer to a variable or a file. */
 export type Secret = string | { readonly env: string } | { readonly file: string }

@@ -17,7 +17,7 @@ import type { Target } from "../Settings.ts"
 import type { TargetBody } from "../../provisioning/StoredTargets.ts"
 import { filterOf, readEvents, readSubjects, readThresholds } from "./subscription.ts"
 import { suggest } from "../schema/suggest.ts"
-import { spellPercent } from "../schema/values.ts"
+import { spellThreshold } from "../schema/values.ts"
 
 /** A target, with what it takes to show it, compare it and restore its masks. */
 export interface Entry {
@@ -28,7 +28,6 @@ export interface Entry {
   readonly credentials: Redacted.Redacted<Credentials>
   /** It names its events, where others take their format's. */
   readonly choseEvents: boolean
-  readonly choseThresholds: boolean
 }
 
 /** What all targets have in common. */
@@ -72,7 +71,7 @@ export const readEntry = (
 
   const known = readFormat(written.format ?? "continuum", surroundings, place.at("format"))
   const format = known ?? anyFormat
-  const events = readEvents(written.events ?? [], format, place.at("events"))
+  const events = readEvents({ events: written.events, thresholds: own.thresholds }, format, place.at("events"))
   const subjects = readSubjects(written, needsFilter, place)
   const inherited = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
   const thresholds = readThresholds(own.thresholds, inherited, format, place.at("thresholds"))
@@ -98,7 +97,7 @@ export const readEntry = (
     ...(written.signing_key_env !== undefined && { signing_key_env: written.signing_key_env }),
     events,
     ...subjects,
-    thresholds: thresholds.map((each) => (typeof each === "number" ? spellPercent(each) : each)),
+    thresholds: thresholds.map(spellThreshold),
     allow_private_network: allowPrivateNetwork,
     allow_http: allowHttp,
     ...spellPolicy(policy)
@@ -117,6 +116,5 @@ export const readEntry = (
     ...policy
   }
   const choseEvents = (written.events ?? []).length > 0
-  const choseThresholds = (own.thresholds ?? []).length > 0
-  return { target, path: place.path, masked, credentials: Redacted.make(credentials), choseEvents, choseThresholds }
+  return { target, path: place.path, masked, credentials: Redacted.make(credentials), choseEvents }
 }

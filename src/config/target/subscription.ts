@@ -1,4 +1,6 @@
 /** What a target wants to hear: events, subjects and thresholds. */
+import * as Arr from "effect/Array"
+import * as Record from "effect/Record"
 import { wholeId } from "../../events/bounds.ts"
 import { type EventName, eventNames, type Threshold } from "../../events/Event.ts"
 import type { Format } from "../../destinations/webhook/formats/Format.ts"
@@ -12,14 +14,19 @@ const matches = (pattern: string, name: EventName): boolean =>
   pattern.endsWith("*") ? name.startsWith(pattern.slice(0, -1)) : pattern === name
 
 /** A wildcard stands for as much of its family as the format carries. */
-export const readEvents = (patterns: ReadonlyArray<string>, format: Format, place: Place): ReadonlyArray<EventName> => {
+export const readEvents = (
+  { events: patterns = [], thresholds = [] }: WrittenTarget,
+  format: Format,
+  place: Place
+): ReadonlyArray<EventName> => {
   const carried = format.carries ?? eventNames
   const refused = new Set(patterns.filter((pattern) => !carried.some((name) => matches(pattern, name))))
   if (refused.size > 0) {
     const mend = `choose from ${carried.join(", ")}, or another format`
     place.problem(`the ${format.name} format cannot carry ${[...refused].join(", ")}: ${mend}`)
   }
-  const wanted = patterns.length > 0 ? patterns : (format.defaultEvents ?? carried)
+  const defaults = [...(format.defaultEvents ?? carried), ...(thresholds.length > 0 ? ["budget.threshold"] : [])]
+  const wanted = patterns.length > 0 ? patterns : defaults
   const events = eventNames.filter((name) => carried.includes(name) && wanted.some((pattern) => matches(pattern, name)))
   if (events.length + refused.size === 0) place.problem(`the ${format.name} format has no default events: name some`)
   return events
@@ -31,27 +38,41 @@ const distinct = (ids: ReadonlyArray<string> = []): ReadonlyArray<string> => [..
 
 /** No filter is spelled `keys: ["*"]`. */
 export const readSubjects = (written: WrittenTarget, required: boolean, place: Place): Subjects => {
-  const subjects = { keys: distinct(written.keys), teams: distinct(written.teams), groups: distinct(written.groups) }
-  const count = subjects.keys.length + subjects.teams.length + subjects.groups.length
+  const { keys, teams, groups, users, organizations } = written
+  const subjects = Record.map({ keys, teams, groups, users, organizations }, (ids) => distinct(ids))
+  const count = Object.values(subjects).flat().length
   for (const [list, ids] of Object.entries(subjects)) {
     if (ids.includes(EVERY_SUBJECT) && (count > 1 || list !== "keys")) {
       place.at(list).problem('has "*" where it cannot stand: write keys: ["*"] alone for every subject, or name them')
     }
   }
   if (count === 0 && required) {
-    place.at("keys").problem('needs a subject filter: name keys, teams or groups, or write keys: ["*"] for all')
+    place
+      .at("keys")
+      .problem('needs a subject filter: name keys, teams, groups, users or organizations, or write keys: ["*"] for all')
   }
   return count === 0 ? { ...subjects, keys: [EVERY_SUBJECT] } : subjects
 }
 
-const idSet = (ids: ReadonlyArray<string>): ReadonlySet<string> => new Set(ids.map(wholeId))
+const NOBODY: ReadonlySet<string> = new Set()
 
-export const filterOf = ({ groups, keys, teams }: Subjects): SubjectFilter | undefined =>
-  keys.includes(EVERY_SUBJECT) ? undefined : { keys: idSet(keys), teams: idSet(teams), groups: idSet(groups) }
+const idSet = (ids: ReadonlyArray<string>): ReadonlySet<string> => (ids.length > 0 ? new Set(ids.map(wholeId)) : NOBODY)
+
+export const filterOf = (subjects: Subjects): SubjectFilter | undefined =>
+  subjects.keys.includes(EVERY_SUBJECT) ? undefined : Record.map(subjects, idSet)
 
 const MAX_THRESHOLDS = 100
 
-/** An inherited `remaining` is passed over by a format that cannot express it; the target's own is a problem. */
+/** Its sort, and its place within that sort as spending rises. */
+const rankOf = (threshold: Threshold): readonly [number, number] => {
+  if (typeof threshold === "number") return [0, threshold]
+  if ("spent" in threshold) return [1, threshold.spent]
+  return "remaining" in threshold ? [2, -threshold.remaining] : [3, -threshold.runs_out_within]
+}
+
+const compare = (a: Threshold, b: Threshold): number => rankOf(a)[0] - rankOf(b)[0] || rankOf(a)[1] - rankOf(b)[1]
+
+/** A format that takes only percentages passes over the other inherited thresholds; the target's own are a problem. */
 export const readThresholds = (
   own: ReadonlyArray<Threshold> | undefined,
   inherited: ReadonlyArray<Threshold>,
@@ -61,12 +82,14 @@ export const readThresholds = (
   const all = own ?? inherited
   if (all.length > MAX_THRESHOLDS)
     return place.problem(`has more than the limit of ${MAX_THRESHOLDS}: remove some`) ?? []
-  const percents = [...new Set(all.filter((each) => typeof each === "number"))].toSorted((a, b) => a - b)
-  const amounts = [...new Set(all.flatMap((each) => (typeof each === "number" ? [] : [each.remaining])))]
-  if (!format.dollarsOnly)
-    return [...percents, ...amounts.toSorted((a, b) => b - a).map((remaining) => ({ remaining }))]
-  if (own !== undefined && amounts.length > 0) {
-    place.problem(`the ${format.name} format cannot carry { remaining }: use percentages, or another format`)
+  const sorted = Arr.dedupeAdjacentWith(all.toSorted(compare), (a, b) => compare(a, b) === 0)
+  if (!format.dollarsOnly) return sorted
+  const percents = sorted.filter((each) => typeof each === "number")
+  const other = own && sorted.find((each) => typeof each === "object")
+  if (other) {
+    place.problem(
+      `the ${format.name} format cannot carry { ${Object.keys(other)} }: use percentages, or another format`
+    )
   }
   return percents
 }
@@ -74,12 +97,12 @@ export const readThresholds = (
 /** Why an event can never reach a target, if it cannot. */
 export const obstacle = (name: EventName, { filter, thresholds }: Target, alertsOn: boolean): string | undefined => {
   if (name.startsWith("alert.")) {
-    if (filter !== undefined) return "alerts have no subject: remove keys, teams and groups"
+    if (filter !== undefined) return "alerts have no subject: remove its subject filter"
     return alertsOn ? undefined : "alerts are off: set alerts.enabled to true"
   }
   if (name === "budget.threshold" && thresholds.length === 0) return "it has no thresholds: add some"
-  const onlyGroups = filter !== undefined && filter.keys.size + filter.teams.size === 0
-  return onlyGroups && (name === "rate_limit_exceeded" || name.startsWith("key."))
-    ? "such events are never about a group: add keys or teams"
+  const hasNoKeys = filter !== undefined && filter.keys.size + filter.teams.size === 0
+  return hasNoKeys && (name === "rate_limit_exceeded" || name.startsWith("key."))
+    ? "such events are never about a group, user or organization: add keys or teams"
     : undefined
 }

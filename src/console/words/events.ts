@@ -1,33 +1,28 @@
 /** What an event says, in a line. */
-import { isMoney, toDollars } from "../../events/money.ts"
+import { formatAmount, formatFigure } from "../../events/money.ts"
 import type { Delivery } from "../../server/wire/deliveries.ts"
-import { count, plural } from "./format.ts"
+import { count } from "./format.ts"
 
 type Facts = Delivery["facts"]
 
-const dollars = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD" })
-const smallChange = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 })
+export const spending = ({ limit, spent, unit = "usd" }: Facts): string | undefined =>
+  spent === undefined || limit === undefined
+    ? undefined
+    : `${formatFigure(spent, unit)} of ${formatAmount(limit, unit)}`
 
-const amount = (value: number, { unit = "usd" }: Facts): string => {
-  if (!isMoney(unit)) return plural(value, unit.slice(0, -1))
-  const sum = toDollars(value, unit)
-  return (sum < 1 ? smallChange : dollars).format(sum)
+const reached = ({ threshold, unit = "usd" }: Facts): string => {
+  if (typeof threshold !== "object") return `Reached ${threshold}% of its budget`
+  if ("remaining" in threshold) return `Down to the last ${formatAmount(threshold.remaining, unit)}`
+  return "spent" in threshold ? `Used ${formatAmount(threshold.spent, unit)}` : "Forecast to run out soon"
 }
 
-export const spending = (facts: Facts): string | undefined =>
-  facts.spent === undefined || facts.limit === undefined
-    ? undefined
-    : `${amount(facts.spent, facts).replace(/ .*/, "")} of ${amount(facts.limit, facts)}`
-
 export const news = ({ event, facts }: Delivery): string => {
-  const { alert, limit, limit_type, threshold } = facts
+  const { alert, limit, limit_type } = facts
   switch (event) {
     case "rate_limit_exceeded":
       return `Hit its ${limit_type} limit${limit === undefined ? "" : ` of ${count(limit)}`}`
     case "budget.threshold":
-      return typeof threshold === "object"
-        ? `Down to the last ${amount(threshold.remaining, facts)}`
-        : `Reached ${threshold}% of its budget`
+      return reached(facts)
     case "quota_low":
       return "Budget is running low"
     case "budget.exhausted":

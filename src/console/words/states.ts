@@ -77,8 +77,15 @@ export const hindrance = ({ health }: Target): string | undefined => {
 }
 
 /** Whose events a target gets. */
-export const audience = ({ groups = [], keys = [], teams = [] }: Target, most: number): string => {
-  const scopes = Object.entries({ team: teams, group: groups, key: keys }).filter(([, ids]) => ids.length > 0)
+export const audience = (target: Target, most: number): string => {
+  const { groups = [], keys = [], organizations = [], teams = [], users = [] } = target
+  const scopes = Object.entries({
+    organization: organizations,
+    team: teams,
+    group: groups,
+    user: users,
+    key: keys
+  }).filter(([, ids]) => ids.length > 0)
   if (scopes.length === 0 || keys.includes("*")) return "everyone"
   const listed = scopes.map(([scope, ids]) =>
     ids.length > most ? plural(ids.length, scope) : `${scope}${ids.length > 1 ? "s" : ""} ${ids.join(", ")}`

@@ -1,7 +1,8 @@
 /** Comparisons between amounts of one budget, free of float error. */
-import type { Threshold } from "../../events/Event.ts"
 import type { Unit } from "../../events/Signal.ts"
-import { isMoney, toDollars, toMicros } from "../../events/money.ts"
+import { isDollars, toMajor, toMicros } from "../../events/money.ts"
+
+export type Threshold = number | { readonly remaining: number }
 
 export interface Standing {
   readonly spent: number
@@ -9,7 +10,7 @@ export interface Standing {
 }
 
 /** Money in whole micro-dollars, and counts as they are. */
-export const exact = (amount: number, unit: Unit): number => (isMoney(unit) ? toMicros(amount, unit) : amount)
+export const exact = (amount: number, unit: Unit): number => (isDollars(unit) ? toMicros(amount, unit) : amount)
 
 export const reaches = (threshold: Threshold, standing: Standing, unit: Unit): boolean => {
   const [spent, limit] = [exact(standing.spent, unit), exact(standing.limit, unit)]
@@ -36,5 +37,5 @@ export const safelyBelow = (amount: number, unit: Unit): number =>
 
 export const remainingOf = ({ limit, spent }: Standing, unit: Unit): number => {
   const left = Math.max(0, exact(limit, unit) - exact(spent, unit))
-  return unit === "usd" ? Math.min(toDollars(left, "usd_micros"), limit) : left
+  return unit === "usd" ? Math.min(toMajor(left, "usd_micros"), limit) : left
 }

@@ -1,12 +1,12 @@
 /** Who wants to hear of a budget, at which levels, and what each of them is told of a step. */
 import type { Target } from "../../config/Settings.ts"
-import type { BudgetEvent, Threshold } from "../../events/Event.ts"
+import type { BudgetEvent } from "../../events/Event.ts"
 import { derivedId } from "../../events/ids.ts"
 import type { About } from "../../events/Envelope.ts"
 import type { Unit } from "../../events/Signal.ts"
 import type { Offer } from "../../outbox/Offer.ts"
 import { type Environment, topicOf } from "../Detector.ts"
-import { exact, spentAt } from "./amounts.ts"
+import { exact, spentAt, type Threshold } from "./amounts.ts"
 import { budgetEvent, type Report } from "./report.ts"
 import type { Levels, Step } from "./step.ts"
 
@@ -20,8 +20,8 @@ export interface Audience extends Levels {
 
 const labelOf = (threshold: Threshold) => (typeof threshold === "number" ? threshold : `${threshold.remaining} left`)
 
-const thresholdsOf = ({ format, thresholds }: Target) =>
-  format.dollarsOnly ? thresholds.filter((threshold) => typeof threshold === "number") : thresholds
+const thresholdsOf = ({ thresholds }: Target) =>
+  thresholds.filter((threshold) => typeof threshold === "number" || "remaining" in threshold)
 
 // Routes hand out the same list for every subject that the same targets take.
 const unions = new WeakMap<Targets, ReadonlyArray<Threshold>>()

@@ -1,7 +1,6 @@
 /** What one report does to a budget. Pure, and the same whether the state is in memory or in the store. */
-import type { Threshold } from "../../events/Event.ts"
 import type { Unit } from "../../events/Signal.ts"
-import { exact, percentOf, reaches, safelyBelow, spentAt, type Standing } from "./amounts.ts"
+import { exact, percentOf, reaches, safelyBelow, spentAt, type Standing, type Threshold } from "./amounts.ts"
 
 /** What has been said about a budget under one limit. */
 export interface Marks {

@@ -2,7 +2,7 @@
 import * as Schema from "effect/Schema"
 import { alertTypes, eventNames } from "../../events/Event.ts"
 import { deliveryStates, failureClasses } from "../../events/History.ts"
-import { scopes, units } from "../../events/Signal.ts"
+import { scopes } from "../../events/Signal.ts"
 import { integer, integerText, mustBe, oneOf, PageSize, strict, strictBody, Text, Timestamp } from "./common.ts"
 
 const { optional } = Schema
@@ -42,17 +42,25 @@ export type Alert = typeof Alert.Type
 export const Alerts = Schema.Struct({ active: Schema.Array(Alert), history: Schema.Array(Alert) })
 export type Alerts = typeof Alerts.Type
 
+export const Threshold = Schema.Union(
+  Schema.Number.annotations({ description: "A percentage spent." }),
+  Schema.Struct({ remaining: Schema.Number }),
+  Schema.Struct({ spent: Schema.Number }),
+  Schema.Struct({ runs_out_within: Schema.Number.annotations({ description: "Seconds." }) })
+).annotations({ identifier: "Threshold" })
+
 /** What the event says. Which fields it has depends on its name. */
 const Facts = Schema.partial(
   Schema.Struct({
     spent: Schema.Number,
     limit: Schema.Number,
     remaining: Schema.Number,
-    unit: Schema.Literal(...units),
+    unit: Schema.String,
     period: Schema.String,
     window: Schema.String,
-    /** A percentage spent, or an amount left. */
-    threshold: Schema.Union(Schema.Number, Schema.Struct({ remaining: Schema.Number })),
+    threshold: Threshold,
+    resets_at: Timestamp,
+    runs_out_at: Timestamp,
     limit_type: Schema.String,
     retry_after_seconds: Schema.Number,
     dimension: Schema.String,
@@ -121,6 +129,7 @@ const filter = {
   ),
   event_id: optional(Text),
   subject: optional(Text).annotations({ description: "The id of a key, group or team, or an alert's key." }),
+  team: optional(Text).annotations({ description: "A team: its own events, and those of its keys." }),
   since: optional(Instant).annotations({ description: "Offered at or after this time." }),
   until: optional(Instant).annotations({ description: "Offered before this time." })
 }

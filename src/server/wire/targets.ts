@@ -42,7 +42,9 @@ export const Target = Schema.Struct(
     events: optional(Schema.Array(Schema.String)),
     keys: optional(Schema.Array(Schema.String)),
     teams: optional(Schema.Array(Schema.String)),
-    groups: optional(Schema.Array(Schema.String))
+    groups: optional(Schema.Array(Schema.String)),
+    users: optional(Schema.Array(Schema.String)),
+    organizations: optional(Schema.Array(Schema.String))
   },
   Settings
 ).annotations({ identifier: "Target" })

@@ -106,5 +106,5 @@ export const versionOf = ({ life }: Process): number => life.configs.at(-1)?.ver
 /** Only while the store, if there is one, answers at once. */
 export const statementOf = ({ admin, notifier }: Process): Statement => ({
   ledgers: notifier.unsafe.stats().targets,
-  entries: Effect.runSync(admin.deliveries({}, { limit: Infinity })).toReversed()
+  entries: Effect.runSync(admin.deliveries({}, { limit: Infinity })).toReversed() as Statement["entries"]
 })

@@ -6,11 +6,12 @@ import type { ContinuumPayload, ContinuumSubject } from "./payloads.ts"
 import { continuumScheme as scheme } from "./signing.ts"
 import { isoSeconds } from "../../../events/time.ts"
 
-const subjectOf = (subject: Subject | undefined): ContinuumSubject => {
-  if (subject === undefined) return {}
-  const { id, scope } = subject
-  return scope === "key" ? { key_id: id } : scope === "group" ? { group_id: id } : { team_id: id }
-}
+const subjectOf = (subject: Subject | undefined): ContinuumSubject =>
+  subject === undefined
+    ? {}
+    : subject.scope === "key"
+      ? { key_id: subject.id }
+      : { [`${subject.scope}_id`]: subject.id }
 
 const envelope = <Name, Detail>(event: Event, name: Name, detail: Detail) => ({
   id: event.id,

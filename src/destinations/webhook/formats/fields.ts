@@ -4,7 +4,7 @@
  */
 import type { AlertEvent, BudgetEvent, KeyEvent, RateLimitEvent } from "../../../events/Event.ts"
 import type { AlertFields, BudgetFields, KeyFields, RateLimitFields } from "./payloads.ts"
-import { isoMillis } from "../../../events/time.ts"
+import { isoMillis, maybeIsoMillis } from "../../../events/time.ts"
 
 export const rateLimitFields = (event: RateLimitEvent): RateLimitFields => ({
   limit_type: event.limitType,
@@ -25,7 +25,9 @@ export const budgetFields = (event: BudgetEvent): BudgetFields => ({
   period: event.period,
   window: event.window,
   dimension: event.dimension,
-  threshold: event.threshold
+  threshold: event.threshold,
+  resets_at: maybeIsoMillis(event.resetsAt),
+  runs_out_at: maybeIsoMillis(event.runsOutAt)
 })
 
 const changes = { "key.disabled": "disabled", "key.rotated": "rotated", "key.deleted": "deleted" } as const
@@ -50,5 +52,5 @@ export const alertFields = ({ alert, id }: AlertEvent): AlertFields => ({
   threshold: alert.threshold,
   started_at: isoMillis(alert.startedAt),
   updated_at: isoMillis(alert.updatedAt),
-  resolved_at: alert.resolvedAt === undefined ? undefined : isoMillis(alert.resolvedAt)
+  resolved_at: maybeIsoMillis(alert.resolvedAt)
 })

@@ -3,7 +3,7 @@ import { capNumber } from "../../../events/bounds.ts"
 import type { BudgetEvent } from "../../../events/Event.ts"
 import { cannotCarry } from "./cannotCarry.ts"
 import type { Format } from "./Format.ts"
-import { isMoney, toMicros } from "../../../events/money.ts"
+import { isDollars, toMicros } from "../../../events/money.ts"
 import type { InferplanePayload } from "./payloads.ts"
 import { isoSeconds } from "../../../events/time.ts"
 
@@ -19,6 +19,8 @@ const payloadOf = (event: BudgetEvent, percent: number): InferplanePayload => {
     team: scope === "team" ? id : (team ?? ""),
     key_id: scope === "key" ? id : undefined,
     group_id: scope === "group" ? id : undefined,
+    user_id: scope === "user" ? id : undefined,
+    organization_id: scope === "organization" ? id : undefined,
     threshold: fractionOf(percent),
     // A limit under half a micro-dollar rounds to 0.
     ratio: capNumber(spent / Math.max(limit, 1)),
@@ -36,7 +38,7 @@ export const inferplane: Format = {
   urlIsSecret: true,
   defaults: { onJump: "highest", retryOn: "transient", thresholds: [80, 100] },
   body: (event) =>
-    event.name === "budget.threshold" && isMoney(event.unit) && typeof event.threshold === "number"
+    event.name === "budget.threshold" && isDollars(event.unit) && typeof event.threshold === "number"
       ? JSON.stringify(payloadOf(event, event.threshold))
       : cannotCarry("inferplane", event)
 }

@@ -2,7 +2,7 @@
 import type { BudgetEvent, Event, KeyEvent } from "../../../events/Event.ts"
 import { cannotCarry } from "./cannotCarry.ts"
 import type { Format } from "./Format.ts"
-import { isMoney, toDollars } from "../../../events/money.ts"
+import { isDollars, toMajor } from "../../../events/money.ts"
 import type { LumenPayload } from "./payloads.ts"
 import { lumenScheme as scheme } from "./signing.ts"
 import { unixSeconds } from "../../../events/time.ts"
@@ -26,9 +26,9 @@ const record = <Name, Max, Percent>(
 })
 
 const budgetPayload = (event: BudgetEvent): LumenPayload | undefined => {
-  if (!isMoney(event.unit)) return undefined
-  const max = toDollars(event.limit, event.unit)
-  const spent = toDollars(event.spent, event.unit)
+  if (!isDollars(event.unit)) return undefined
+  const max = toMajor(event.limit, event.unit)
+  const spent = toMajor(event.spent, event.unit)
   if (event.name === "budget.exhausted") return record(event, event.name, max, spent, undefined)
   return typeof event.threshold === "number"
     ? record(event, "budget.threshold" as const, max, spent, event.threshold)
@@ -43,8 +43,8 @@ const payloadOf = (event: Event): LumenPayload | undefined => {
     case "key.disabled":
     case "key.rotated":
     case "key.deleted": {
-      const max = event.limit === undefined ? undefined : toDollars(event.limit, "usd")
-      return record(event, event.name, max, toDollars(event.spent ?? 0, "usd"), undefined)
+      const max = event.limit === undefined ? undefined : toMajor(event.limit, "usd")
+      return record(event, event.name, max, toMajor(event.spent ?? 0, "usd"), undefined)
     }
     default:
       return undefined

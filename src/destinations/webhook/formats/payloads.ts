@@ -21,8 +21,10 @@ export interface BudgetFields {
   readonly period?: string
   readonly window?: string
   readonly dimension?: string
-  /** A percentage spent, or `{ remaining }` in the budget's unit. */
   readonly threshold?: Threshold
+  readonly resets_at?: string
+  /** When the budget will be spent at its recent pace. On a forecast. */
+  readonly runs_out_at?: string
 }
 
 export interface KeyFields {
@@ -50,10 +52,12 @@ export interface AlertFields {
   readonly resolved_at?: string
 }
 
-/** Holds one of the three ids, or none if the event is about nobody that the gateway knows. */
+/** Holds one id, or none if the event is about nobody that the gateway knows. */
 export interface ContinuumSubject {
   readonly key_id?: string
   readonly group_id?: string
+  readonly user_id?: string
+  readonly organization_id?: string
   readonly team_id?: string
 }
 
@@ -123,13 +127,15 @@ export interface OllamaGatewayPayload {
   readonly event: AlertFields
 }
 
-/** The body of an `inferplane` webhook. It is about the team itself unless it has a `key_id` or a `group_id`. */
+/** The body of an `inferplane` webhook. It is about the team itself unless it has one of the ids. */
 export interface InferplanePayload {
   readonly event: "budget_alert"
-  /** Empty for a key or group that belongs to no team. */
+  /** Empty for a subject that belongs to no team. */
   readonly team: string
   readonly key_id?: string
   readonly group_id?: string
+  readonly user_id?: string
+  readonly organization_id?: string
   /** A fraction: 0.8 is 80%. */
   readonly threshold: number
   readonly ratio: number

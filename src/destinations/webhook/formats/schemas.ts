@@ -3,7 +3,7 @@ import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import type * as Types from "effect/Types"
 import { alertTypes } from "../../../events/Event.ts"
-import { keyChanges, scopes, units } from "../../../events/Signal.ts"
+import { keyChanges, scopes, UNIT_PATTERN } from "../../../events/Signal.ts"
 import type * as Payloads from "./payloads.ts"
 
 /** A type with its intersections merged at every depth, so that two spellings of one shape compare as equal. */
@@ -31,6 +31,13 @@ const AlertEventName = Schema.Literal("alert.firing", "alert.resolved")
 
 const named = { name: optional(Text), team: optional(Text) }
 
+const ids = {
+  key_id: optional(Text),
+  group_id: optional(Text),
+  user_id: optional(Text),
+  organization_id: optional(Text)
+}
+
 const refusal = {
   limit_type: optional(Text),
   retry_after_seconds: optional(Amount),
@@ -45,9 +52,18 @@ const budget = {
   spent: Amount,
   limit: Amount,
   remaining: Amount,
-  unit: Schema.Literal(...units),
+  unit: Schema.String.pipe(Schema.pattern(UNIT_PATTERN)) as Schema.Schema<Payloads.BudgetFields["unit"]>,
   period: optional(Text),
-  threshold: optional(Schema.Union(Amount, Schema.Struct({ remaining: Amount })))
+  threshold: optional(
+    Schema.Union(
+      Amount,
+      Schema.Struct({ remaining: Amount }),
+      Schema.Struct({ spent: Amount }),
+      Schema.Struct({ runs_out_within: Amount.annotations({ description: "Seconds" }) })
+    )
+  ),
+  resets_at: optional(Time),
+  runs_out_at: optional(Time)
 }
 
 const key = { change: Schema.Literal(...keyChanges), spent: optional(Amount), limit: optional(Amount) }
@@ -75,7 +91,7 @@ const continuum = <Name, Detail>(event: Schema.Schema<Name>, detail: Schema.Sche
     event,
     occurred_at: Time,
     router_id: Text,
-    subject: Schema.Struct({ key_id: optional(Text), group_id: optional(Text), team_id: optional(Text) }),
+    subject: Schema.Struct({ ...ids, team_id: optional(Text) }),
     detail,
     suppressed: Whole
   })
@@ -131,8 +147,7 @@ const Inferplane = describing<Payloads.InferplanePayload>()(
   Schema.Struct({
     event: Schema.Literal("budget_alert"),
     team: Text,
-    key_id: optional(Text),
-    group_id: optional(Text),
+    ...ids,
     threshold: Amount,
     ratio: Amount,
     spent_usd_micros: Whole,
