@@ -24,9 +24,9 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
     const askedAt = time.monotonic()
     return keys.length === 0
       ? Effect.succeed([])
-      : Effect.map(store.recall(keys), ({ memos, now }) => {
+      : Effect.map(store.readStates(keys), ({ states, now }) => {
           clock.observe(now, askedAt, time.monotonic())
-          return memos
+          return states
         })
   }
 
@@ -37,7 +37,7 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
       .map(({ envelope, targets }) => ({ envelope, targets: targets.map((target) => target.name) }))
     if (memos.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
-    return store.commit({ replica, number, memos, offers, shed, alerts })
+    return store.commit({ replica, number, states: memos, offers, shed, alerts })
   }
 
   /** Takes the batch's number with a mark, so that the batch cannot land later. Where there is no mark, it has landed. */
@@ -49,9 +49,9 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
       version: 0,
       expiresAt: Math.ceil(clock.toShared(time.monotonic())) + FENCE_KEPT_MS
     }
-    return store.commit({ replica, number, memos: [mark], offers: [], shed: [] }).pipe(
-      Effect.zipRight(store.recall([key])),
-      Effect.map(({ memos }) => memos.length === 0)
+    return store.commit({ replica, number, states: [mark], offers: [], shed: [] }).pipe(
+      Effect.zipRight(store.readStates([key])),
+      Effect.map(({ states }) => states.length === 0)
     )
   })
 

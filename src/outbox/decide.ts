@@ -1,10 +1,10 @@
 /** Turns intents into a batch, given the memos that their claims are about. */
-import type { Memo } from "../store/Store.ts"
+import type { StateRow } from "../store/Store.ts"
 import type { Intent } from "./Intents.ts"
 import type { Decision, Offer, SharedClock } from "./Offer.ts"
 
 export interface Decided {
-  readonly memos: ReadonlyArray<Memo>
+  readonly memos: ReadonlyArray<StateRow>
   readonly offers: ReadonlyArray<Offer>
   readonly onCommit: ReadonlyArray<() => void>
   /** The intents that it left for the next batch. */
@@ -16,7 +16,7 @@ const DELIVERIES_PER_BATCH = 5000
 /** A request's events go together up to here, since half of one could not always be sent again safely. */
 const DELIVERIES_PER_REQUEST = 100_000
 
-export const isLive = (memo: Memo, now: number): boolean => (memo.expiresAt ?? Infinity) > now
+export const isLive = (memo: StateRow, now: number): boolean => (memo.expiresAt ?? Infinity) > now
 
 export const keysOf = (intents: ReadonlyArray<Intent>): ReadonlyArray<string> => {
   const keys = new Set<string>()
@@ -26,7 +26,7 @@ export const keysOf = (intents: ReadonlyArray<Intent>): ReadonlyArray<string> =>
 
 export const decide = (
   intents: ReadonlyArray<Intent>,
-  recalled: ReadonlyArray<Memo>,
+  recalled: ReadonlyArray<StateRow>,
   clock: SharedClock,
   now: number
 ): Decided => {

@@ -96,7 +96,7 @@ export const makeStoredOutbox = ({
       claim: committer.add,
       defer: committer.defer,
       watched: () =>
-        Effect.map(Effect.zipRight(committer.committed, store.watched), (memos) => {
+        Effect.map(Effect.zipRight(committer.committed, store.watchedStates), (memos) => {
           const now = clock.toShared(time.monotonic())
           return new Map(memos.filter((memo) => isLive(memo, now)).map(({ key, value }) => [key, JSON.parse(value)]))
         })

@@ -33,7 +33,7 @@ export const LEASE_MS = 20_000
 export const MAX_PENDING = 1_000_000
 
 /** What a detector remembers about one key. */
-export interface Memo {
+export interface StateRow {
   readonly key: string
   /** JSON. */
   readonly value: string
@@ -41,7 +41,7 @@ export interface Memo {
   readonly version: number
   /** `prune` deletes it from then on; left out, it stays. */
   readonly expiresAt?: number
-  /** Whether `watched` lists it. */
+  /** Whether `watchedStates` lists it. */
   readonly watched?: boolean
 }
 
@@ -53,7 +53,7 @@ export interface Batch {
    * another batch with the same number makes sure that the first one has landed already or never will.
    */
   readonly number: number
-  readonly memos: ReadonlyArray<Memo>
+  readonly states: ReadonlyArray<StateRow>
   /** One pending delivery per envelope and target, with ids in this order. */
   readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
   /** Events shed before they reached the store: counted as offered and dropped. */
@@ -76,7 +76,7 @@ export interface Receipt {
   readonly runs: ReadonlyArray<Run>
 }
 
-/** On `Conflict`, a memo changed since it was read. Without a receipt nothing changes, the batch number included. */
+/** On `Conflict`, a state changed since it was read. Without a receipt nothing changes, the batch number included. */
 export type CommitResult = Receipt | "Conflict" | "Duplicate"
 
 /** A target's shared state. Its row appears when it is first offered to, acquired or paused. */
@@ -153,11 +153,11 @@ export interface StoreService {
   /** Whether events go through it. If not, it holds settings alone and events go straight to the actors. */
   readonly durable: boolean
 
-  /** The memos that exist among `keys`, and the time. */
-  readonly recall: (
+  /** The states that exist among `keys`, and the time. */
+  readonly readStates: (
     keys: ReadonlyArray<string>
-  ) => Stored<{ readonly now: number; readonly memos: ReadonlyArray<Memo> }>
-  readonly watched: Stored<ReadonlyArray<Memo>>
+  ) => Stored<{ readonly now: number; readonly states: ReadonlyArray<StateRow> }>
+  readonly watchedStates: Stored<ReadonlyArray<StateRow>>
   readonly commit: (batch: Batch) => Stored<CommitResult>
 
   /** Renews the replica's lease, and tells what changed after revision `since`. */
@@ -199,7 +199,7 @@ export interface StoreService {
   /** Newest first. */
   readonly alertHistory: (limit: number) => Stored<ReadonlyArray<AlertRecord>>
   /**
-   * Deletes deliveries that finished over `retentionMs` ago, expired memos and long-gone replicas, and makes pending
+   * Deletes deliveries that finished over `retentionMs` ago, expired states and long-gone replicas, and makes pending
    * deliveries offered before then dead. It does a bounded amount of work, and says whether there is more.
    */
   readonly prune: (retentionMs: number) => Stored<boolean>

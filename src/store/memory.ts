@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { AlertRecord } from "../events/History.ts"
 import { Deliveries } from "./memory/Deliveries.ts"
-import { Memos } from "./memory/Memos.ts"
+import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
 import { Runs } from "./Runs.ts"
 import type { Batch, CommitResult, Settlement, StoreService } from "./Store.ts"
@@ -18,7 +18,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
   Effect.map(Effect.clock, (clock) => {
     const targets = new Targets()
     const deliveries = new Deliveries(targets)
-    const memos = new Memos()
+    const states = new States()
     const listeners = new Set<{ readonly wake: () => void }>()
     const settings = new Map<string, string>()
     let settingsVersion = 0
@@ -30,7 +30,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
 
     const commit = (batch: Batch, now: number): CommitResult => {
       if (batch.number <= targets.lastBatch(batch.replica)) return "Duplicate"
-      if (!memos.write(batch.memos)) return "Conflict"
+      if (!states.write(batch.states)) return "Conflict"
       targets.recordBatch(batch.replica, batch.number, now)
       const runs = new Runs()
       for (const { envelope, targets } of batch.offers)
@@ -50,8 +50,8 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
     return {
       kind: "memory",
       durable,
-      recall: (keys) => atomically((now) => ({ now, memos: memos.recall(keys) })),
-      watched: atomically(() => memos.watched()),
+      readStates: (keys) => atomically((now) => ({ now, states: states.read(keys) })),
+      watchedStates: atomically(() => states.watched()),
       commit: (batch) =>
         atomically((now) => commit(batch, now)).pipe(
           Effect.tap((result) => announceIf(typeof result !== "string" && result.runs.length > 0))
@@ -84,7 +84,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       alertHistory: (limit) => atomically(() => newestAlerts.slice(0, limit)),
       prune: (retentionMs) =>
         atomically((now) => {
-          memos.prune(now)
+          states.prune(now)
           targets.forgetReplicas(now)
           return deliveries.prune(now - retentionMs, now)
         }),

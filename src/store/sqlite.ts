@@ -74,8 +74,8 @@ export const openSqlite = (path: string): Effect.Effect<StoreService, StoreError
       durable: true,
       // No other replica can have the file open.
       onChange: () => Effect.void,
-      recall: method("recall"),
-      watched: method("watched")(),
+      readStates: method("readStates"),
+      watchedStates: method("watchedStates")(),
       commit: method("commit"),
       sync: method("sync"),
       acquire: method("acquire"),

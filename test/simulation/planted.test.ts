@@ -113,7 +113,7 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   ],
   "the store forgets which thresholds were crossed": [
     "crossing",
-    committing(({ memos }) => ({ memos: memos.filter(({ key }) => !key.startsWith("budget:")) }))
+    committing(({ states }) => ({ states: states.filter(({ key }) => !key.startsWith("budget:")) }))
   ],
   "the store loses each event's topic": [
     "order",

@@ -44,7 +44,7 @@ let batches = 0
 export const batch = (parts: Partial<Batch>): Batch => ({
   replica: "a",
   number: ++batches,
-  memos: [],
+  states: [],
   offers: [],
   shed: [],
   ...parts

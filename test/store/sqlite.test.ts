@@ -16,7 +16,7 @@ const execute = (filename: string, text: string) =>
     Effect.provide(SqliteClient.layer({ filename }))
   )
 
-const commitOne = `store.commit({ replica: "old", number: 1, memos: [], shed: [], offers: [${JSON.stringify({ envelope: once("e"), targets: ["t"] })}] })`
+const commitOne = `store.commit({ replica: "old", number: 1, states: [], shed: [], offers: [${JSON.stringify({ envelope: once("e"), targets: ["t"] })}] })`
 
 it.scopedLive("creates its directory and files for this user alone", () =>
   Effect.gen(function* () {
@@ -150,7 +150,7 @@ it.scopedLive.runIf(process.platform === "linux")("reports that it is full, and 
       const { execSync } = process.getBuiltinModule("node:child_process")
       const limit = (bytes) => execSync("prlimit --pid " + process.pid + " --fsize=" + bytes + ":")
       const offers = Array(200).fill(${JSON.stringify({ envelope: once("e"), targets: ["t"] })})
-      const commit = (number) => store.commit({ replica: "a", number, memos: [], shed: [], offers })
+      const commit = (number) => store.commit({ replica: "a", number, states: [], shed: [], offers })
       const stored = Effect.map(store.sync("a", 0), ({ targets }) => targets[0].ledger.pending / 200)
       limit(1_000_000)
       let confirmed = 0

@@ -74,11 +74,11 @@ export const prune = (db: Database, retentionMs: number): Query<boolean> =>
       const old = sql`
         SELECT delivery FROM tollbell_progress WHERE finished_at < ${cutoff} ORDER BY finished_at LIMIT ${PRUNE_ROWS}`
       const expired = sql`
-        SELECT label FROM tollbell_memos WHERE expires_at <= ${turn.now} ORDER BY expires_at LIMIT ${PRUNE_ROWS}`
+        SELECT label FROM tollbell_detector_states WHERE expires_at <= ${turn.now} ORDER BY expires_at LIMIT ${PRUNE_ROWS}`
       const deleted = yield* sql<{ delivery: number }>`
         DELETE FROM tollbell_progress WHERE delivery ${amongResults(old)} RETURNING delivery`
       yield* sql`DELETE FROM tollbell_deliveries WHERE id ${among(deleted.map(({ delivery }) => delivery))}`
-      const forgotten = yield* changes(sql`DELETE FROM tollbell_memos WHERE label ${amongResults(expired)}`)
+      const forgotten = yield* changes(sql`DELETE FROM tollbell_detector_states WHERE label ${amongResults(expired)}`)
 
       const stale = yield* search(db, "id", { state: "pending", until: cutoff, limit: PRUNE_ROWS, order: "ASC" })
       const ids = stale.map(({ id }) => id)

@@ -7,7 +7,7 @@ import { Runs } from "../Runs.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
 import type { Database, Query } from "./Database.ts"
-import { writeMemos } from "./memos.ts"
+import { writeStates } from "./states.ts"
 import { decodeProgress } from "./progress.ts"
 import { Tally } from "./Tally.ts"
 import { toLabel, toText } from "./text.ts"
@@ -110,7 +110,7 @@ export const commit = (db: Database, batch: Batch): Query<CommitResult> => {
   const size = batch.offers.reduce((sum, { targets }) => sum + targets.length, 0)
   return write(db, { ids: size, announce: size > 0 }, (turn) =>
     Effect.gen(function* () {
-      const isCurrent = yield* writeMemos(db, turn, batch.memos)
+      const isCurrent = yield* writeStates(db, turn, batch.states)
       const { tally, rows, receipt } = plan(batch, turn.firstId, yield* queuesOf(db, batch))
       const advance = db.sql`
         INSERT INTO tollbell_batches AS b (replica, number, committed_at)

@@ -66,7 +66,10 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string>> => {
       `CREATE TABLE tollbell_alerts (id ${integer} PRIMARY KEY, record ${text} NOT NULL)`,
       `CREATE TABLE tollbell_settings (name ${text} PRIMARY KEY, value ${text} NOT NULL)`
     ],
-    [`ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`]
+    [
+      `ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`,
+      `ALTER TABLE tollbell_memos RENAME TO tollbell_detector_states`
+    ]
   ]
 }
 

@@ -4,7 +4,7 @@ import type { StoreService } from "../Store.ts"
 import { alertHistory, pendingAlerts } from "./alerts.ts"
 import type { Database, Query } from "./Database.ts"
 import { history, prune, replayable } from "./history.ts"
-import { recall, watched } from "./memos.ts"
+import { readStates, watchedStates } from "./states.ts"
 import { commit, reoffer } from "./offers.ts"
 import { giveUp, load, settle } from "./pending.ts"
 import { settings, settingsVersion, writeSettings } from "./settings.ts"
@@ -19,8 +19,8 @@ export const makeSqlStore = (db: Database): StoreService => {
     kind: db.kind,
     durable: true,
     onChange: db.onChange,
-    recall: method(recall),
-    watched: method(watched)(),
+    readStates: method(readStates),
+    watchedStates: method(watchedStates)(),
     commit: method(commit),
     sync: method(sync),
     acquire: method(acquire),

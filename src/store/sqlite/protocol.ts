@@ -6,7 +6,7 @@ export type Method = Exclude<keyof StoreService, "kind" | "durable" | "onChange"
 /** One long string crosses threads much faster than many small objects. Only a structured clone carries the rest. */
 export type Parcel = { readonly json: string } | { readonly clone: unknown }
 
-const bulky: ReadonlySet<Method> = new Set(["recall", "commit", "load", "settle"])
+const bulky: ReadonlySet<Method> = new Set(["readStates", "commit", "load", "settle"])
 
 export const pack = (method: Method, value: unknown): Parcel =>
   bulky.has(method) && value !== undefined ? { json: JSON.stringify(value) } : { clone: value }

@@ -51,8 +51,8 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     // Any other kind would be polled each second for stored targets, and no run has one.
     kind: "sqlite",
     durable: true,
-    recall: method("recall", store.recall),
-    watched: remote("watched", store.watched),
+    readStates: method("readStates", store.readStates),
+    watchedStates: remote("watchedStates", store.watchedStates),
     commit: method("commit", (batch) =>
       Effect.tap(store.commit(batch), (result) => {
         if (result === "Conflict") storeMishaps.add("store conflict")

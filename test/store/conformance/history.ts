@@ -68,16 +68,16 @@ export const historyRules: Rules = {
 
   "prune deletes what finished long ago, and makes an old pending delivery dead": (store) =>
     Effect.gen(function* () {
-      const memos = Object.entries({ gone: 1, later: 9e12, always: undefined }).map(([key, expiresAt]) => {
+      const states = Object.entries({ gone: 1, later: 9e12, always: undefined }).map(([key, expiresAt]) => {
         return { key, value: "1", version: 0, expiresAt }
       })
-      yield* store.commit(batch({ memos }))
+      yield* store.commit(batch({ states }))
       yield* offer(store, [once("done"), once("stale")])
       yield* finish(store, { done: "delivered" })
       expect(yield* store.prune(3_600_000)).toBe(false)
       expect(yield* store.history({}, { limit: 9 })).toMatchObject([{ state: "pending" }, { state: "delivered" }])
-      const kept = yield* store.recall(["gone", "later", "always"])
-      expect(kept.memos.map(({ key }) => key).toSorted()).toEqual(["always", "later"])
+      const kept = yield* store.readStates(["gone", "later", "always"])
+      expect(kept.states.map(({ key }) => key).toSorted()).toEqual(["always", "later"])
 
       yield* Effect.sleep(5)
       expect(yield* store.prune(0)).toBe(false)

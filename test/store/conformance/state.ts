@@ -5,48 +5,48 @@ import { expect } from "vitest"
 import { alert, alertOf, batch, eventIds, offer, once, pending, repeating, row } from "../fixtures.ts"
 import type { Rules } from "./Rules.ts"
 
-const memo = (key: string, version = 0, value = "1") => ({ key, value, version })
+const state = (key: string, version = 0, value = "1") => ({ key, value, version })
 
 export const stateRules: Rules = {
-  "recalls memos with the time, and lists the watched ones": (store) =>
+  "reads states with the time, and lists the watched ones": (store) =>
     Effect.gen(function* () {
-      const empty = yield* store.recall([])
-      expect(empty.memos).toEqual([])
+      const empty = yield* store.readStates([])
+      expect(empty.states).toEqual([])
       expect(Math.abs(empty.now - Date.now())).toBeLessThan(60_000)
-      yield* store.commit(batch({ memos: [memo("a"), { ...memo("b"), watched: true, expiresAt: 9e12 + 0.5 }] }))
+      yield* store.commit(batch({ states: [state("a"), { ...state("b"), watched: true, expiresAt: 9e12 + 0.5 }] }))
       const b = { key: "b", value: "1", version: 1, watched: true, expiresAt: 9e12 + 0.5 }
-      expect((yield* store.recall(["b", "c", "b"])).memos).toEqual([b])
-      expect(yield* store.watched).toEqual([b])
-      yield* store.commit(batch({ memos: [memo("b", 1, "2")] }))
-      expect((yield* store.recall(["b"])).memos).toEqual([{ key: "b", value: "2", version: 2, watched: false }])
-      expect(yield* store.watched).toEqual([])
+      expect((yield* store.readStates(["b", "c", "b"])).states).toEqual([b])
+      expect(yield* store.watchedStates).toEqual([b])
+      yield* store.commit(batch({ states: [state("b", 1, "2")] }))
+      expect((yield* store.readStates(["b"])).states).toEqual([{ key: "b", value: "2", version: 2, watched: false }])
+      expect(yield* store.watchedStates).toEqual([])
     }),
 
   "a conflict changes nothing, not even the batch number": (store) =>
     Effect.gen(function* () {
-      yield* store.commit(batch({ number: 1, memos: [memo("a")] }))
+      yield* store.commit(batch({ number: 1, states: [state("a")] }))
       const offers = [{ envelope: once("e"), targets: ["t"] }]
-      for (const stale of [memo("a", 0), memo("a", 2), memo("gone", 1)]) {
-        expect(yield* store.commit(batch({ number: 2, memos: [memo("b"), stale], offers }))).toBe("Conflict")
+      for (const stale of [state("a", 0), state("a", 2), state("gone", 1)]) {
+        expect(yield* store.commit(batch({ number: 2, states: [state("b"), stale], offers }))).toBe("Conflict")
       }
-      expect((yield* store.recall(["b", "gone"])).memos).toEqual([])
+      expect((yield* store.readStates(["b", "gone"])).states).toEqual([])
       expect(yield* row(store)).toBeUndefined()
-      expect(yield* store.commit(batch({ number: 2, memos: [memo("a", 1)], offers }))).toHaveProperty("runs")
+      expect(yield* store.commit(batch({ number: 2, states: [state("a", 1)], offers }))).toHaveProperty("runs")
     }),
 
-  "a memo that was pruned and made again is not the one that was read": (store) =>
+  "a state that was pruned and made again is not the one that was read": (store) =>
     Effect.gen(function* () {
-      yield* store.commit(batch({ memos: [{ ...memo("a"), expiresAt: 1 }] }))
-      const { memos } = yield* store.recall(["a"])
+      yield* store.commit(batch({ states: [{ ...state("a"), expiresAt: 1 }] }))
+      const { states } = yield* store.readStates(["a"])
       yield* store.prune(1000)
-      expect(yield* store.commit(batch({ replica: "b", memos: [memo("a")] }))).toHaveProperty("runs")
-      expect(yield* store.commit(batch({ memos }))).toBe("Conflict")
+      expect(yield* store.commit(batch({ replica: "b", states: [state("a")] }))).toHaveProperty("runs")
+      expect(yield* store.commit(batch({ states }))).toBe("Conflict")
     }),
 
-  "of racing writers of one memo, one wins": (store) =>
+  "of racing writers of one state, one wins": (store) =>
     Effect.gen(function* () {
       const offers = [{ envelope: once("e"), targets: ["t"] }]
-      const racers = Arr.makeBy(6, (n) => store.commit(batch({ replica: `r${n}`, memos: [memo("a")], offers })))
+      const racers = Arr.makeBy(6, (n) => store.commit(batch({ replica: `r${n}`, states: [state("a")], offers })))
       const results = yield* Effect.all(racers, { concurrency: "unbounded" })
       expect(results.filter((result) => result !== "Conflict")).toEqual([{ runs: [expect.anything()] }])
       expect(yield* pending(store)).toHaveLength(1)
@@ -54,7 +54,7 @@ export const stateRules: Rules = {
 
   "a batch number counts once per replica, and an empty batch fences it": (store) =>
     Effect.gen(function* () {
-      const full = batch({ number: 5, memos: [memo("a")], offers: [{ envelope: once("e"), targets: ["t"] }] })
+      const full = batch({ number: 5, states: [state("a")], offers: [{ envelope: once("e"), targets: ["t"] }] })
       expect(yield* store.commit(batch({ number: 5 }))).toHaveProperty("runs")
       expect(yield* store.commit(full)).toBe("Duplicate")
       expect(yield* store.commit({ ...full, number: 4 })).toBe("Duplicate")
@@ -96,7 +96,7 @@ export const stateRules: Rules = {
       yield* store.settle("b", [{ target: "t", progress: [], notBefore: 1 }])
       yield* store.setPause("t", "")
       expect(yield* row(store)).toMatchObject({ pause: "", notBefore: 9e12 + 0.5, resumedAt: 0 })
-      const { now } = yield* store.recall([])
+      const { now } = yield* store.readStates([])
       yield* store.setPause("t", undefined)
       const resumed = yield* row(store)
       expect([resumed?.pause, resumed?.notBefore]).toEqual([undefined, 0])
@@ -168,15 +168,15 @@ export const stateRules: Rules = {
       for (const text of [...short, `${noise}a`, `${noise}b`]) {
         const name = text.slice(-40)
         const envelopes = [once(text, text), alert("alert", text)]
-        const memos = [{ key: text, value: JSON.stringify(text), version: 0, watched: true }]
+        const states = [{ key: text, value: JSON.stringify(text), version: 0, watched: true }]
         const offers = envelopes.map((envelope) => ({ envelope, targets: [name] }))
-        expect(yield* store.commit(batch({ replica: name, memos, offers }))).toHaveProperty("runs")
+        expect(yield* store.commit(batch({ replica: name, states, offers }))).toHaveProperty("runs")
         yield* store.setPause(name, text)
         yield* store.writeSettings(yield* store.settingsVersion, new Map([[name, text]]))
 
         expect(yield* store.acquire(name, [name])).toMatchObject([{ name, holder: name, pause: text }])
-        expect((yield* store.recall([text])).memos).toEqual([{ ...memos[0], version: expect.any(Number) }])
-        expect((yield* store.watched).map(({ key }) => key)).toContain(text)
+        expect((yield* store.readStates([text])).states).toEqual([{ ...states[0], version: expect.any(Number) }])
+        expect((yield* store.watchedStates).map(({ key }) => key)).toContain(text)
         expect((yield* pending(store, name)).map(({ envelope }) => envelope)).toEqual(envelopes)
         expect(eventIds(yield* store.history({ subject: text, target: name }, { limit: 9 }))).toEqual(["alert", text])
         expect(yield* store.history({ eventId: text }, { limit: 9 })).toMatchObject([{ target: name }])

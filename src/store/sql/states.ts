@@ -1,6 +1,6 @@
 /** Detector state. */
 import * as Effect from "effect/Effect"
-import type { Memo } from "../Store.ts"
+import type { StateRow } from "../Store.ts"
 import type { Database, Query } from "./Database.ts"
 import { fromText, toLabel, toText } from "./text.ts"
 import { only, type Turn } from "./write.ts"
@@ -12,7 +12,7 @@ interface Row {
   readonly watched_key: string | null
 }
 
-const toMemo = (key: string, row: Row): Memo => ({
+const toStateRow = (key: string, row: Row): StateRow => ({
   key,
   value: fromText(row.value),
   version: row.version,
@@ -20,46 +20,47 @@ const toMemo = (key: string, row: Row): Memo => ({
   watched: row.watched_key !== null
 })
 
-export const recall = (
+export const readStates = (
   { sql, among, now }: Database,
   keys: ReadonlyArray<string>
-): Query<{ readonly now: number; readonly memos: ReadonlyArray<Memo> }> =>
+): Query<{ readonly now: number; readonly states: ReadonlyArray<StateRow> }> =>
   Effect.gen(function* () {
     const byLabel = new Map(keys.map((key) => [toLabel(key), key]))
-    // The outer join brings the time even when it brings no memo.
+    // The outer join brings the time even when it brings no state.
     const rows = yield* sql<Row & { now: number; label: string | null }>`
       SELECT ${sql.literal(now)} AS now, m.*
-      FROM tollbell_state LEFT JOIN tollbell_memos m ON label ${among([...byLabel.keys()])} WHERE id = 1`
-    const memos = rows.flatMap((row) => {
+      FROM tollbell_state LEFT JOIN tollbell_detector_states m ON label ${among([...byLabel.keys()])} WHERE id = 1`
+    const states = rows.flatMap((row) => {
       const key = row.label === null ? undefined : byLabel.get(row.label)
-      return key === undefined ? [] : toMemo(key, row)
+      return key === undefined ? [] : toStateRow(key, row)
     })
-    return { now: (yield* only(rows)).now, memos }
+    return { now: (yield* only(rows)).now, states }
   })
 
-export const watched = ({ sql }: Database): Query<ReadonlyArray<Memo>> =>
-  Effect.map(sql<Row & { watched_key: string }>`SELECT * FROM tollbell_memos WHERE watched_key IS NOT NULL`, (rows) =>
-    rows.map((row) => toMemo(fromText(row.watched_key), row))
+export const watchedStates = ({ sql }: Database): Query<ReadonlyArray<StateRow>> =>
+  Effect.map(
+    sql<Row & { watched_key: string }>`SELECT * FROM tollbell_detector_states WHERE watched_key IS NOT NULL`,
+    (rows) => rows.map((row) => toStateRow(fromText(row.watched_key), row))
   )
 
 /** False if one of them has changed since it was read. The transaction must then be rolled back. */
-export const writeMemos = (
+export const writeStates = (
   { sql, given, changes }: Database,
   { revision }: Turn,
-  memos: ReadonlyArray<Memo>
+  states: ReadonlyArray<StateRow>
 ): Query<boolean> => {
-  if (memos.length === 0) return Effect.succeed(true)
+  if (states.length === 0) return Effect.succeed(true)
   const rows = given(
     { label: "text", version: "integer", expires_at: "real", watched_key: "text", value: "text" },
-    memos.map(({ key, version, expiresAt, watched, value }) => {
+    states.map(({ key, version, expiresAt, watched, value }) => {
       return [toLabel(key), version, expiresAt ?? null, watched ? toText(key) : null, toText(value)]
     })
   )
   const written = changes(sql`
-    INSERT INTO tollbell_memos AS m (label, version, expires_at, watched_key, value)
+    INSERT INTO tollbell_detector_states AS m (label, version, expires_at, watched_key, value)
     SELECT label, ${revision}, expires_at, watched_key, value FROM ${rows}
-    WHERE version = coalesce((SELECT version FROM tollbell_memos WHERE label = given.label), 0)
+    WHERE version = coalesce((SELECT version FROM tollbell_detector_states WHERE label = given.label), 0)
     ON CONFLICT (label) DO UPDATE SET version = excluded.version, expires_at = excluded.expires_at,
       watched_key = excluded.watched_key, value = excluded.value`)
-  return Effect.map(written, (count) => count === memos.length)
+  return Effect.map(written, (count) => count === states.length)
 }
