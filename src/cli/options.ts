@@ -46,6 +46,7 @@ export const filter = {
   event: maybe(event, "Only this event, such as budget.threshold."),
   eventId: maybe(text("event-id", "ID"), "Only the event with this id."),
   subject: maybe(text("subject", "ID"), "Only those about this key, group, team or alert key."),
+  team: maybe(text("team", "ID"), "Only those about this team or its keys."),
   id: maybe(Options.withPseudoName(Options.integer("id"), "N"), "Only the delivery with this number."),
   since: maybe(text("since", "TIME"), "From this ISO time, or from this long ago, such as 2h."),
   until: maybe(text("until", "TIME"), "Before this ISO time, or before this long ago.")

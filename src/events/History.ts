@@ -63,8 +63,10 @@ export interface DeliveryFilter {
   /** One event name, or any of several. */
   readonly event?: EventName | ReadonlyArray<EventName>
   readonly eventId?: string
-  /** The id of a key, group or team as the payload has it, or an alert's key. */
+  /** A subject's id, of any length, or an alert's key. */
   readonly subject?: string
+  /** A team's own events and its members'. */
+  readonly team?: string
   /** Bounds on `offeredAt`: `since` is inclusive and `until` is exclusive. */
   readonly since?: number
   readonly until?: number
@@ -108,17 +110,3 @@ export interface Stats {
   /** Detector entries forgotten at `max_subjects`. */
   readonly evicted: number
 }
-
-/** The text that `DeliveryFilter.subject` is compared with. */
-export const subjectLabel = (event: Event): string | undefined =>
-  "alert" in event ? event.alert.key : event.subject?.id
-
-export const matchesFilter = (record: DeliveryRecord, filter: DeliveryFilter): boolean =>
-  (filter.id === undefined || record.id === filter.id) &&
-  (filter.target === undefined || record.target === filter.target) &&
-  (filter.state === undefined || record.state === filter.state) &&
-  (filter.event === undefined || [filter.event].flat().includes(record.event.name)) &&
-  (filter.eventId === undefined || record.event.id === filter.eventId) &&
-  (filter.subject === undefined || subjectLabel(record.event) === filter.subject) &&
-  (filter.since === undefined || record.offeredAt >= filter.since) &&
-  (filter.until === undefined || record.offeredAt < filter.until)

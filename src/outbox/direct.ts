@@ -2,7 +2,8 @@
 import * as Effect from "effect/Effect"
 import { constTrue, constVoid } from "effect/Function"
 import type { Settings } from "../config/Settings.ts"
-import { type AlertRecord, type DeliveryFilter, emptyLedger, type Ledger, matchesFilter } from "../events/History.ts"
+import { matchesFilter } from "../events/filter.ts"
+import { type AlertRecord, type DeliveryFilter, emptyLedger, type Ledger } from "../events/History.ts"
 import { alertTopic, type Envelope } from "../events/Envelope.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
@@ -89,7 +90,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       .flatMap((actor) => [...actor.jobs].map((job) => ({ actor, job })))
 
   const matching = (jobs: ReadonlyArray<Job>, filter: DeliveryFilter) =>
-    jobs.filter((job) => matchesFilter(recordOf(job, time), filter))
+    jobs.filter((job) => matchesFilter(recordOf(job, time), job.envelope, filter))
 
   const canReplay = ({ envelope, target }: Job) => {
     const topic = alertTopic(envelope)

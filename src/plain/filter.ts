@@ -17,6 +17,7 @@ const rules: Readonly<Record<keyof DeliveryFilter, Rule>> = {
   event: [`one or more of ${eventNames.join(", ")}`, (value) => [value].flat().every(isAmong(eventNames))],
   eventId: text,
   subject: text,
+  team: text,
   since: time,
   until: time
 }

@@ -1,7 +1,7 @@
 /**
  * The port to durable state. It moves plain data and decides nothing about detection or retries.
  *
- * Every method is atomic. Times are Unix milliseconds on the store's clock, which all replicas share; the stamps
+ * Every method but `erase` is atomic. Times are Unix milliseconds on the store's clock, which all replicas share; the stamps
  * inside events and attempts are opaque to it. Any string may hold any character.
  */
 import * as Context from "effect/Context"
@@ -18,7 +18,7 @@ import type {
   Ledger,
   Page
 } from "../events/History.ts"
-import type { Envelope } from "../events/Envelope.ts"
+import type { About, Envelope } from "../events/Envelope.ts"
 
 /** Its message is one plain sentence that names the cause and holds no password. */
 export class StoreError extends Data.TaggedError("StoreError")<{
@@ -43,6 +43,34 @@ export interface StateRow {
   readonly expiresAt?: number
   /** Whether `watchedStates` lists it. */
   readonly watched?: boolean
+  /** Whom it is about, for `findStates` and `erase`. A team's own `team` is not kept. */
+  readonly about?: About
+  /** How much of a budget is spent, for `findStates`. */
+  readonly percent?: number
+}
+
+/** Picks states that have not expired. Every field that is given must match, and ids are whole ids (see `wholeId`). */
+export interface StateQuery extends Partial<Pick<About, "scope" | "id">> {
+  /** The start of the key. */
+  readonly prefix: string
+  /** The team's own states and its members'. */
+  readonly team?: string
+  readonly minPercent?: number
+  /** The `next` of the page before. */
+  readonly after?: string
+  readonly limit: number
+}
+
+export interface StatePage {
+  readonly states: ReadonlyArray<StateRow>
+  /** Left out on the last page. */
+  readonly next?: string
+}
+
+/** How many rows `erase` removed. */
+export interface Erased {
+  readonly states: number
+  readonly deliveries: number
 }
 
 /** A group commit: detector state, and the events that follow from it. */
@@ -87,7 +115,7 @@ export interface TargetRow {
   readonly tail: Readonly<Record<Kind, number>>
   /** The replica that last acquired it and has not released it, alive or not. */
   readonly holder?: string
-  /** Rises when it is acquired anew, and when `giveUp` or `prune` ends a pending delivery: its holder must start over. */
+  /** Rises when it is acquired anew, and when `giveUp`, `prune` or `erase` ends a pending delivery: its holder must start over. */
   readonly epoch: number
   /** Why it is paused, in the pipeline's own words. */
   readonly pause?: string
@@ -158,6 +186,8 @@ export interface StoreService {
     keys: ReadonlyArray<string>
   ) => Stored<{ readonly now: number; readonly states: ReadonlyArray<StateRow> }>
   readonly watchedStates: Stored<ReadonlyArray<StateRow>>
+  /** Pages have a fixed order, so a state that exists throughout is listed exactly once. */
+  readonly findStates: (query: StateQuery) => Stored<StatePage>
   readonly commit: (batch: Batch) => Stored<CommitResult>
 
   /** Renews the replica's lease, and tells what changed after revision `since`. */
@@ -203,6 +233,12 @@ export interface StoreService {
    * deliveries offered before then dead. It does a bounded amount of work, and says whether there is more.
    */
   readonly prune: (retentionMs: number) => Stored<boolean>
+  /**
+   * Deletes a subject's states and deliveries; pending ones count as abandoned. For a team it also deletes its
+   * members' rows, and those rows of its keys that name no team. It takes many small transactions, so it is not
+   * atomic, but after a failure a second call finishes the work.
+   */
+  readonly erase: (subject: Pick<About, "scope" | "id">) => Stored<Erased>
 
   /** Rises whenever a setting is written. Cheap to poll. */
   readonly settingsVersion: Stored<number>

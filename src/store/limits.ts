@@ -1,7 +1,7 @@
 /** What the drivers agree on beyond the port. */
 import type { DeliveryState } from "../events/History.ts"
 
-/** One `prune` ends or deletes at most this many rows of each sort. */
+/** One transaction of `prune` or `erase` ends or deletes at most this many rows of each sort. */
 export const PRUNE_ROWS = 2000
 
 /** A replica that has been silent for this long is forgotten, and its last batch number with it. */

@@ -1,11 +1,13 @@
 /** The whole port in memory, timed by Effect's `Clock`. */
 import * as Effect from "effect/Effect"
+import type { About } from "../events/Envelope.ts"
+import { teamKey } from "../events/filter.ts"
 import type { AlertRecord } from "../events/History.ts"
 import { Deliveries } from "./memory/Deliveries.ts"
 import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
 import { Runs } from "./Runs.ts"
-import type { Batch, CommitResult, Settlement, StoreService } from "./Store.ts"
+import type { Batch, CommitResult, Erased, Settlement, StoreService } from "./Store.ts"
 
 /**
  * A store that lasts as long as the value does. With `durable`, events go through it, so several notifiers can share
@@ -47,11 +49,26 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       if (holds && notBefore !== undefined) targets.update(target, () => ({ notBefore }))
     }
 
+    const erase = ({ scope, id }: About, now: number): Erased => {
+      const isMember = (about: About) => scope === "team" && teamKey(about) === id
+      const members = [...states.subjects(), ...deliveries.subjects()].filter(isMember)
+      const keys = new Set(members.flatMap((about) => (about.scope === "key" ? about.id : [])))
+      const isErased = (about: About) =>
+        (about.scope === scope && about.id === id) ||
+        isMember(about) ||
+        (about.scope === "key" && about.team === undefined && keys.has(about.id))
+      return {
+        states: states.delete(({ about }) => about !== undefined && isErased(about)),
+        deliveries: deliveries.erase(isErased, now)
+      }
+    }
+
     return {
       kind: "memory",
       durable,
       readStates: (keys) => atomically((now) => ({ now, states: states.read(keys) })),
       watchedStates: atomically(() => states.watched()),
+      findStates: (query) => atomically((now) => states.find(query, now)),
       commit: (batch) =>
         atomically((now) => commit(batch, now)).pipe(
           Effect.tap((result) => announceIf(typeof result !== "string" && result.runs.length > 0))
@@ -84,10 +101,11 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       alertHistory: (limit) => atomically(() => newestAlerts.slice(0, limit)),
       prune: (retentionMs) =>
         atomically((now) => {
-          states.prune(now)
+          states.delete(({ expiresAt = Infinity }) => expiresAt <= now)
           targets.forgetReplicas(now)
           return deliveries.prune(now - retentionMs, now)
         }),
+      erase: (subject) => atomically((now) => erase(subject, now)).pipe(Effect.zipLeft(announce)),
       settingsVersion: atomically(() => settingsVersion),
       settings: atomically(() => ({ version: settingsVersion, values: new Map(settings) })),
       writeSettings: (version, changes) =>

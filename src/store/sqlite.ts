@@ -76,6 +76,7 @@ export const openSqlite = (path: string): Effect.Effect<StoreService, StoreError
       onChange: () => Effect.void,
       readStates: method("readStates"),
       watchedStates: method("watchedStates")(),
+      findStates: method("findStates"),
       commit: method("commit"),
       sync: method("sync"),
       acquire: method("acquire"),
@@ -90,6 +91,7 @@ export const openSqlite = (path: string): Effect.Effect<StoreService, StoreError
       pendingAlerts: method("pendingAlerts"),
       alertHistory: method("alertHistory"),
       prune: method("prune"),
+      erase: method("erase"),
       settingsVersion: method("settingsVersion")(),
       settings: method("settings")(),
       writeSettings: method("writeSettings")

@@ -7,6 +7,7 @@ import { hasPostgres } from "../support/postgres.ts"
 import { historyRules } from "./conformance/history.ts"
 import { outboxRules } from "./conformance/outbox.ts"
 import { stateRules } from "./conformance/state.ts"
+import { subjectRules } from "./conformance/subjects.ts"
 import { postgres, postgresUrl, sqlite, sqlitePath } from "./fixtures.ts"
 
 const drivers: Record<string, Effect.Effect<StoreService, StoreError, Scope>> = {
@@ -16,7 +17,7 @@ const drivers: Record<string, Effect.Effect<StoreService, StoreError, Scope>> = 
 }
 
 describe.each(Object.entries(drivers))("%s", (_, open) => {
-  for (const [name, rule] of Object.entries({ ...stateRules, ...outboxRules, ...historyRules })) {
+  for (const [name, rule] of Object.entries({ ...stateRules, ...outboxRules, ...historyRules, ...subjectRules })) {
     it.scopedLive(name, () => Effect.flatMap(open, rule))
   }
 })

@@ -25,6 +25,7 @@ const base = (id: string) => ({ id, occurredAt: 1, routerId: "router" })
 
 export const once = (id: string, subject = "key"): Envelope => ({
   event: { ...base(id), name: "key.rotated", subject: { scope: "key", id: subject } },
+  about: { scope: "key", id: subject },
   topic: subject
 })
 

@@ -1,7 +1,8 @@
 /** The memory store's outbox and history. */
 import { type Kind, kindOf } from "../../events/Event.ts"
-import { type DeliveryFilter, type DeliveryRecord, matchesFilter, type Page } from "../../events/History.ts"
-import { alertTopic, type Envelope } from "../../events/Envelope.ts"
+import { matchesFilter } from "../../events/filter.ts"
+import type { DeliveryFilter, DeliveryRecord, Page } from "../../events/History.ts"
+import { type About, alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { PRUNE_ROWS, undelivered } from "../limits.ts"
 import type { Runs } from "../Runs.ts"
 import { type Cursor, MAX_PENDING, type PendingDelivery, type Progress, type Replayable } from "../Store.ts"
@@ -23,6 +24,9 @@ const toRecord = ({ target, envelope, offeredAt, progress, finishedAt }: Deliver
   const nextAttemptAt = backoff?.dueAt
   return { id, state, attemptCount, attempts, target, event: envelope.event, offeredAt, nextAttemptAt, finishedAt }
 }
+
+const matches = (delivery: Delivery, filter: DeliveryFilter) =>
+  matchesFilter(toRecord(delivery), delivery.envelope, filter)
 
 export class Deliveries {
   private lastId = 0
@@ -82,15 +86,13 @@ export class Deliveries {
   }
 
   history(filter: DeliveryFilter, { before = Infinity, limit }: Page): ReadonlyArray<DeliveryRecord> {
-    return this.all.before(before, limit, (delivery) => matchesFilter(toRecord(delivery), filter)).map(toRecord)
+    return this.all.before(before, limit, (delivery) => matches(delivery, filter)).map(toRecord)
   }
 
   replayable(filter: DeliveryFilter, after: number, limit: number): ReadonlyArray<Replayable> {
     const states = filter.state === undefined ? undelivered : [filter.state]
     const wanted = (delivery: Delivery) =>
-      delivery.finishedAt !== undefined &&
-      states.includes(delivery.progress.state) &&
-      matchesFilter(toRecord(delivery), filter)
+      delivery.finishedAt !== undefined && states.includes(delivery.progress.state) && matches(delivery, filter)
     return this.all.after(after, limit, wanted).map((delivery) => ({
       id: delivery.progress.id,
       target: delivery.target,
@@ -118,6 +120,19 @@ export class Deliveries {
     const stale = this.pending.after(0, PRUNE_ROWS).filter(({ offeredAt }) => offeredAt < cutoff)
     for (const { progress } of stale) this.end(progress.id, "dead", now)
     return stale.length === PRUNE_ROWS
+  }
+
+  subjects(): ReadonlyArray<About> {
+    return this.all.after(0, Infinity).flatMap(({ envelope }) => envelope.about ?? [])
+  }
+
+  erase(isErased: (about: About) => boolean, now: number): number {
+    const found = this.all.after(0, Infinity, ({ envelope: { about } }) => about !== undefined && isErased(about))
+    for (const delivery of found) {
+      this.end(delivery.progress.id, "abandoned", now)
+      this.remove(delivery)
+    }
+    return found.length
   }
 
   private isSuperseded({ target, envelope, firstId }: Delivery): boolean {

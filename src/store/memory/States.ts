@@ -1,5 +1,8 @@
 /** The memory store's detector state. */
-import type { StateRow } from "../Store.ts"
+import type { About } from "../../events/Envelope.ts"
+import { teamKey } from "../../events/filter.ts"
+import { pageOf, positionOf } from "../paging.ts"
+import type { StatePage, StateQuery, StateRow } from "../Store.ts"
 
 export class States {
   private version = 0
@@ -18,8 +21,9 @@ export class States {
   write(states: ReadonlyArray<StateRow>): boolean {
     if (states.some(({ key, version }) => (this.all.get(key)?.version ?? 0) !== version)) return false
     const version = ++this.version
-    for (const { key, value, expiresAt, watched = false } of states) {
-      const state = { key, value, version, expiresAt, watched }
+    for (const { key, value, expiresAt, watched = false, about, percent } of states) {
+      const kept = about?.scope === "team" ? { scope: about.scope, id: about.id } : about
+      const state = { key, value, version, expiresAt, watched, about: kept, percent }
       this.all.set(key, state)
       if (watched) this.watchedOnly.set(key, state)
       else this.watchedOnly.delete(key)
@@ -27,11 +31,38 @@ export class States {
     return true
   }
 
-  prune(now: number): void {
-    for (const { key, expiresAt = Infinity } of this.all.values()) {
-      if (expiresAt > now) continue
-      this.all.delete(key)
-      this.watchedOnly.delete(key)
+  find({ prefix, scope, id, team, minPercent, after, limit }: StateQuery, now: number): StatePage {
+    const position = after === undefined ? undefined : positionOf(after)
+    const found = [...this.all.values()].filter(
+      ({ key, about, percent = -Infinity, expiresAt = Infinity }) =>
+        (id === undefined || about?.id === id) &&
+        (team === undefined || teamKey(about) === team) &&
+        (scope === undefined || about?.scope === scope) &&
+        (minPercent === undefined || percent >= minPercent) &&
+        (position === undefined || key > position) &&
+        key.startsWith(prefix) &&
+        expiresAt > now
+    )
+    const { rows, next } = pageOf(
+      found.sort((a, b) => (a.key < b.key ? -1 : 1)),
+      limit,
+      ({ key }) => key
+    )
+    return { states: rows, next }
+  }
+
+  subjects(): ReadonlyArray<About> {
+    return [...this.all.values()].flatMap(({ about }) => about ?? [])
+  }
+
+  /** Returns how many it deleted. */
+  delete(isUnwanted: (state: StateRow) => boolean): number {
+    const before = this.all.size
+    for (const state of this.all.values()) {
+      if (!isUnwanted(state)) continue
+      this.all.delete(state.key)
+      this.watchedOnly.delete(state.key)
     }
+    return before - this.all.size
   }
 }

@@ -1,12 +1,12 @@
 /** The ways in which a delivery becomes pending: a group commit, and a replay. */
 import * as Effect from "effect/Effect"
 import { type Kind, kindOf } from "../../events/Event.ts"
-import { subjectLabel } from "../../events/History.ts"
+import { subjectKey, teamKey } from "../../events/filter.ts"
 import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { Runs } from "../Runs.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
-import type { Database, Query } from "./Database.ts"
+import type { Cell, Database, Query } from "./Database.ts"
 import { writeStates } from "./states.ts"
 import { decodeProgress } from "./progress.ts"
 import { Tally } from "./Tally.ts"
@@ -26,6 +26,13 @@ interface NewRow {
 
 const labelOrNull = (text: string | undefined) => (text === undefined ? null : toLabel(text))
 
+/** A delivery's `scope`, `subject` and `team`. */
+export const subjectCells = (envelope: Envelope): ReadonlyArray<Cell> => [
+  envelope.about?.scope ?? null,
+  labelOrNull(subjectKey(envelope)),
+  labelOrNull(teamKey(envelope.about))
+]
+
 const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: ReadonlyArray<NewRow>) => {
   const added = given(
     {
@@ -34,19 +41,22 @@ const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: R
       target: "text",
       event: "text",
       event_id: "text",
+      scope: "text",
       subject: "text",
+      team: "text",
       alert_topic: "text",
       envelope: "json"
     },
     rows.map(({ id, firstId, target, envelope }) => {
       const { event } = envelope
-      const subject = labelOrNull(subjectLabel(event))
-      return [id, firstId, target, event.name, toLabel(event.id), subject, labelOrNull(alertTopic(envelope)), envelope]
+      const topic = labelOrNull(alertTopic(envelope))
+      return [id, firstId, target, event.name, toLabel(event.id), ...subjectCells(envelope), topic, envelope]
     })
   )
   return sql`
-    INSERT INTO tollbell_deliveries (id, first_id, target, event, event_id, subject, alert_topic, envelope, offered_at)
-    SELECT id, first_id, target, event, event_id, subject, alert_topic, envelope, ${offeredAt} FROM ${added}`
+    INSERT INTO tollbell_deliveries
+      (id, first_id, target, event, event_id, scope, subject, team, alert_topic, envelope, offered_at)
+    SELECT given.*, ${offeredAt} FROM ${added}`
 }
 
 const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) => {

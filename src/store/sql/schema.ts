@@ -1,7 +1,8 @@
 /** The tables, and the steps that bring an older store up to date. */
 import * as Effect from "effect/Effect"
 import { StoreError } from "../Store.ts"
-import type { Database } from "./Database.ts"
+import type { Database, Query } from "./Database.ts"
+import { copyStates, fillSubjects } from "./version2.ts"
 
 /**
  * Each history index starts with the block of ids that a row is in. A batch then writes to the few pages of the newest
@@ -12,13 +13,13 @@ export const BLOCK_BITS = 15
 export const blockOf = (id: "id" | "delivery"): string => `(${id} >> ${BLOCK_BITS})`
 
 /** The columns that history can be searched by. */
-export type IndexedColumn = "target" | "state" | "event" | "event_id" | "subject"
+export type IndexedColumn = "target" | "state" | "event" | "event_id" | "subject" | "team"
 
 export const leaseColumns = ({ types }: Database): string =>
   `(replica ${types.text} PRIMARY KEY, ends_at ${types.integer} NOT NULL)`
 
-/** One list of statements per version. A released version never changes. */
-const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string>> => {
+/** One list of steps per version. A released version never changes. */
+const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<void>>> => {
   const { integer, real, text } = db.types
   const counter = `${integer} NOT NULL DEFAULT 0`
   return [
@@ -68,7 +69,23 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string>> => {
     ],
     [
       `ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`,
-      `ALTER TABLE tollbell_memos RENAME TO tollbell_detector_states`
+      `ALTER TABLE tollbell_deliveries ADD COLUMN scope ${text}`,
+      `ALTER TABLE tollbell_deliveries ADD COLUMN team ${text}`,
+      // `long_key` is the key where the label is only its hash. `team` is the subject's team, or the team itself.
+      `CREATE TABLE tollbell_detector_states (
+        label ${text} PRIMARY KEY, version ${integer} NOT NULL, expires_at ${real}, watched ${integer} NOT NULL,
+        long_key ${text}, scope ${text}, subject ${text}, team ${text}, percent ${real}, value ${text} NOT NULL)
+        ${db.keyedByText}`,
+      Effect.flatMap(fillSubjects(db), (teams) => copyStates(db, teams)),
+      `DROP TABLE tollbell_memos`,
+      `CREATE INDEX tollbell_deliveries_team ON tollbell_deliveries (${blockOf("id")}, team, id) WHERE team IS NOT NULL`,
+      `CREATE INDEX tollbell_detector_states_expiry ON tollbell_detector_states (expires_at)
+        WHERE expires_at IS NOT NULL`,
+      `CREATE INDEX tollbell_detector_states_watched ON tollbell_detector_states (label) WHERE watched = 1`,
+      ...["subject", "team"].map(
+        (column) => `CREATE INDEX tollbell_detector_states_${column} ON tollbell_detector_states (${column}, label)
+          WHERE ${column} IS NOT NULL`
+      )
     ]
   ]
 }
@@ -88,8 +105,8 @@ export const migrate = (db: Database): Effect.Effect<void, StoreError> =>
             message: `The store has schema version ${version} and this Tollbell knows only ${known.length}, so upgrade Tollbell.`
           })
         }
-        for (const statements of known.slice(version)) {
-          for (const statement of statements) yield* sql.unsafe(statement)
+        for (const steps of known.slice(version)) {
+          for (const step of steps) yield* typeof step === "string" ? sql.unsafe(step) : step
           yield* sql`INSERT INTO tollbell_migrations (version) VALUES (${++version})`
         }
       })

@@ -2,6 +2,7 @@
 import type { Fragment } from "@effect/sql/Statement"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import { keysFor } from "../../events/filter.ts"
 import type { DeliveryFilter, DeliveryState } from "../../events/History.ts"
 import type { Database, Query } from "./Database.ts"
 import { BLOCK_BITS, blockOf, type IndexedColumn } from "./schema.ts"
@@ -18,14 +19,15 @@ export interface Search extends Omit<DeliveryFilter, "state"> {
 }
 
 /** The columns to match and the values each may have, the one likely to match the fewest rows first. */
-const conditionsOf = ({ eventId, subject, state, target, event }: Search) => {
+const conditionsOf = ({ eventId, subject, team, state, target, event }: Search) => {
   const condition = (column: IndexedColumn, values: string | ReadonlyArray<string> | undefined, encode = toLabel) =>
     values === undefined ? [] : [{ column, values: [...new Set([values].flat())].map(encode) }]
   const ofState = condition("state", state)
   const broad = [...condition("target", target, toText), ...condition("event", event)]
   return [
     ...condition("event_id", eventId),
-    ...condition("subject", subject),
+    ...condition("subject", subject && keysFor(subject)),
+    ...condition("team", team && keysFor(team)),
     ...(state === "delivered" ? [...broad, ...ofState] : [...ofState, ...broad])
   ]
 }
@@ -49,7 +51,7 @@ const firstIdAt = ({ sql }: Database, time: number): Fragment => {
 }
 
 /** Inclusive. */
-const idRange = (db: Database, { id, since, until, after = 0, before = Infinity }: Search) =>
+const idRange = (db: Database, { id, since, until, after = 0, before = Infinity }: Partial<Search>) =>
   db.sql<{ low: number; high: number }>`
     SELECT ${since === undefined ? db.sql.literal(oldestId) : firstIdAt(db, since)} AS low,
       ${until === undefined ? db.sql.literal(pastNewestId) : firstIdAt(db, until)} AS high`.pipe(
@@ -59,6 +61,13 @@ const idRange = (db: Database, { id, since, until, after = 0, before = Infinity 
       last: Math.floor(Math.min(high - 1, before - 1, id ?? Infinity))
     }))
   )
+
+const blocksOf = ({ first, last }: { readonly first: number; readonly last: number }) =>
+  Arr.range(Math.floor(first / 2 ** BLOCK_BITS), Math.floor(last / 2 ** BLOCK_BITS))
+
+/** A condition that every delivery meets, and that lets a query use the history indexes. */
+export const inAnyBlock = (db: Database): Query<Fragment> =>
+  Effect.map(idRange(db, {}), (range) => db.sql`${db.sql.literal(blockOf("id"))} ${db.among(blocksOf(range))}`)
 
 /** `columns` may refer to the delivery as `d`. */
 export const search = <Row extends { readonly id: number }>(
@@ -84,7 +93,7 @@ export const search = <Row extends { readonly id: number }>(
     if (lead === undefined) return yield* page([], `id ${order}`)
 
     const block = blockOf(id)
-    const blocks = Arr.range(Math.floor(first / 2 ** BLOCK_BITS), Math.floor(last / 2 ** BLOCK_BITS))
+    const blocks = blocksOf({ first, last })
     // Appending nothing hides a column from its index, which leaves the planner only the lead's.
     const others = rest.map(({ column, values }) => sql`(${sql.literal(column)} || '') ${among(values)}`)
     const pages = yield* Effect.forEach(lead.values, (value) =>

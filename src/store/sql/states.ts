@@ -1,24 +1,72 @@
 /** Detector state. */
+import type { Fragment } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
-import type { StateRow } from "../Store.ts"
-import type { Database, Query } from "./Database.ts"
+import type { About } from "../../events/Envelope.ts"
+import { teamKey } from "../../events/filter.ts"
+import { pageOf, positionOf } from "../paging.ts"
+import type { StatePage, StateQuery, StateRow } from "../Store.ts"
+import type { Cell, Database, Query } from "./Database.ts"
 import { fromText, toLabel, toText } from "./text.ts"
 import { only, type Turn } from "./write.ts"
 
 interface Row {
-  readonly value: string
+  readonly label: string
   readonly version: number
   readonly expires_at: number | null
-  readonly watched_key: string | null
+  readonly watched: number
+  readonly long_key: string | null
+  readonly scope: About["scope"] | null
+  readonly subject: string | null
+  readonly team: string | null
+  readonly percent: number | null
+  readonly value: string
 }
 
-const toStateRow = (key: string, row: Row): StateRow => ({
+/** In the table's order. */
+export const stateColumns = {
+  label: "text",
+  version: "integer",
+  expires_at: "real",
+  watched: "integer",
+  long_key: "text",
+  scope: "text",
+  subject: "text",
+  team: "text",
+  percent: "real",
+  value: "text"
+} as const
+
+const aboutOf = ({ scope, subject, team }: Row): About | undefined =>
+  scope === null || subject === null
+    ? undefined
+    : { scope, id: fromText(subject), team: team === null || scope === "team" ? undefined : fromText(team) }
+
+const toStateRow = (row: Row, key = fromText(row.long_key ?? row.label)): StateRow => ({
   key,
   value: fromText(row.value),
   version: row.version,
   expiresAt: row.expires_at ?? undefined,
-  watched: row.watched_key !== null
+  watched: row.watched === 1,
+  about: aboutOf(row),
+  percent: row.percent ?? undefined
 })
+
+/** A state's `scope`, `subject`, `team` and `percent`. */
+export const aboutCells = ({ about, percent = NaN }: Pick<StateRow, "about" | "percent">): ReadonlyArray<Cell> => {
+  const team = teamKey(about)
+  return [
+    about?.scope ?? null,
+    about ? toText(about.id) : null,
+    team === undefined ? null : toText(team),
+    Number.isNaN(percent) ? null : Math.max(Math.min(percent, Number.MAX_SAFE_INTEGER), Number.MIN_SAFE_INTEGER)
+  ]
+}
+
+const toCells = (state: StateRow): ReadonlyArray<Cell> => {
+  const [label, key] = [toLabel(state.key), toText(state.key)]
+  const { version, expiresAt = null, watched, value } = state
+  return [label, version, expiresAt, watched ? 1 : 0, label === key ? null : key, ...aboutCells(state), toText(value)]
+}
 
 export const readStates = (
   { sql, among, now }: Database,
@@ -27,21 +75,41 @@ export const readStates = (
   Effect.gen(function* () {
     const byLabel = new Map(keys.map((key) => [toLabel(key), key]))
     // The outer join brings the time even when it brings no state.
-    const rows = yield* sql<Row & { now: number; label: string | null }>`
-      SELECT ${sql.literal(now)} AS now, m.*
-      FROM tollbell_state LEFT JOIN tollbell_detector_states m ON label ${among([...byLabel.keys()])} WHERE id = 1`
-    const states = rows.flatMap((row) => {
-      const key = row.label === null ? undefined : byLabel.get(row.label)
-      return key === undefined ? [] : toStateRow(key, row)
-    })
+    const rows = yield* sql<Row & { now: number }>`
+      SELECT ${sql.literal(now)} AS now, s.*
+      FROM tollbell_state LEFT JOIN tollbell_detector_states s ON label ${among([...byLabel.keys()])} WHERE id = 1`
+    const states = rows.flatMap((row) => (byLabel.has(row.label) ? toStateRow(row, byLabel.get(row.label)) : []))
     return { now: (yield* only(rows)).now, states }
   })
 
 export const watchedStates = ({ sql }: Database): Query<ReadonlyArray<StateRow>> =>
-  Effect.map(
-    sql<Row & { watched_key: string }>`SELECT * FROM tollbell_detector_states WHERE watched_key IS NOT NULL`,
-    (rows) => rows.map((row) => toStateRow(fromText(row.watched_key), row))
+  Effect.map(sql<Row>`SELECT * FROM tollbell_detector_states WHERE watched = 1`, (rows) =>
+    rows.map((row) => toStateRow(row))
   )
+
+/** It walks the labels in order. A hashed label sorts before all the others, so the prefix bounds only the end. */
+export const findStates = ({ sql, now }: Database, query: StateQuery): Query<StatePage> => {
+  const { scope, id, team, minPercent, after, limit } = query
+  const prefix = toText(query.prefix)
+  const where: Array<Fragment> = [
+    sql`label < ${`${prefix}\u{10ffff}`}`,
+    sql`substr(coalesce(long_key, label), 1, length(${prefix})) = ${prefix}`,
+    sql`(expires_at > ${sql.literal(now)}) IS NOT FALSE`
+  ]
+  if (after !== undefined) where.push(sql`label > ${positionOf(after).replaceAll("\0", "")}`)
+  if (scope !== undefined) where.push(sql`scope = ${scope}`)
+  if (id !== undefined) where.push(sql`subject = ${toText(id)}`)
+  // Appending nothing hides the team's index where the subject's is the narrower.
+  if (team !== undefined) where.push(sql`${sql.literal(id === undefined ? "team" : "team || ''")} = ${toText(team)}`)
+  if (minPercent !== undefined) where.push(sql`percent >= ${minPercent}`)
+  return Effect.map(
+    sql<Row>`SELECT * FROM tollbell_detector_states WHERE ${sql.and(where)} ORDER BY label LIMIT ${limit + 1}`,
+    (found) => {
+      const { rows, next } = pageOf(found, limit, ({ label }) => label)
+      return { states: rows.map((row) => toStateRow(row)), next }
+    }
+  )
+}
 
 /** False if one of them has changed since it was read. The transaction must then be rolled back. */
 export const writeStates = (
@@ -50,17 +118,13 @@ export const writeStates = (
   states: ReadonlyArray<StateRow>
 ): Query<boolean> => {
   if (states.length === 0) return Effect.succeed(true)
-  const rows = given(
-    { label: "text", version: "integer", expires_at: "real", watched_key: "text", value: "text" },
-    states.map(({ key, version, expiresAt, watched, value }) => {
-      return [toLabel(key), version, expiresAt ?? null, watched ? toText(key) : null, toText(value)]
-    })
-  )
   const written = changes(sql`
-    INSERT INTO tollbell_detector_states AS m (label, version, expires_at, watched_key, value)
-    SELECT label, ${revision}, expires_at, watched_key, value FROM ${rows}
+    INSERT INTO tollbell_detector_states
+    SELECT label, ${revision}, expires_at, watched, long_key, scope, subject, team, percent, value
+    FROM ${given(stateColumns, states.map(toCells))}
     WHERE version = coalesce((SELECT version FROM tollbell_detector_states WHERE label = given.label), 0)
     ON CONFLICT (label) DO UPDATE SET version = excluded.version, expires_at = excluded.expires_at,
-      watched_key = excluded.watched_key, value = excluded.value`)
+      watched = excluded.watched, long_key = excluded.long_key, scope = excluded.scope, subject = excluded.subject,
+      team = excluded.team, percent = excluded.percent, value = excluded.value`)
   return Effect.map(written, (count) => count === states.length)
 }

@@ -3,8 +3,9 @@ import * as Effect from "effect/Effect"
 import type { StoreService } from "../Store.ts"
 import { alertHistory, pendingAlerts } from "./alerts.ts"
 import type { Database, Query } from "./Database.ts"
+import { erase } from "./erase.ts"
 import { history, prune, replayable } from "./history.ts"
-import { readStates, watchedStates } from "./states.ts"
+import { findStates, readStates, watchedStates } from "./states.ts"
 import { commit, reoffer } from "./offers.ts"
 import { giveUp, load, settle } from "./pending.ts"
 import { settings, settingsVersion, writeSettings } from "./settings.ts"
@@ -21,6 +22,7 @@ export const makeSqlStore = (db: Database): StoreService => {
     onChange: db.onChange,
     readStates: method(readStates),
     watchedStates: method(watchedStates)(),
+    findStates: method(findStates),
     commit: method(commit),
     sync: method(sync),
     acquire: method(acquire),
@@ -35,6 +37,7 @@ export const makeSqlStore = (db: Database): StoreService => {
     pendingAlerts: method(pendingAlerts),
     alertHistory: method(alertHistory),
     prune: method(prune),
+    erase: (subject) => erase(db, subject),
     settingsVersion: method(settingsVersion)(),
     settings: method(settings)(),
     writeSettings: method(writeSettings)

@@ -53,6 +53,7 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     durable: true,
     readStates: method("readStates", store.readStates),
     watchedStates: remote("watchedStates", store.watchedStates),
+    findStates: method("findStates", store.findStates),
     commit: method("commit", (batch) =>
       Effect.tap(store.commit(batch), (result) => {
         if (result === "Conflict") storeMishaps.add("store conflict")
@@ -87,6 +88,7 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     pendingAlerts: method("pendingAlerts", store.pendingAlerts),
     alertHistory: method("alertHistory", store.alertHistory),
     prune: method("prune", store.prune),
+    erase: method("erase", store.erase),
     settingsVersion: remote("settingsVersion", store.settingsVersion),
     settings: remote("settings", store.settings),
     writeSettings: method("writeSettings", store.writeSettings)

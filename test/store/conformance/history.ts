@@ -2,11 +2,14 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as FastCheck from "effect/FastCheck"
 import { expect } from "vitest"
-import { type DeliveryFilter, deliveryStates, matchesFilter } from "../../../src/events/History.ts"
+import { matchesFilter } from "../../../src/events/filter.ts"
+import { type DeliveryFilter, type DeliveryRecord, deliveryStates } from "../../../src/events/History.ts"
 import { PRUNE_ROWS } from "../../../src/store/limits.ts"
 import { BLOCK_BITS } from "../../../src/store/sql/schema.ts"
 import { alert, batch, eventIds, finish, offer, once, pending, repeating, row } from "../fixtures.ts"
 import type { Rules } from "./Rules.ts"
+
+const envelopeOf = ({ event }: DeliveryRecord) => ({ event, about: "subject" in event ? event.subject : undefined })
 
 const { constantFrom, record, sample, subarray } = FastCheck
 
@@ -40,7 +43,7 @@ export const historyRules: Rules = {
       const cases = record({ fields, given, bound: ids, limit: constantFrom(1, 4, 99) })
       for (const { fields, given, bound, limit } of sample(cases, { seed: 1, numRuns: 200 })) {
         const filter: DeliveryFilter = Object.fromEntries(Object.entries(fields).filter(([key]) => given.includes(key)))
-        const matching = all.filter((delivery) => matchesFilter(delivery, filter))
+        const matching = all.filter((delivery) => matchesFilter(delivery, envelopeOf(delivery), filter))
         expect(yield* store.history(filter, { limit })).toEqual(matching.slice(0, limit))
         const older = matching.filter(({ id }) => id < bound)
         expect(yield* store.history(filter, { limit, before: bound })).toEqual(older.slice(0, limit))

@@ -1,0 +1,29 @@
+/** Which deliveries a `DeliveryFilter` picks. */
+import { wholeId } from "./bounds.ts"
+import type { About, Envelope } from "./Envelope.ts"
+import type { DeliveryFilter, DeliveryRecord } from "./History.ts"
+
+/** What `DeliveryFilter.subject` is compared with. */
+export const subjectKey = ({ about, event }: Envelope): string | undefined =>
+  "alert" in event ? event.alert.key : about?.id
+
+/** What `DeliveryFilter.team` is compared with. A team belongs to itself. */
+export const teamKey = (about: About | undefined): string | undefined =>
+  about?.scope === "team" ? about.id : about?.team
+
+/** A filter's text is tried both ways, because a long id is kept as its hash and an alert's key is kept as it is. */
+export const keysFor = (text: string): ReadonlyArray<string> => [text, wholeId(text)]
+
+const matchesKey = (key: string | undefined, text: string | undefined) =>
+  text === undefined || (key !== undefined && keysFor(text).includes(key))
+
+export const matchesFilter = (record: DeliveryRecord, envelope: Envelope, filter: DeliveryFilter): boolean =>
+  (filter.id === undefined || record.id === filter.id) &&
+  (filter.target === undefined || record.target === filter.target) &&
+  (filter.state === undefined || record.state === filter.state) &&
+  (filter.event === undefined || [filter.event].flat().includes(record.event.name)) &&
+  (filter.eventId === undefined || record.event.id === filter.eventId) &&
+  matchesKey(subjectKey(envelope), filter.subject) &&
+  matchesKey(teamKey(envelope.about), filter.team) &&
+  (filter.since === undefined || record.offeredAt >= filter.since) &&
+  (filter.until === undefined || record.offeredAt < filter.until)

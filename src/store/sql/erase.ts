@@ -1,0 +1,86 @@
+/** Removes a subject from every table, in transactions small enough that commits go on between them. */
+import type { Fragment } from "@effect/sql/Statement"
+import * as Effect from "effect/Effect"
+import type { About } from "../../events/Envelope.ts"
+import { PRUNE_ROWS } from "../limits.ts"
+import type { Erased, StoreError } from "../Store.ts"
+import type { Database, Query } from "./Database.ts"
+import { end } from "./pending.ts"
+import { inAnyBlock } from "./search.ts"
+import { fromText, toLabel, toText } from "./text.ts"
+import { write } from "./write.ts"
+
+interface Found {
+  readonly id: string | number
+  readonly scope: string
+  readonly subject: string
+}
+
+interface Table {
+  readonly name: keyof Erased
+  /** An id as this table's columns hold it. */
+  readonly encode: (id: string) => string
+  readonly find: (where: Fragment) => Query<ReadonlyArray<Found>>
+  readonly remove: (ids: ReadonlyArray<Found["id"]>) => Query<number>
+}
+
+const states = (db: Database): Table => ({
+  name: "states",
+  encode: toText,
+  find: (where) => db.sql<Found>`
+    SELECT label AS id, scope, subject FROM tollbell_detector_states WHERE ${where} LIMIT ${PRUNE_ROWS}`,
+  remove: (labels) =>
+    write(db, {}, () => db.changes(db.sql`DELETE FROM tollbell_detector_states WHERE label ${db.among(labels)}`))
+})
+
+const deliveries = (db: Database): Table => ({
+  name: "deliveries",
+  encode: toLabel,
+  find: (where) =>
+    Effect.flatMap(
+      inAnyBlock(db),
+      (blocks) => db.sql<Found>`
+        SELECT id, scope, subject FROM tollbell_deliveries WHERE ${blocks} AND ${where} LIMIT ${PRUNE_ROWS}`
+    ),
+  remove: (ids) =>
+    write(db, { announce: true }, (turn) =>
+      Effect.zipRight(
+        end(db, turn, ids.map(Number), "abandoned"),
+        db.changes(
+          db.sql`DELETE FROM tollbell_progress WHERE delivery ${db.among(ids)}`,
+          db.sql`DELETE FROM tollbell_deliveries WHERE id ${db.among(ids)}`
+        )
+      )
+    )
+})
+
+export const erase = (db: Database, { scope, id }: About): Effect.Effect<Erased, StoreError> =>
+  Effect.gen(function* () {
+    const { sql, among } = db
+    const erased = { states: 0, deliveries: 0 }
+
+    const eraseWhere = (
+      where: (encode: Table["encode"]) => Fragment,
+      first: (found: ReadonlyArray<Found>) => Effect.Effect<void, StoreError> = () => Effect.void
+    ): Effect.Effect<void, StoreError> =>
+      Effect.gen(function* () {
+        for (const { name, encode, find, remove } of [states(db), deliveries(db)]) {
+          const next = db.run(find(where(encode)))
+          for (let found = yield* next; found.length > 0; found = yield* next) {
+            yield* first(found)
+            const count = yield* db.run(remove(found.map((row) => row.id)))
+            erased[name] += count
+          }
+        }
+      })
+
+    // These go first, because only the rows that name the team tell which keys are its own.
+    const eraseTeamlessRows = (members: ReadonlyArray<Found>) => {
+      const keys = [...new Set(members.flatMap((row) => (row.scope === "key" ? fromText(row.subject) : [])))]
+      return eraseWhere((encode) => sql`subject ${among(keys.map(encode))} AND scope = 'key' AND team IS NULL`)
+    }
+
+    if (scope === "team") yield* eraseWhere((encode) => sql`team = ${encode(id)}`, eraseTeamlessRows)
+    else yield* eraseWhere((encode) => sql`subject = ${encode(id)} AND scope = ${scope}`)
+    return erased
+  })
