@@ -9,7 +9,7 @@ export {
 } from "./Admin.ts"
 export { Config, type ConfigOptions, type ConfigService } from "./config/Config.ts"
 export { ConfigError, type Problem } from "./config/ConfigError.ts"
-export { layerConfig } from "./config/live.ts"
+export { layerConfig } from "./provisioning/layer.ts"
 export type { Settings, Target } from "./config/Settings.ts"
 export { StoredTargets, type StoredTargetsService } from "./provisioning/StoredTargets.ts"
 export { Delivery, type DeliveryService } from "./destinations/Delivery.ts"

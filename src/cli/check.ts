@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { dump } from "js-yaml"
-import { checkConfig } from "../config/check.ts"
+import { checkConfig } from "../config/live.ts"
 import type { ConfigError } from "../config/ConfigError.ts"
 import { layerSystemResolver } from "../network/systemResolver.ts"
 import { serverOptions } from "./settings.ts"

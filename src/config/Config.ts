@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Format } from "../destinations/webhook/formats/Format.ts"
 import type { ConfigError } from "./ConfigError.ts"
@@ -21,3 +21,11 @@ export interface ConfigService {
 
 /** The live configuration. */
 export class Config extends Context.Tag("tollbell/Config")<Config, ConfigService>() {}
+
+/** Reads the latest settings synchronously, as the request path must. */
+export const follow = (config: ConfigService): Effect.Effect<() => Settings, never, Scope.Scope> =>
+  Effect.gen(function* () {
+    let latest = yield* config.current
+    yield* config.subscribe((settings) => Effect.sync(() => void (latest = settings)))
+    return () => latest
+  })

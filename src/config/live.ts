@@ -1,140 +1,144 @@
-/** The live configuration: the source, with the stored targets over it, kept up to date with both. */
+/** The live configuration. Changes go through it one at a time, and it tells the log and the subscribers. */
 import { resolve } from "node:path"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import * as Layer from "effect/Layer"
-import * as Option from "effect/Option"
-import type * as Redacted from "effect/Redacted"
+import * as Iterable from "effect/Iterable"
+import type * as Scope from "effect/Scope"
 import { Resolver } from "../network/Resolver.ts"
-import * as Time from "../runtime/Time.ts"
-import { openStore } from "../store/open.ts"
-import { Store, type StoreError } from "../store/Store.ts"
-import { makeCell } from "./Cell.ts"
-import { Config, type ConfigOptions } from "./Config.ts"
+import type { ConfigOptions, ConfigService } from "./Config.ts"
 import { ConfigError, configError, logRefusedReload, type Problem } from "./ConfigError.ts"
 import type { Stamps } from "./file/files.ts"
 import { MAX_TARGETS, tooManyTargets } from "./file/limits.ts"
-import { load, type Loaded } from "./load.ts"
-import { merge, type Merged } from "./merge.ts"
-import { type Overrides, sameProcess } from "./schema/process.ts"
-import { makeProvisioning } from "../provisioning/provisioning.ts"
-import { openRows, SIGNING_KEY } from "../provisioning/rows.ts"
-import { isShared, makeRowWriter } from "../provisioning/RowWriter.ts"
-import { makeSealer, transientKey } from "../provisioning/seal.ts"
-import type { StoreAddress } from "./Settings.ts"
 import { type Source, sourceOf } from "./file/source.ts"
-import { StoredTargets } from "../provisioning/StoredTargets.ts"
 import { makeWatcher } from "./file/watch.ts"
+import { load, type Loaded } from "./load.ts"
+import { maskConfig, type MaskedConfig } from "./masked.ts"
+import { type Change, MergedConfig, type Plan, problemsOf } from "./merge.ts"
+import { type Overrides, sameProcess } from "./schema/process.ts"
+import type { Settings } from "./Settings.ts"
 
-export type LiveOptions = ConfigOptions &
-  Overrides & {
-    /** Supplies the master key when neither the configuration nor `TOLLBELL_MASTER_KEY` does. */
-    readonly masterKey?: (store: StoreAddress) => Effect.Effect<Redacted.Redacted, ConfigError>
-  }
+const MAX_LOG_LINES = 50
 
-const STORE_POLL_MS = 1000
+export interface LiveConfig {
+  readonly service: ConfigService
+  readonly merged: Pick<MergedConfig, "file" | "targets" | "settings">
+  /** What a change would come to. It changes nothing. */
+  readonly plan: (change: Change) => Effect.Effect<Plan>
+  readonly apply: (change: Change) => Effect.Effect<void>
+  /** Runs under the resolver and the variables that the configuration started with. */
+  readonly inEnvironment: <A, E>(effect: Effect.Effect<A, E, Resolver>) => Effect.Effect<A, E>
+}
 
-const refuse = (faults: ReadonlyArray<Problem>): Effect.Effect<void, ConfigError> => {
-  const problems = [...new Map(faults.map(({ message, path }) => [path + message, { path, message }])).values()]
+const firstOf = (lines: Iterable<string>): ReadonlyArray<string> => {
+  const first = [...Iterable.take(lines, MAX_LOG_LINES + 1)]
+  return first.length > MAX_LOG_LINES ? first.with(-1, "and more") : first
+}
+
+export const refuse = (faults: ReadonlyArray<Problem>): Effect.Effect<void, ConfigError> => {
+  const problems = [...new Map(faults.map((fault) => [fault.path + fault.message, fault])).values()]
   return problems.length > 0 ? new ConfigError({ problems }) : Effect.void
 }
 
 const keepProcess = (file: Loaded, { process }: Loaded): Loaded => {
   const warning = { path: "tollbell", message: "has changed, but is read at start only: restart to apply it" }
-  return {
-    ...file,
-    process,
-    warnings: sameProcess(file.process, process) ? file.warnings : [...file.warnings, warning]
-  }
+  const warnings = sameProcess(file.process, process) ? file.warnings : [...file.warnings, warning]
+  return { ...file, process, warnings }
 }
 
-const start = (source: Source, options: LiveOptions, stamps: Stamps) =>
+/** Starts from a file that has been loaded, with `stamps`, and follows its changes until the scope closes. */
+export const makeLiveConfig = (
+  options: ConfigOptions & Overrides,
+  first: Change & { readonly file: Loaded; readonly stamps: Stamps }
+): Effect.Effect<LiveConfig, ConfigError, Resolver | Scope.Scope> =>
   Effect.gen(function* () {
-    const provided = Option.getOrUndefined(yield* Effect.serviceOption(Store))
-    const loaded = yield* load(source, options, {
-      stamps,
-      durable: provided?.durable,
-      holdsKey: provided !== undefined
-    })
-    const masterKey =
-      loaded.process.masterKey ?? (options.masterKey && (yield* options.masterKey(loaded.process.store)))
-    const file = masterKey ? { ...loaded, process: { ...loaded.process, masterKey } } : loaded
-    const store = provided ?? (yield* openStore(file.process.store))
-    const sealingKey = masterKey ?? (store.durable ? undefined : transientKey)
-    const sealer = sealingKey && makeSealer(sealingKey)
-    const merged = yield* merge(file, openRows(yield* store.settings, file.commons, sealer))
-    yield* refuse([...merged.faults, ...Option.toArray(Either.getLeft(merged.stored.signingKey))])
-    return { store, sealer, cell: yield* makeCell(merged) }
-  })
-
-const make = (options: LiveOptions) =>
-  Effect.gen(function* () {
-    const given = yield* sourceOf(options)
-    const time = yield* Time.current
     const resolver = yield* Resolver
     const variables = yield* Effect.configProviderWith(Effect.succeed)
-    const inEnvironment = <A, E>(effect: Effect.Effect<A, E, Resolver>): Effect.Effect<A, E> =>
+    const inEnvironment: LiveConfig["inEnvironment"] = (effect) =>
       effect.pipe(Effect.provideService(Resolver, resolver), Effect.withConfigProvider(variables))
 
-    const firstStamps: Stamps = new Map()
-    const { cell, sealer, store } = yield* start(given, options, firstStamps)
-    const parts = { store, sealer, cell, inEnvironment }
-    const { refresh, write } = yield* makeRowWriter(parts)
+    const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
+    const subscribers = new Set<(settings: Settings) => Effect.Effect<void>>()
+    const merged = new MergedConfig(first.file)
+    const plan = (change: Change): Effect.Effect<Plan> => inEnvironment(merged.plan(change))
+
+    const commit = (planned: Plan, { quiet = false } = {}): Effect.Effect<void> =>
+      Effect.gen(function* () {
+        const before = merged.settings
+        const report = merged.commit(planned)
+        const changes = quiet ? [] : firstOf(report.changes)
+        if (changes.length > 0) yield* Effect.logInfo(`The configuration changed: ${changes.join("; ")}`)
+        for (const warning of firstOf(report.warnings)) yield* Effect.logWarning(warning)
+        if (merged.settings === before) return
+        for (const apply of subscribers) yield* Effect.catchAllCause(apply(merged.settings), Effect.logError)
+      }).pipe(Effect.uninterruptible)
+
+    const initial = yield* plan(first)
+    yield* refuse([...initial.targets.values()].flatMap(({ faults }) => faults))
+    yield* commit(initial, { quiet: true })
+
     const watcher = yield* makeWatcher
+    const given = yield* sourceOf(options)
     const configFile = "file" in given ? { file: resolve(given.file) } : undefined
     let inUse: Source = configFile ?? given
 
-    const prepare = (source: Source, stamps: Stamps, before: Merged) =>
+    const prepare = (source: Source, stamps: Stamps): Effect.Effect<Plan, ConfigError> =>
       Effect.gen(function* () {
-        const { rows } = before.stored
-        const holdsKey = rows.values.has(SIGNING_KEY) || before.stored.targets.size > 0
-        const circumstances = { stamps, durable: store.durable, holdsKey, present: before.file }
-        const file = keepProcess(yield* load(source, { ...options, ...configFile }, circumstances), before.file)
-        const after = yield* merge(file, openRows(rows, file.commons, sealer, before.stored), before)
-        yield* refuse(after.faults.filter((fault) => !fault.stored))
-        return after.live.size > MAX_TARGETS ? yield* configError("configuration", tooManyTargets) : after
+        const present = merged.file
+        const running = { stamps, durable: present.commons.durable, holdsKey: true, present }
+        const file = yield* inEnvironment(load(source, { ...options, ...configFile }, running))
+        const planned = yield* plan({ file: keepProcess(file, present) })
+        yield* refuse([...planned.targets.values()].flatMap(({ faults, override }) => (override ? [] : faults)))
+        return planned.count > MAX_TARGETS ? yield* configError("configuration", tooManyTargets) : planned
       })
 
-    const swapIn = (choose: () => Source): Effect.Effect<void, ConfigError> =>
-      cell.update((before) =>
-        Effect.gen(function* () {
-          const source = choose()
-          const stamps: Stamps = new Map()
-          // After a failure, the file that mends it may be one that only the refused configuration names.
-          const after = yield* Effect.tapError(inEnvironment(prepare(source, stamps, before)), () =>
-            watcher.add(stamps)
-          )
-          yield* watcher.replace(stamps, configFile?.file)
-          inUse = source
-          return after
-        })
-      )
+    const reload = (choose: () => Source): Effect.Effect<void, ConfigError> =>
+      Effect.gen(function* () {
+        const source = choose()
+        const stamps: Stamps = new Map()
+        // After a failure, the file that mends it may be one that only the refused configuration names.
+        const planned = yield* Effect.tapError(prepare(source, stamps), () => watcher.add(stamps))
+        yield* watcher.replace(stamps, configFile?.file)
+        inUse = source
+        yield* commit(planned)
+      }).pipe(inTurn)
 
-    yield* watcher.replace(firstStamps)
+    yield* watcher.replace(first.stamps)
     yield* watcher.start((changed) =>
-      swapIn(() => (configFile && changed.has(configFile.file) ? configFile : inUse)).pipe(
-        Effect.catchAll(logRefusedReload)
+      Effect.catchAll(
+        reload(() => (configFile && changed.has(configFile.file) ? configFile : inUse)),
+        logRefusedReload
       )
     )
-    if (isShared(store)) {
-      const poll = Effect.zipRight(time.idle(STORE_POLL_MS), Effect.ignore(refresh))
-      yield* poll.pipe(Effect.forever, Effect.interruptible, Effect.forkScoped)
-    }
 
-    return Context.make(Config, {
-      current: Effect.map(cell.get, ({ settings }) => settings),
-      reload: (config) => swapIn(() => (config === undefined ? (configFile ?? inUse) : { config })),
-      subscribe: cell.subscribe
-    }).pipe(Context.add(StoredTargets, makeProvisioning(parts, write)), Context.add(Store, store))
+    const service: ConfigService = {
+      current: Effect.sync(() => merged.settings),
+      reload: (config) => reload(() => (config === undefined ? (configFile ?? inUse) : { config })),
+      subscribe: (apply) =>
+        Effect.gen(function* () {
+          // Wrapped, so that one function can subscribe twice.
+          const subscriber = (settings: Settings): Effect.Effect<void> => apply(settings)
+          yield* subscriber(merged.settings)
+          yield* Effect.acquireRelease(
+            Effect.sync(() => subscribers.add(subscriber)),
+            () => inTurn(Effect.sync(() => subscribers.delete(subscriber)))
+          )
+        }).pipe(inTurn)
+    }
+    return { service, merged, plan, apply: (change) => inTurn(Effect.flatMap(plan(change), commit)), inEnvironment }
   })
 
-/**
- * Reads the configuration and opens its store, unless a `Store` is already provided.
- *
- * @example
- * layerConfig({ file: "tollbell.yaml" }).pipe(Layer.provide(Resolver.layerStatic({ "hooks.test": ["8.8.8.8"] })))
- */
-export const layerConfig = (
-  options: LiveOptions
-): Layer.Layer<Config | StoredTargets | Store, ConfigError | StoreError, Resolver> => Layer.scopedContext(make(options))
+export interface Checked {
+  readonly config: MaskedConfig
+  readonly warnings: ReadonlyArray<Problem>
+  /** Without the stored targets. */
+  readonly settings: Settings
+}
+
+/** Validates a configuration, addresses included. It opens no store, so what a stored key could mend is a warning. */
+export const checkConfig = (options: ConfigOptions & Overrides): Effect.Effect<Checked, ConfigError, Resolver> =>
+  Effect.gen(function* () {
+    const file = yield* load(options, options, { stamps: new Map() })
+    const merged = new MergedConfig(file)
+    const planned = yield* merged.plan({ file })
+    merged.commit(planned)
+    return { config: maskConfig(file, []), warnings: problemsOf(planned), settings: merged.settings }
+  })

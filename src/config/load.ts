@@ -74,18 +74,17 @@ export const load = (
       checkPems: pemChecker(),
       present: (name) => present?.entries.get(name)
     }
-    const { byName, found } = readTargets(document, surroundings, isSame ? present.entries.values() : [], root)
     const on = {
       notifications: notifications?.enabled ?? false,
       webhooks: webhooks !== undefined && webhooks.enabled !== false,
       alerts: alerts?.enabled ?? false
     }
+    const { byName, found } = readTargets(document, on, surroundings, isSame ? present.entries.values() : [], root)
 
     yield* checkDestinations(
       found.map(({ entry, place }) => {
         const before = present?.entries.get(entry.target.name)
-        const wasOn = before !== undefined && present?.on[before.section]
-        return { destination: entry.target, before: wasOn ? before.target : undefined, on: on[entry.section], place }
+        return { destination: entry.target, before: before?.on ? before.target : undefined, on: entry.on, place }
       })
     )
     // Where a key may be stored, only the store can tell whether a missing variable matters.

@@ -1,91 +1,185 @@
-/** Lays the stored targets over the file's, and makes `Settings` of the result. */
+/**
+ * Lays stored targets over the file's, and makes `Settings` of the result. A change is planned first, which alters
+ * nothing, and then committed. Only the targets that it names are worked out again, unless the file changed.
+ */
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import { WEBHOOKS } from "./target/blocks.ts"
+import type * as Redacted from "effect/Redacted"
 import type { Problem } from "./ConfigError.ts"
-import type { Entry } from "./target/Entry.ts"
 import type { Loaded } from "./load.ts"
-import type { Stored } from "../provisioning/rows.ts"
+import { sectionChanges, targetChanges } from "./masked.ts"
 import type { Settings } from "./Settings.ts"
+import { WEBHOOKS } from "./target/blocks.ts"
+import type { Commons, Entry } from "./target/Entry.ts"
 import { takesSigningKey, withSigningKey } from "./target/signingKey.ts"
 import { subscriptionWarnings, targetPath } from "./warnings.ts"
 
-/** Why a target cannot run as it is now written. It keeps its last good settings, if it has any. */
-export interface Fault extends Problem {
-  readonly target: string
-  readonly stored: boolean
+/** A stored target, read under the file's shared settings. `undefined` turns the file's target of that name off. */
+export type Override = (commons: Commons) => Either.Either<Entry | undefined, ReadonlyArray<Problem>>
+
+/** The stored key of the `webhooks` target, or why it cannot be read. */
+export type SigningKey = Either.Either<Redacted.Redacted | undefined, Problem>
+
+export interface Change {
+  readonly file?: Loaded
+  /** By target name. `undefined` takes an override away. */
+  readonly overrides?: ReadonlyMap<string, Override | undefined>
+  readonly signingKey?: SigningKey
 }
 
+/** How one target name stands. */
 export interface Merged {
-  readonly file: Loaded
-  readonly stored: Stored
-  /** The targets that are on, by name. */
-  readonly live: ReadonlyMap<string, Entry>
-  readonly settings: Settings
-  readonly faults: ReadonlyArray<Fault>
+  readonly override: Override | undefined
+  readonly stored: ReturnType<Override> | undefined
+  /** Undefined while the target is off. */
+  readonly running: Entry | undefined
+  /** Why it cannot run as it is now written. It keeps its last good settings, if it has any. */
+  readonly faults: ReadonlyArray<Problem>
   readonly warnings: ReadonlyArray<Problem>
 }
 
-const warningsOf = (file: Loaded, stored: Stored, live: ReadonlyMap<string, Entry>): ReadonlyArray<Problem> => {
-  const warnings = [...file.warnings]
-  if (file.on.notifications && live.size === 0) {
-    warnings.push({ path: "notifications", message: "is enabled but has no target, so nothing will be sent" })
+export interface Plan {
+  readonly file: Loaded
+  readonly signingKey: SigningKey
+  /** The names that the change concerns. */
+  readonly targets: ReadonlyMap<string, Merged>
+  /** How many targets would be on. */
+  readonly count: number
+}
+
+const NONE: ReadonlyArray<never> = []
+
+const warningsOf = (name: string, file: Loaded, overridden: boolean, running?: Entry): ReadonlyArray<Problem> => {
+  const warnings = running ? [...subscriptionWarnings(running, file.on.alerts)] : []
+  if (overridden && file.entries.get(name)?.on) {
+    const message = `was ${running ? "replaced" : "deleted"} through the API, so the file's settings are not used`
+    warnings.push({ path: targetPath(name), message })
   }
-  for (const [name, { section }] of file.entries) {
-    if (!file.on[section] || !stored.targets.has(name)) continue
-    const fate = live.has(name) ? "replaced" : "deleted"
-    warnings.push({
-      path: targetPath(name),
-      message: `was ${fate} through the API, so the file's settings are not used`
-    })
-  }
-  const webhooks = live.get(WEBHOOKS)
-  if (webhooks !== undefined && takesSigningKey(webhooks) && webhooks.target.secrets.length === 0) {
+  if (name === WEBHOOKS && running && takesSigningKey(running) && running.target.secrets.length === 0) {
     const message = "deliveries are UNSIGNED, so anyone can forge them: set signing_key_env, or store a signing key"
     warnings.push({ path: WEBHOOKS, message })
   }
-  return warnings.concat([...live.values()].flatMap((entry) => subscriptionWarnings(entry, file.on.alerts)))
+  return warnings.length > 0 ? warnings : NONE
 }
 
-export const merge = (file: Loaded, stored: Stored, before?: Merged): Effect.Effect<Merged> =>
-  Effect.gen(function* () {
-    const live = new Map<string, Entry>()
-    const faults: Array<Fault> = []
-    const set = (name: string, entry: Entry | undefined): unknown => (entry ? live.set(name, entry) : live.delete(name))
-    const fault = (name: string, problems: ReadonlyArray<Problem>): void => {
-      faults.push(...problems.map((problem) => ({ ...problem, target: name, stored: stored.targets.has(name) })))
-      set(name, before?.live.get(name))
-    }
+const sectionWarnings = (file: Loaded, count: number): ReadonlyArray<Problem> =>
+  file.on.notifications && count === 0
+    ? [...file.warnings, { path: "notifications", message: "is enabled but has no target, so nothing will be sent" }]
+    : file.warnings
 
-    for (const [name, entry] of file.entries) if (file.on[entry.section]) live.set(name, entry)
-    for (const [name, { entry }] of stored.targets) {
-      Either.match(entry, { onLeft: (problems) => fault(name, problems), onRight: (opened) => set(name, opened) })
-    }
-    for (const entry of [...live.values()].filter(takesSigningKey)) {
-      const { name } = entry.target
-      if (entry === before?.live.get(name) && faults.some(({ target }) => target === name)) continue
-      const signed = yield* Effect.either(Effect.flatMap(stored.signingKey, (key) => withSigningKey(entry, key)))
-      Either.match(signed, { onLeft: (problem) => fault(name, [problem]), onRight: (result) => set(name, result) })
-    }
-    for (const [name, entry] of live) {
-      const kept = before?.live.get(name)?.target
-      if (kept !== entry.target && kept?.fingerprint === entry.target.fingerprint)
-        live.set(name, { ...entry, target: kept })
-    }
+const line = ({ message, path }: Problem): string => `${path}: ${message}`
 
-    const settings: Settings = {
-      enabled: file.on.notifications || file.on.alerts || live.size > 0,
-      ...file.general,
-      targets: Array.from(live.values(), ({ target }) => target),
-      ...(file.on.alerts && { alerts: file.alerts }),
-      process: file.process
-    }
-    const unchanged = before !== undefined && sameSettings(before.settings, settings)
-    const warnings = warningsOf(file, stored, live)
-    return { file, stored, live, settings: unchanged ? before.settings : settings, faults, warnings }
-  })
+const remarksOf = (merged: Merged | undefined): ReadonlyArray<string> =>
+  merged
+    ? [...merged.faults.map((fault) => `${line(fault)} (the target stays as it was)`), ...merged.warnings.map(line)]
+    : NONE
 
-const sameSettings = ({ targets: before, ...a }: Settings, { targets: after, ...b }: Settings): boolean =>
-  JSON.stringify(a) === JSON.stringify(b) &&
-  before.length === after.length &&
-  new Set([...before, ...after]).size === after.length
+const added = (after: ReadonlyArray<string>, before: ReadonlyArray<string>): ReadonlyArray<string> =>
+  after.filter((remark) => !before.includes(remark))
+
+function* lazily<A>(first: Iterable<string>, items: Iterable<A>, linesOf: (item: A) => Iterable<string>) {
+  yield* first
+  for (const item of items) yield* linesOf(item)
+}
+
+const settingsOf = (file: Loaded, targets: Settings["targets"]): Settings => ({
+  enabled: file.on.notifications || file.on.alerts || targets.length > 0,
+  ...file.general,
+  targets,
+  ...(file.on.alerts && { alerts: file.alerts }),
+  process: file.process
+})
+
+/** What a commit has to say, worked out only as far as it is read. */
+export interface Report {
+  readonly changes: Iterable<string>
+  /** The warnings that have just become true. */
+  readonly warnings: Iterable<string>
+}
+
+export class MergedConfig {
+  file: Loaded
+  settings: Settings
+  #signingKey: SigningKey = Either.right(undefined)
+  #targets = new Map<string, Merged>()
+  #warnings: ReadonlyArray<string> = []
+
+  /** It has no target until the first commit. */
+  constructor(file: Loaded) {
+    this.file = file
+    this.settings = settingsOf(file, [])
+  }
+
+  get targets(): ReadonlyMap<string, Merged> {
+    return this.#targets
+  }
+
+  plan(change: Change): Effect.Effect<Plan> {
+    return Effect.gen(this, function* () {
+      const { file = this.file, overrides = new Map(), signingKey = this.#signingKey } = change
+      const names = new Set(change.file ? [...file.entries.keys(), ...this.#targets.keys()] : [])
+      for (const name of overrides.keys()) names.add(name)
+      if (change.signingKey) names.add(WEBHOOKS)
+
+      const targets = new Map<string, Merged>()
+      let count = this.settings.targets.length
+      for (const name of names) {
+        const before = this.#targets.get(name)
+        const override = overrides.has(name) ? overrides.get(name) : before?.override
+        const isRead = override === before?.override && file.commons === this.file.commons
+        const stored = isRead ? before?.stored : override?.(file.commons)
+        const inFile = file.entries.get(name)
+        let wanted: ReturnType<Override> = stored ?? Either.right(inFile?.on ? inFile : undefined)
+        if (Either.isRight(wanted) && wanted.right && takesSigningKey(wanted.right)) {
+          const unsigned = wanted.right
+          const signed = yield* Effect.either(Effect.flatMap(signingKey, (key) => withSigningKey(unsigned, key)))
+          wanted = Either.mapLeft(signed, (problem) => [problem])
+        }
+        let running = Either.getOrElse(wanted, () => before?.running)
+        // A target that did not change keeps its identity, by which its actor is left alone.
+        const kept = before?.running?.target
+        if (running && kept !== running.target && kept?.fingerprint === running.target.fingerprint) {
+          running = { ...running, target: kept }
+        }
+        const faults = Either.isLeft(wanted) ? wanted.left : NONE
+        targets.set(name, { override, stored, running, faults, warnings: warningsOf(name, file, !!override, running) })
+        count += Number(running !== undefined) - Number(kept !== undefined)
+      }
+      return { file, signingKey, targets, count }
+    })
+  }
+
+  /** `plan` must have been made since the last commit. `settings` stays the same object if nothing in it changed. */
+  commit({ count, file, signingKey, targets }: Plan): Report {
+    const pairs = Array.from(targets, ([name, after]) => ({ name, before: this.#targets.get(name), after }))
+    const changes = sectionChanges(this.file, file)
+    const warnings = sectionWarnings(file, count).map(line)
+    const fresh = added(warnings, this.#warnings)
+
+    // A new file gives the targets their order.
+    if (file !== this.file) this.#targets = new Map()
+    for (const { after, name } of pairs) {
+      if (after.override || file.entries.has(name)) this.#targets.set(name, after)
+      else this.#targets.delete(name)
+    }
+    const sameSections = JSON.stringify(settingsOf(file, [])) === JSON.stringify(settingsOf(this.file, []))
+    if (!sameSections || pairs.some(({ after, before }) => after.running?.target !== before?.running?.target)) {
+      const running = []
+      for (const merged of this.#targets.values()) if (merged.running) running.push(merged.running.target)
+      this.settings = settingsOf(file, running)
+    }
+    this.file = file
+    this.#signingKey = signingKey
+    this.#warnings = warnings
+    return {
+      changes: lazily(changes, pairs, ({ after, before, name }) => targetChanges(name, before?.running, after.running)),
+      warnings: lazily(fresh, pairs, ({ after, before }) => added(remarksOf(after), remarksOf(before)))
+    }
+  }
+}
+
+/** Every fault and warning of a plan that concerns all targets. */
+export const problemsOf = ({ count, file, targets }: Plan): ReadonlyArray<Problem> => [
+  ...sectionWarnings(file, count),
+  ...[...targets.values()].flatMap(({ faults, warnings }) => [...faults, ...warnings])
+]

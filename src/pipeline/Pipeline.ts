@@ -1,8 +1,7 @@
 /** Joins the stages: front door, detectors, outbox, actors. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { Config } from "../config/Config.ts"
-import { follow } from "../config/follow.ts"
+import { Config, follow } from "../config/Config.ts"
 import { type Alerts, makeAlerts } from "../detect/alerts/Alerts.ts"
 import { makeBudgets } from "../detect/budgets/Budgets.ts"
 import { Coalescer } from "../detect/Coalescer.ts"

@@ -200,7 +200,7 @@ describe("watching", () => {
     const script = `
       import { Effect, Layer, ManagedRuntime } from "effect"
       import { Config } from "./src/config/Config.ts"
-      import { layerConfig } from "./src/config/live.ts"
+      import { layerConfig } from "./src/provisioning/layer.ts"
       import { Resolver } from "./src/network/Resolver.ts"
       const layer = Layer.provide(layerConfig(${JSON.stringify(fileOf("a.json", "{}"))}), Resolver.layerStatic({}))
       const settings = await ManagedRuntime.make(layer).runPromise(Effect.flatMap(Config, ({ current }) => current))

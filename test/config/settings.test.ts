@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { checkConfig } from "../../src/config/check.ts"
+import { checkConfig } from "../../src/config/live.ts"
 import { wholeId } from "../../src/events/bounds.ts"
 import { makeMemoryStore } from "../../src/store/memory.ts"
 import { makeAuthority } from "../support/tls.ts"

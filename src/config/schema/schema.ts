@@ -136,6 +136,9 @@ const apiFields = targetFields(Value.Verbatim)
 
 export const ApiTarget = Schema.Struct({ ...apiFields, signing_key_env: lumenFields.signing_key_env })
 
+/** A target as the API takes and shows it. */
+export type TargetBody = typeof ApiTarget.Encoded
+
 export const ApiWebhooks = Schema.Struct({ ...apiFields, ...lumenFields })
 
 /** `ApiWebhooks` as it is read back: each setting once, under LUMEN's name where it has one. */

@@ -10,6 +10,7 @@ export type Section = "notifications" | "webhooks" | "alerts"
 
 export interface FileEntry extends Entry {
   readonly section: Section
+  readonly on: boolean
   /** A hash of all that it was read from, apart from the commons. */
   readonly digest: string
 }
@@ -22,6 +23,7 @@ interface Targets {
 /** A target that is written just as one of `known` was is taken from there, which spares a reload most of its work. */
 export const readTargets = (
   { alerts, notifications, webhooks }: Document,
+  sectionsOn: Readonly<Record<Section, boolean>>,
   surroundings: Surroundings,
   known: Iterable<FileEntry>,
   root: Place
@@ -33,9 +35,10 @@ export const readTargets = (
   const entryOf = (section: Section, written: WrittenTarget, block: Block, place: Place): FileEntry | undefined => {
     const digest = fingerprint(block, written, surroundings.origin, expansionsOf(written, surroundings.expand))
     const same = byDigest.get(digest)
-    if (same !== undefined) return same.path === place.path ? same : { ...same, path: place.path }
+    const on = sectionsOn[section]
+    if (same !== undefined) return { ...same, on, path: place.path }
     const entry = readEntry(written, block, surroundings, place)
-    return entry && Object.assign(entry, { section, digest })
+    return entry && Object.assign(entry, { section, on, digest })
   }
 
   const read = (section: Section, written: WrittenTarget, block: Block, place: Place): void => {

@@ -3,9 +3,8 @@ import * as Either from "effect/Either"
 import type { Format } from "../../destinations/webhook/formats/Format.ts"
 import { parseRate, spellDuration, spellRate } from "../schema/durations.ts"
 import type { Place } from "../schema/Place.ts"
-import type { WrittenTarget } from "../schema/schema.ts"
+import type { TargetBody, WrittenTarget } from "../schema/schema.ts"
 import type { Target } from "../Settings.ts"
-import type { TargetBody } from "../../provisioning/StoredTargets.ts"
 
 const HOUR_MS = 3_600_000
 

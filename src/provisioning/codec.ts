@@ -10,6 +10,7 @@ import { Place } from "../config/schema/Place.ts"
 import { verbatim } from "../config/file/references.ts"
 import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
 import type { Sealer } from "./seal.ts"
+import type { Change, Override } from "../config/merge.ts"
 import { targetPath } from "../config/warnings.ts"
 
 const TARGET = "target:"
@@ -21,10 +22,8 @@ export const DELETED = "deleted"
 
 export const rowName = (target: string): string => TARGET + target
 
-export interface Rows {
-  readonly version: number
-  readonly values: ReadonlyMap<string, string>
-}
+/** By row name. `undefined` deletes a row. */
+export type RowChanges = ReadonlyMap<string, string | undefined>
 
 /** What the API was given, and by which route. Defaults are left open, so that they follow the file. */
 export interface Submission {
@@ -50,50 +49,38 @@ export const readSubmission = (
   return readEntry({ ...written, name }, block, surroundings, place, route === "target")
 }
 
-interface StoredTarget {
-  readonly sealed: string
-  /** Undefined for a deletion. */
-  readonly entry: Either.Either<Entry | undefined, ReadonlyArray<Problem>>
-}
-
-export interface Stored {
-  readonly rows: Rows
-  readonly commons: Commons
-  readonly targets: ReadonlyMap<string, StoredTarget>
-  readonly signingKey: Either.Either<Redacted.Redacted | undefined, Problem>
-}
-
 const unsealable = (sealer: Sealer | undefined): Problem => ({
   path: "tollbell.master_key",
   message: `${sealer ? "does not open" : "is needed for"} the sealed settings in the store: set it, or TOLLBELL_MASTER_KEY, to the key that they were stored under. Nothing was changed`
 })
 
-/** Opens the rows that `before` has not already opened under the same `commons`. */
-export const openRows = (rows: Rows, commons: Commons, sealer: Sealer | undefined, before?: Stored): Stored => {
-  const context = { ...commons, checkPems: pemChecker() }
+/** What some rows mean for the live configuration. */
+export const changeOf = (rows: RowChanges, sealer: Sealer | undefined): Change => {
+  const checkPems = pemChecker()
   const open = (row: string, sealed: string): Either.Either<string, Problem> =>
     Either.fromNullable(sealer?.open(row, sealed), () => unsealable(sealer))
 
-  const openTarget = (name: string, sealed: string): StoredTarget["entry"] => {
-    if (sealed === DELETED) return Either.right(undefined)
-    const text = open(rowName(name), sealed)
-    if (Either.isLeft(text)) return Either.left([text.left])
-    const root = Place.root("body")
-    const entry = readSubmission(name, JSON.parse(text.right), context, root)
-    if (root.problems.length === 0) return Either.right(entry)
-    return Either.left(
-      root.problems.map(({ message, path }) => ({ path: `stored ${targetPath(name)}: ${path}`, message }))
-    )
-  }
+  const overrideOf =
+    (name: string, sealed: string): Override =>
+    (commons) => {
+      if (sealed === DELETED) return Either.right(undefined)
+      const text = open(rowName(name), sealed)
+      if (Either.isLeft(text)) return Either.left([text.left])
+      const root = Place.root("body")
+      const entry = readSubmission(name, JSON.parse(text.right), { ...commons, checkPems }, root)
+      if (root.problems.length === 0) return Either.right(entry)
+      return Either.left(
+        root.problems.map(({ message, path }) => ({ path: `stored ${targetPath(name)}: ${path}`, message }))
+      )
+    }
 
-  const targets = new Map<string, StoredTarget>()
-  for (const [row, sealed] of rows.values) {
-    if (!row.startsWith(TARGET)) continue
+  const overrides = new Map<string, Override | undefined>()
+  for (const [row, sealed] of rows) {
     const name = row.slice(TARGET.length)
-    const known = before?.commons === commons ? before.targets.get(name) : undefined
-    targets.set(name, known?.sealed === sealed ? known : { sealed, entry: openTarget(name, sealed) })
+    if (row.startsWith(TARGET)) overrides.set(name, sealed === undefined ? undefined : overrideOf(name, sealed))
   }
-  const key = rows.values.get(SIGNING_KEY)
+  if (!rows.has(SIGNING_KEY)) return { overrides }
+  const key = rows.get(SIGNING_KEY)
   const signingKey = key === undefined ? Either.right(undefined) : Either.map(open(SIGNING_KEY, key), Redacted.make)
-  return { rows, commons, targets, signingKey }
+  return { overrides, signingKey }
 }

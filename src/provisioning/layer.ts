@@ -1,0 +1,62 @@
+/** Joins the configuration to its store: reads the one, opens the other, and lays the stored targets over the file's. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import type * as Redacted from "effect/Redacted"
+import { Config, type ConfigOptions } from "../config/Config.ts"
+import type { ConfigError } from "../config/ConfigError.ts"
+import { sourceOf } from "../config/file/source.ts"
+import { makeLiveConfig, refuse } from "../config/live.ts"
+import { load } from "../config/load.ts"
+import type { Overrides } from "../config/schema/process.ts"
+import type { StoreAddress } from "../config/Settings.ts"
+import type { Resolver } from "../network/Resolver.ts"
+import { openStore } from "../store/open.ts"
+import { Store, type StoreError } from "../store/Store.ts"
+import { changeOf } from "./codec.ts"
+import { makeRows } from "./Rows.ts"
+import { makeSealer, transientKey } from "./seal.ts"
+import { makeStoredTargets, StoredTargets } from "./StoredTargets.ts"
+
+export type LiveOptions = ConfigOptions &
+  Overrides & {
+    /** Supplies the master key when neither the configuration nor `TOLLBELL_MASTER_KEY` does. */
+    readonly masterKey?: (store: StoreAddress) => Effect.Effect<Redacted.Redacted, ConfigError>
+  }
+
+const make = (options: LiveOptions) =>
+  Effect.gen(function* () {
+    const provided = Option.getOrUndefined(yield* Effect.serviceOption(Store))
+    const stamps = new Map<string, string>()
+    const known = { stamps, durable: provided?.durable, holdsKey: provided !== undefined }
+    const loaded = yield* load(yield* sourceOf(options), options, known)
+    const { process } = loaded
+    const masterKey = process.masterKey ?? (options.masterKey && (yield* options.masterKey(process.store)))
+    const file = masterKey ? { ...loaded, process: { ...process, masterKey } } : loaded
+
+    const store = provided ?? (yield* openStore(process.store))
+    const sealingKey = masterKey ?? (store.durable ? undefined : transientKey)
+    const sealer = sealingKey && makeSealer(sealingKey)
+    const snapshot = yield* store.settings
+    const stored = changeOf(snapshot.values, sealer)
+    if (stored.signingKey) yield* refuse(Option.toArray(Either.getLeft(stored.signingKey)))
+
+    const live = yield* makeLiveConfig(options, { ...stored, file, stamps })
+    const rows = yield* makeRows({ store, sealer, live, snapshot })
+    return Context.make(Config, live.service).pipe(
+      Context.add(StoredTargets, makeStoredTargets({ store, sealer, live, rows })),
+      Context.add(Store, store)
+    )
+  })
+
+/**
+ * Reads the configuration and opens its store, unless a `Store` is already provided.
+ *
+ * @example
+ * layerConfig({ file: "tollbell.yaml" }).pipe(Layer.provide(Resolver.layerStatic({ "hooks.test": ["8.8.8.8"] })))
+ */
+export const layerConfig = (
+  options: LiveOptions
+): Layer.Layer<Config | StoredTargets | Store, ConfigError | StoreError, Resolver> => Layer.scopedContext(make(options))
