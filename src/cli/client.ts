@@ -10,9 +10,9 @@ import { parseJson } from "../server/json.ts"
 import { originOf } from "../server/socket.ts"
 import type { ReplayFilter } from "../server/wire/deliveries.ts"
 import { isRefusal, type Refusal } from "../server/wire/refusal.ts"
-import { fail, Failure } from "./Failure.ts"
 import { keyFileOf, readKeyFile } from "./keyFile.ts"
 import { processSettings, serverOptions } from "./settings.ts"
+import { fail, Failure } from "./terminal.ts"
 
 export interface ServerInput {
   readonly config?: string

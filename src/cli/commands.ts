@@ -1,117 +1,137 @@
-/** The command line. Each command's code is loaded only when it runs. */
-import * as Args from "@effect/cli/Args"
+/** The command line. */
 import * as Command from "@effect/cli/Command"
 import * as Options from "@effect/cli/Options"
 import * as ValidationError from "@effect/cli/ValidationError"
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import * as NodePath from "@effect/platform-node/NodePath"
 import * as NodeTerminal from "@effect/platform-node/NodeTerminal"
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import { eventNames } from "../events/Event.ts"
+import { deliveryStates } from "../events/History.ts"
 import { version } from "../server/version.ts"
-import { describe, helpFor } from "./help.ts"
-import { configFile, event, filter, json, maybe, port, server, text } from "./options.ts"
+import {
+  choice,
+  command,
+  flag,
+  group,
+  helpFor,
+  integer,
+  optional,
+  optionalOperand,
+  required,
+  type Subcommand,
+  text,
+  type Valued,
+  withDefault
+} from "./parser.ts"
 import { untilStopped } from "./stop.ts"
 import { printBlock, remark } from "./terminal.ts"
 
-const lazily =
-  <Input>(load: () => Promise<(input: Input) => Effect.Effect<void, unknown>>) =>
-  (input: Input): Effect.Effect<void, unknown> =>
-    Effect.flatMap(Effect.promise(load), (command) => command(input))
+const configFile: Valued<string> = ["-c, --config FILE", Options.withAlias(Options.text("config"), "c")]
+const config = required(configFile, "A YAML, TOML or JSON configuration. Required.")
+const event = choice("event", eventNames)
 
-const required = Options.withDescription(configFile, "A YAML, TOML or JSON configuration. Required.")
+const isPort = Option.liftPredicate((number: number) => number >= 0 && number <= 65_535)
+const port: Valued<number> = [
+  "--port PORT",
+  Options.filterMap(Options.integer("port"), isPort, "--port must be from 0 to 65535.")
+]
 
-const demo = Command.make("demo", {}, () =>
-  untilStopped(
-    Effect.flatMap(
-      Effect.promise(() => import("../demo/demo.ts")),
-      (module) => module.demo
-    )
-  )
-).pipe(Command.withDescription("Run a gateway and a receiver on loopback, and watch the events."))
+/** Where the running server is. */
+const server = {
+  config: optional(configFile, "The server's configuration, for its address and master key."),
+  url: optional(text("url", "URL"), "The server's address, else TOLLBELL_URL, else as configured.")
+}
 
-const check = Command.make(
-  "check",
-  { config: required, json: json("Print JSON instead of YAML.") },
-  lazily(async () => (await import("./check.ts")).check)
-).pipe(Command.withDescription("Validate a configuration and print it, masked."))
+/** Which deliveries. */
+const filter = group({
+  target: optional(text("target", "NAME"), "Only those to this target."),
+  state: optional(choice("state", deliveryStates), `Only those in this state: ${deliveryStates.join(", ")}.`),
+  event: optional(event, "Only this event, such as budget.threshold."),
+  eventId: optional(text("event-id", "ID"), "Only the event with this id."),
+  subject: optional(text("subject", "ID"), "Only those about this subject or alert key."),
+  team: optional(text("team", "ID"), "Only those about this team or its keys."),
+  id: optional(integer("id"), "Only the delivery with this number."),
+  since: optional(text("since", "TIME"), "From this ISO time, or from this long ago, such as 2h."),
+  until: optional(text("until", "TIME"), "Before this ISO time, or before this long ago.")
+})
 
-const send = Command.make(
-  "send",
-  {
-    target: Args.text({ name: "target" }).pipe(
-      Args.withDescription("The target's name, unless the file has only one."),
-      Args.optional,
-      Args.map(Option.getOrUndefined)
-    ),
-    config: required,
-    event: maybe(event, "The event to send, else the first that the target subscribes to."),
-    json: json("Print the result as JSON.")
-  },
-  lazily(async () => (await import("./send.ts")).send)
-).pipe(Command.withDescription("Send a sample event to one target, and show each attempt."))
-
-const listen = Command.make(
-  "listen",
-  {
-    port: port.pipe(Options.withDescription("The port on 127.0.0.1; 8471 unless given."), Options.withDefault(8471)),
-    secret: maybe(text("secret", "SECRET"), "The target's signing secret, else WEBHOOK_SIGNING_SECRET."),
-    json: json("Print one JSON object per request.")
-  },
-  lazily(async () => (await import("./listen.ts")).listen)
-).pipe(Command.withDescription("Receive webhooks on loopback, verify them and print them."))
-
-const serve = Command.make(
-  "serve",
-  {
-    config: maybe(configFile, "A YAML, TOML or JSON configuration, reloaded on change and on SIGHUP."),
-    port: maybe(port, "The port, else tollbell.port, else 8470."),
-    store: maybe(
-      text("store", "STORE"),
-      "memory, sqlite:PATH or postgres://…, else tollbell.store, else SQLite in .tollbell/."
-    ),
-    json: json("Log one JSON object per line.")
-  },
-  lazily(async () => (await import("./serve.ts")).serve)
-).pipe(Command.withDescription("Take signals over HTTP, and serve the admin API and the console."))
-
-const deliveries = Command.make(
-  "deliveries",
-  {
-    ...server,
-    filter,
-    limit: Options.integer("limit").pipe(
-      Options.withPseudoName("N"),
-      Options.withDescription("How many to show: 20 unless given, 1000 at most."),
-      Options.withDefault(20)
-    ),
-    before: maybe(Options.withPseudoName(Options.integer("before"), "N"), "Only deliveries with a lower number."),
-    json: json("Print the server's reply, with every attempt.")
-  },
-  lazily(async () => (await import("./deliveries.ts")).deliveries)
-).pipe(Command.withDescription("List a running server's deliveries, newest first."))
-
-const replay = Command.make(
-  "replay",
-  { ...server, filter, json: json("Print the totals as JSON.") },
-  lazily(async () => (await import("./replay.ts")).replay)
-).pipe(Command.withDescription("Have a running server send dead and dropped events again."))
+const commands: Arr.NonEmptyReadonlyArray<Subcommand> = [
+  command(
+    "serve",
+    "Take signals over HTTP, and serve the admin API and the console.",
+    {
+      config: optional(configFile, "A YAML, TOML or JSON configuration, reloaded on change and on SIGHUP."),
+      port: optional(port, "The port, else tollbell.port, else 8470."),
+      store: optional(
+        text("store", "STORE"),
+        "memory, sqlite:PATH or postgres://…, else tollbell.store, else SQLite in .tollbell/."
+      ),
+      json: flag("json", "Log one JSON object per line.")
+    },
+    async () => (await import("./serve.ts")).serve
+  ),
+  command(
+    "check",
+    "Validate a configuration and print it, masked.",
+    { config, json: flag("json", "Print JSON instead of YAML.") },
+    async () => (await import("./check.ts")).check
+  ),
+  command(
+    "send",
+    "Send a sample event to one target, and show each attempt.",
+    {
+      target: optionalOperand("target", "The target's name, unless the file has only one."),
+      config,
+      event: optional(event, "The event to send, else the first that the target subscribes to."),
+      json: flag("json", "Print the result as JSON.")
+    },
+    async () => (await import("./send.ts")).send
+  ),
+  command(
+    "listen",
+    "Receive webhooks on loopback, verify them and print them.",
+    {
+      port: withDefault(port, 8471, "The port on 127.0.0.1; 8471 unless given."),
+      secret: optional(text("secret", "SECRET"), "The target's signing secret, else WEBHOOK_SIGNING_SECRET."),
+      json: flag("json", "Print one JSON object per request.")
+    },
+    async () => (await import("./listen.ts")).listen
+  ),
+  command(
+    "deliveries",
+    "List a running server's deliveries, newest first.",
+    {
+      ...server,
+      filter,
+      limit: withDefault(integer("limit"), 20, "How many to show: 20 unless given, 1000 at most."),
+      before: optional(integer("before"), "Only deliveries with a lower number."),
+      json: flag("json", "Print the server's reply, with every attempt.")
+    },
+    async () => (await import("./deliveries.ts")).deliveries
+  ),
+  command(
+    "replay",
+    "Have a running server send dead and dropped events again.",
+    { ...server, filter, json: flag("json", "Print the totals as JSON.") },
+    async () => (await import("./replay.ts")).replay
+  ),
+  command("demo", "Run a gateway and a receiver on loopback, and watch the events.", {}, async () => {
+    const { demo } = await import("../demo/demo.ts")
+    return () => untilStopped(demo)
+  })
+]
 
 const parseAndRun = Command.run(
-  Command.withSubcommands(Command.make("tollbell"), [serve, check, send, listen, deliveries, replay, demo]),
+  Command.withSubcommands(
+    Command.make("tollbell"),
+    Arr.map(commands, ({ parser }) => parser)
+  ),
   { name: "Tollbell", version }
 )
-
-const described = () => [
-  describe(serve),
-  describe(check),
-  describe(send),
-  describe(listen),
-  describe(deliveries),
-  describe(replay),
-  describe(demo)
-]
 
 /** The parser knows its `--log-level` only ahead of every other option. */
 const logLevelFirst = (argv: ReadonlyArray<string>): ReadonlyArray<string> => {
@@ -132,7 +152,7 @@ const explain = (cause: Cause.Cause<unknown>): Effect.Effect<number> => {
 
 /** Gives the exit code. */
 export const run = (argv: ReadonlyArray<string>): Effect.Effect<number> => {
-  const help = helpFor(argv.slice(2), described)
+  const help = helpFor(argv.slice(2), commands)
   return (help === undefined ? parseAndRun(logLevelFirst(argv)) : printBlock(help)).pipe(
     Effect.provide([NodeFileSystem.layer, NodePath.layer, NodeTerminal.layer]),
     Effect.matchCauseEffect({ onSuccess: () => Effect.succeed(0), onFailure: explain })

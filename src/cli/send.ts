@@ -5,9 +5,8 @@ import type { EventName } from "../events/Event.ts"
 import type { Attempt } from "../events/History.ts"
 import { Notifier } from "../Notifier.ts"
 import { testView } from "../server/views.ts"
-import { fail, type Failure } from "./Failure.ts"
 import { outcomeExplained } from "./outcome.ts"
-import { counted, logAs, print, printJson } from "./terminal.ts"
+import { counted, fail, type Failure, logAs, print, printJson } from "./terminal.ts"
 
 interface Input {
   readonly config: string

@@ -1,8 +1,14 @@
 /** Everything that the commands print goes through here, so that users' text cannot steer the terminal. */
 import * as Console from "effect/Console"
+import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
+
+/** Why a command did not succeed, in one plain sentence. */
+export class Failure extends Data.TaggedError("Failure")<{ readonly message: string }> {}
+
+export const fail = (message: string): Effect.Effect<never, Failure> => new Failure({ message })
 
 const CONTROLS = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu
 
@@ -30,9 +36,9 @@ export const remark = (text: string): Effect.Effect<void> => Console.error(harml
 export const counted = (count: number, one: string, many: string = `${one}s`): string =>
   `${count} ${count === 1 ? one : many}`
 
-type Entry = ReturnType<typeof Logger.structuredLogger.log>
+type LogLine = ReturnType<typeof Logger.structuredLogger.log>
 
-const sentenceOf = ({ annotations, cause, message }: Entry): string =>
+const sentenceOf = ({ annotations, cause, message }: LogLine): string =>
   [
     ...[message].flat().map((part) => (typeof part === "string" ? part : JSON.stringify(part))),
     ...Object.entries(annotations).map(([name, value]) => `${name}=${JSON.stringify(value)}`),
@@ -40,9 +46,9 @@ const sentenceOf = ({ annotations, cause, message }: Entry): string =>
   ].join(" ")
 
 const logStyles = {
-  brief: (entry: Entry) => `${entry.logLevel.toLowerCase()}: ${sentenceOf(entry)}`,
-  timed: (entry: Entry) => `${entry.timestamp} ${entry.logLevel.padEnd(5)} ${sentenceOf(entry)}`,
-  json: ({ annotations, cause, logLevel, message, timestamp }: Entry) =>
+  brief: (entry: LogLine) => `${entry.logLevel.toLowerCase()}: ${sentenceOf(entry)}`,
+  timed: (entry: LogLine) => `${entry.timestamp} ${entry.logLevel.padEnd(5)} ${sentenceOf(entry)}`,
+  json: ({ annotations, cause, logLevel, message, timestamp }: LogLine) =>
     JSON.stringify({ ...annotations, time: timestamp, level: logLevel.toLowerCase(), message, cause })
 }
 
