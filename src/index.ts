@@ -17,11 +17,16 @@ export type { Outcome, PreparedMessage, Sender } from "./destinations/Destinatio
 export { Coalescer, type CoalescerService, type Cooldown } from "./detect/Coalescer.ts"
 export type * from "./events/public.ts"
 export type { Envelope } from "./events/Envelope.ts"
-export { ResolveError, Resolver, type ResolverService } from "./network/Resolver.ts"
-export { layerSystemResolver } from "./network/systemResolver.ts"
-export { type Channel, type Reply, type Request, Transport, type TransportService } from "./network/Transport.ts"
-export { layerUndici } from "./network/undici.ts"
-export type { Format, Message } from "./destinations/webhook/formats/Format.ts"
+export { layerSystemResolver, ResolveError, Resolver, type ResolverService } from "./network/Resolver.ts"
+export {
+  type Channel,
+  layerUndici,
+  type Reply,
+  type Request,
+  Transport,
+  type TransportService
+} from "./destinations/webhook/Transport.ts"
+export type { Format, Message } from "./destinations/Format.ts"
 export { Notifier, type NotifierService } from "./Notifier.ts"
 export { makeMemoryStore } from "./store/memory.ts"
 export { Store, StoreError, type StoreService } from "./store/Store.ts"

@@ -1,5 +1,5 @@
 /** For any Node program: the same pipeline behind plain functions and promises. */
 export type * from "./events/public.ts"
-export type { Format, Message } from "./destinations/webhook/formats/Format.ts"
+export type { Format, Message } from "./destinations/Format.ts"
 export { createNotifier } from "./plain/createNotifier.ts"
 export type { LogEntry, Notifier, NotifierOptions } from "./plain/Notifier.ts"

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import { dump } from "js-yaml"
 import { checkConfig } from "../config/live.ts"
 import type { ConfigError } from "../config/ConfigError.ts"
-import { layerSystemResolver } from "../network/systemResolver.ts"
+import { layerSystemResolver } from "../network/Resolver.ts"
 import { serverOptions } from "./settings.ts"
 import { counted, logAs, printBlock, printJson, remark } from "./terminal.ts"
 

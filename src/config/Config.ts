@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Format } from "../destinations/webhook/formats/Format.ts"
+import type { Format } from "../destinations/Format.ts"
 import type { ConfigError } from "./ConfigError.ts"
 import type { Settings } from "./Settings.ts"
 

@@ -2,8 +2,8 @@
 import type * as Redacted from "effect/Redacted"
 import type { EventName, Threshold } from "../events/Event.ts"
 import type { SubjectScope } from "../events/Signal.ts"
-import type { Format } from "../destinations/webhook/formats/Format.ts"
-import type { Destination } from "../network/Destination.ts"
+import type { Format } from "../destinations/Format.ts"
+import type { Endpoint } from "../destinations/webhook/Transport.ts"
 
 export interface RetryPolicy {
   readonly maxAttempts: number
@@ -14,7 +14,7 @@ export interface RetryPolicy {
 /** The ids of each scope, as `wholeId` gives them. */
 export type SubjectFilter = Readonly<Record<`${SubjectScope}s`, ReadonlySet<string>>>
 
-export interface Target extends Destination {
+export interface Target extends Endpoint {
   readonly name: string
   readonly source: "config" | "database"
   /** A hash that is equal exactly when all the settings are, secrets included. */

@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
 import type { Attempt } from "../events/History.ts"
 import type { TraceContext } from "../events/Envelope.ts"
-import { type Channel, INTERNAL_FAILURE, type Reply, type Request, Transport } from "../network/Transport.ts"
+import { type Channel, type Reply, type Request, Transport } from "./webhook/Transport.ts"
 import { Call } from "../runtime/Call.ts"
 import * as Tasks from "../runtime/Tasks.ts"
 import * as Spans from "../telemetry/spans.ts"
@@ -75,7 +75,12 @@ const makeSender = (target: Target, channel: Channel, tasks: Tasks.Tasks, spans:
           const cancel = tasks.start(
             () => (request ? channel.post(request) : formatFailed),
             (reply) => {
-              const outcome = judge(target, reply ?? INTERNAL_FAILURE, at, Math.round(time.monotonic() - started))
+              const outcome = judge(
+                target,
+                reply ?? { _tag: "Failed", failure: "internal" },
+                at,
+                Math.round(time.monotonic() - started)
+              )
               attemptSpan?.end(outcome.attempt)
               done(outcome)
             }

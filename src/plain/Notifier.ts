@@ -2,7 +2,7 @@
 import type { TracerProvider } from "@opentelemetry/api"
 import type { DeliveryFilter, DeliveryRecord, Replayed, Stats } from "../events/History.ts"
 import type * as Signal from "../events/Signal.ts"
-import type { Format } from "../destinations/webhook/formats/Format.ts"
+import type { Format } from "../destinations/Format.ts"
 
 export interface LogEntry {
   readonly level: "info" | "warn" | "error"

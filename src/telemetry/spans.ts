@@ -9,7 +9,7 @@ import * as Tracer from "effect/Tracer"
 import type { Target } from "../config/Settings.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
 import type { Envelope, TraceContext } from "../events/Envelope.ts"
-import { receiverHop } from "../network/guard.ts"
+import { receiverHop } from "../destinations/webhook/guard.ts"
 
 export interface AttemptSpan {
   readonly context: TraceContext

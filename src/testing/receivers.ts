@@ -3,8 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { FailureClass } from "../events/History.ts"
-import type { Destination } from "../network/Destination.ts"
-import type { Reply, TransportService } from "../network/Transport.ts"
+import type { Endpoint, Reply, TransportService } from "../destinations/webhook/Transport.ts"
 
 /** What a receiver does with one request: a status code, no reply at all, a reset connection, or any of them later. */
 export type Answer =
@@ -51,7 +50,7 @@ const play = (answer: Reception["answer"]): { readonly afterMs: number; readonly
 }
 
 export const scriptedTransport = (
-  receive: (request: ReceivedRequest, destination: Destination) => Effect.Effect<Reception>
+  receive: (request: ReceivedRequest, destination: Endpoint) => Effect.Effect<Reception>
 ): TransportService => ({
   open: (destination) =>
     Effect.succeed({

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { FailureClass } from "../events/History.ts"
-import type { TransportService } from "../network/Transport.ts"
+import type { TransportService } from "../destinations/webhook/Transport.ts"
 import { type Answer, type ReceivedRequest, type Reception, scriptedTransport } from "./receivers.ts"
 
 /** One answer for every request, a list whose last answer repeats, or a function. */

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from "node:timers/promises"
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
-import { DialQueue } from "../../src/network/DialQueue.ts"
+import { DialQueue } from "../../src/destinations/webhook/channel.ts"
 import { receiver } from "../support/receiver.ts"
 import { answered, destination, loopback, request, transport } from "./harness.ts"
 

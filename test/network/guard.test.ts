@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as TestClock from "effect/TestClock"
 import { isCidr, isPublic } from "../../src/network/address.ts"
-import { checkAddresses, checkUrl } from "../../src/network/guard.ts"
+import { checkAddresses, checkUrl } from "../../src/destinations/webhook/guard.ts"
 import { ResolveError, Resolver, type ResolverService } from "../../src/network/Resolver.ts"
 import { destination, type Options } from "./harness.ts"
 

@@ -5,10 +5,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { vi } from "vitest"
-import type { AddressRules, Destination } from "../../src/network/Destination.ts"
+import type { AddressRules, Endpoint } from "../../src/destinations/webhook/Transport.ts"
 import { Resolver, type ResolverService } from "../../src/network/Resolver.ts"
-import { Transport } from "../../src/network/Transport.ts"
-import { layerUndici } from "../../src/network/undici.ts"
+import { layerUndici, Transport } from "../../src/destinations/webhook/Transport.ts"
 
 export interface Options extends Partial<AddressRules> {
   readonly timeoutMs?: number
@@ -17,7 +16,7 @@ export interface Options extends Partial<AddressRules> {
   readonly resolve?: ResolverService["resolve"]
 }
 
-export const destination = (url: string, options: Options = {}): Destination & { name: string } => ({
+export const destination = (url: string, options: Options = {}): Endpoint & { name: string } => ({
   name: "test",
   url: Redacted.make(new URL(url)),
   timeoutMs: options.timeoutMs ?? 30_000,

@@ -1,6 +1,6 @@
 /** What the transport does to the process around it, seen from a process of its own. */
 import { execFile } from "node:child_process"
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { createServer } from "node:https"
 import { connect, type Socket } from "node:net"
 import { tmpdir } from "node:os"
@@ -66,3 +66,9 @@ it.scopedLive("reaches an https receiver through an https proxy that the host tr
     expect({ ...seen, tunnels }).toMatchObject({ reply: answered(204), holding: [], tunnels: 1 })
   })
 )
+
+it("undici is pinned, because only a deep import avoids its global dispatcher", async () => {
+  const script = `require("undici"); console.log(Object.getOwnPropertySymbols(globalThis).map(String))`
+  expect((await promisify(execFile)(process.execPath, ["-e", script])).stdout).toContain("undici.globalDispatcher")
+  expect(JSON.parse(readFileSync("package.json", "utf8")).dependencies.undici).toMatch(/^\d+\.\d+\.\d+$/)
+})

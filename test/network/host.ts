@@ -7,8 +7,7 @@ import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
 import { Resolver } from "../../src/network/Resolver.ts"
-import { Transport } from "../../src/network/Transport.ts"
-import { layerUndici } from "../../src/network/undici.ts"
+import { layerUndici, Transport } from "../../src/destinations/webhook/Transport.ts"
 
 const [url, proxy] = process.argv.slice(2).map((text) => Redacted.make(new URL(text)))
 if (url === undefined) throw new Error("give a URL")

@@ -3,8 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as TestClock from "effect/TestClock"
 import { vi } from "vitest"
-import { Resolver } from "../../src/network/Resolver.ts"
-import { layerSystemResolver } from "../../src/network/systemResolver.ts"
+import { layerSystemResolver, Resolver } from "../../src/network/Resolver.ts"
 import { eventually } from "./harness.ts"
 
 const running = vi.hoisted(() => new Array<{ host: string; end: (code?: string) => void }>())

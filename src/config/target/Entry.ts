@@ -1,7 +1,7 @@
 /** From a target as written to the `Target` that the pipeline runs. */
 import { hash } from "node:crypto"
 import * as Redacted from "effect/Redacted"
-import type { Format } from "../../destinations/webhook/formats/Format.ts"
+import type { Format } from "../../destinations/Format.ts"
 import { type Block, withoutShorthands } from "./blocks.ts"
 import {
   type Credentials,

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import type { Destination } from "../../network/Destination.ts"
-import { checkAddresses, checkUrl } from "../../network/guard.ts"
+import type { Endpoint } from "../../destinations/webhook/Transport.ts"
+import { checkAddresses, checkUrl } from "../../destinations/webhook/guard.ts"
 import type { Resolver } from "../../network/Resolver.ts"
 import type { Place } from "../schema/Place.ts"
 
@@ -11,9 +11,9 @@ const LOOKUPS_AT_ONCE = 64
 const ALL_LOOKUPS_MS = 10_000
 
 interface Candidate {
-  readonly destination: Destination
+  readonly destination: Endpoint
   /** Where the same target sends now, if it is on. */
-  readonly before: Destination | undefined
+  readonly before: Endpoint | undefined
   readonly on: boolean
   readonly place: Place
 }
@@ -22,12 +22,11 @@ const origin = (url: Redacted.Redacted<URL> | undefined): string | undefined =>
   url && `${Redacted.value(url).protocol}${Redacted.value(url).hostname}`
 
 /** Equal for destinations that the guard cannot tell apart. */
-const route = ({ addresses, proxy, url }: Destination): string =>
-  JSON.stringify([origin(url), origin(proxy), addresses])
+const route = ({ addresses, proxy, url }: Endpoint): string => JSON.stringify([origin(url), origin(proxy), addresses])
 
 /** Checks every URL, and looks up each host that is on and is new to its target. */
 export const checkDestinations = (candidates: ReadonlyArray<Candidate>): Effect.Effect<void, never, Resolver> => {
-  const lookups = new Map<string, { readonly destination: Destination; readonly places: Array<Place> }>()
+  const lookups = new Map<string, { readonly destination: Endpoint; readonly places: Array<Place> }>()
   for (const { before, destination, on, place } of candidates) {
     if (destination === before) continue
     const problem = checkUrl(destination)

@@ -1,7 +1,7 @@
 /** The part of a target that is masked: its URLs, signing secrets, headers and TLS material. */
 import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
-import type { Format } from "../../destinations/webhook/formats/Format.ts"
+import type { Format } from "../../destinations/Format.ts"
 import { type Headers, readHeaders } from "./headers.ts"
 import type { CheckPems, Pems } from "./pem.ts"
 import type { Place } from "../schema/Place.ts"

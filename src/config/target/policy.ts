@@ -1,6 +1,6 @@
 /** How a target is delivered to. Whatever is written beats any default, and the nearest of what is written wins. */
 import * as Either from "effect/Either"
-import type { Format } from "../../destinations/webhook/formats/Format.ts"
+import type { Format } from "../../destinations/Format.ts"
 import { parseRate, spellDuration, spellRate } from "../schema/durations.ts"
 import type { Place } from "../schema/Place.ts"
 import type { TargetBody, WrittenTarget } from "../schema/schema.ts"

@@ -1,9 +1,9 @@
 /** The names and the receivers, as one process meets them. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { admit, receiverHop } from "../../network/guard.ts"
+import { admit, receiverHop } from "../../destinations/webhook/guard.ts"
 import { ResolveError, Resolver } from "../../network/Resolver.ts"
-import { Transport } from "../../network/Transport.ts"
+import { Transport } from "../../destinations/webhook/Transport.ts"
 import type { Life, Request } from "../checker/History.ts"
 import type { Host } from "../Host.ts"
 import { PUBLIC_ADDRESS, type ReceivedRequest, type Reception, scriptedTransport } from "../receivers.ts"

@@ -1,5 +1,5 @@
 import { continuum } from "./continuum.ts"
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import { inferplane } from "./inferplane.ts"
 import { lumen } from "./lumen.ts"
 import { ollamaGateway } from "./ollamaGateway.ts"

@@ -1,7 +1,7 @@
 /** Continuum's envelope: `{ id, event, occurred_at, router_id, subject, detail, suppressed }`. */
 import type { Event, Subject } from "../../../events/Event.ts"
 import { alertFields, budgetFields, keyFields, rateLimitFields } from "./fields.ts"
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import type { ContinuumPayload, ContinuumSubject } from "./payloads.ts"
 import { continuumScheme as scheme } from "./signing.ts"
 import { isoSeconds } from "../../../events/time.ts"

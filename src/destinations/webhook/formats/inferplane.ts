@@ -2,7 +2,7 @@
 import { capNumber } from "../../../events/bounds.ts"
 import type { BudgetEvent } from "../../../events/Event.ts"
 import { cannotCarry } from "./cannotCarry.ts"
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import { isDollars, toMicros } from "../../../events/money.ts"
 import type { InferplanePayload } from "./payloads.ts"
 import { isoSeconds } from "../../../events/time.ts"

@@ -1,7 +1,7 @@
 /** LUMEN's flat accounting record, in dollars, percent and Unix seconds. Its signature covers the body alone. */
 import type { BudgetEvent, Event, KeyEvent } from "../../../events/Event.ts"
 import { cannotCarry } from "./cannotCarry.ts"
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import { isDollars, toMajor } from "../../../events/money.ts"
 import type { LumenPayload } from "./payloads.ts"
 import { lumenScheme as scheme } from "./signing.ts"

@@ -2,7 +2,7 @@
 import type { AlertEvent } from "../../../events/Event.ts"
 import { cannotCarry } from "./cannotCarry.ts"
 import { alertFields } from "./fields.ts"
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import type { OllamaGatewayPayload } from "./payloads.ts"
 import { ollamaGatewayScheme as scheme } from "./signing.ts"
 

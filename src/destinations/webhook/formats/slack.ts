@@ -1,5 +1,5 @@
 /** A message for a Slack incoming webhook. It has no markup of its own, so none of a user's can pass for ours. */
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import type { SlackPayload } from "./payloads.ts"
 import { sentence } from "../../sentence.ts"
 

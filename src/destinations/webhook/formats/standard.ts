@@ -1,7 +1,7 @@
 /** Standard Webhooks 1.0: `{ type, timestamp, data }`, with one signature per secret. */
 import type { Event } from "../../../events/Event.ts"
 import { alertFields, budgetFields, keyFields, rateLimitFields } from "./fields.ts"
-import type { Format } from "./Format.ts"
+import type { Format } from "../../Format.ts"
 import type { StandardPayload } from "./payloads.ts"
 import { checkStandardSecret, type SigningKey, standardKey, standardScheme as scheme } from "./signing.ts"
 import { isoMillis } from "../../../events/time.ts"

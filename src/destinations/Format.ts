@@ -1,4 +1,4 @@
-import type { Event, EventName } from "../../../events/Event.ts"
+import type { Event, EventName } from "../events/Event.ts"
 
 /** One attempt at sending an event. */
 export interface Message {

@@ -2,9 +2,9 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { isAddress, isInside, isPublic } from "./address.ts"
-import type { AddressRules, Destination } from "./Destination.ts"
-import { type ResolveError, Resolver } from "./Resolver.ts"
+import { isAddress, isInside, isPublic } from "../../network/address.ts"
+import type { AddressRules, Endpoint } from "./Transport.ts"
+import { type ResolveError, Resolver } from "../../network/Resolver.ts"
 
 /** How long a configuration check waits for a name before it takes the resolver to be down. */
 const CHECK_TIMEOUT_MS = 3000
@@ -36,26 +36,26 @@ const proxyObjection = (address: string, rules: AddressRules): string | undefine
     ? "a proxy set through the API must be inside allowed_networks: add its network there, in the file"
     : undefined
 
-const endpoint = (url: URL): Pick<Hop, "host" | "port" | "secure"> => {
+const locate = (url: URL): Pick<Hop, "host" | "port" | "secure"> => {
   const secure = url.protocol === "https:"
   return { host: url.hostname.replace(/^\[|\]$/g, ""), port: Number(url.port || (secure ? 443 : 80)), secure }
 }
 
-export const receiverHop = ({ addresses, url }: Destination): Hop => {
-  const at = endpoint(Redacted.value(url))
+export const receiverHop = ({ addresses, url }: Endpoint): Hop => {
+  const at = locate(Redacted.value(url))
   return { ...at, role: "receiver", objection: (address) => receiverObjection(address, at.secure, addresses) }
 }
 
 export const proxyHop = (proxy: URL, rules: AddressRules): Hop => ({
-  ...endpoint(proxy),
+  ...locate(proxy),
   role: "proxy",
   objection: (address) => proxyObjection(address, rules)
 })
 
-const hops = (destination: Destination): ReadonlyArray<Hop> =>
-  destination.proxy === undefined
-    ? [receiverHop(destination)]
-    : [receiverHop(destination), proxyHop(Redacted.value(destination.proxy), destination.addresses)]
+const hops = (endpoint: Endpoint): ReadonlyArray<Hop> =>
+  endpoint.proxy === undefined
+    ? [receiverHop(endpoint)]
+    : [receiverHop(endpoint), proxyHop(Redacted.value(endpoint.proxy), endpoint.addresses)]
 
 const firstProblem = (problems: ReadonlyArray<string | undefined>): string | undefined =>
   problems.find((problem) => problem !== undefined)
@@ -68,20 +68,20 @@ const evidentObjection = ({ host, objection }: Hop): string | undefined => {
 
 const isHttp = (url: URL): boolean => url.protocol === "https:" || url.protocol === "http:"
 
-/** What is wrong with a destination's URL or its proxy's, as far as that shows without a lookup. */
-export const checkUrl = (destination: Destination): string | undefined => {
-  const url = Redacted.value(destination.url)
+/** What is wrong with an endpoint's URL or its proxy's, as far as that shows without a lookup. */
+export const checkUrl = (endpoint: Endpoint): string | undefined => {
+  const url = Redacted.value(endpoint.url)
   if (!isHttp(url)) return "the scheme is not supported: use https"
-  if (url.protocol === "http:" && !destination.addresses.allowHttp) {
+  if (url.protocol === "http:" && !endpoint.addresses.allowHttp) {
     return "plain http is not allowed: use https, or set allow_http: true for a receiver on a non-public address"
   }
   if (url.username !== "" || url.password !== "") {
     return "the URL holds credentials: move them to an authorization header under headers"
   }
-  if (destination.proxy !== undefined && !isHttp(Redacted.value(destination.proxy))) {
+  if (endpoint.proxy !== undefined && !isHttp(Redacted.value(endpoint.proxy))) {
     return "the proxy's scheme is not supported: use http or https"
   }
-  return firstProblem(hops(destination).map(evidentObjection))
+  return firstProblem(hops(endpoint).map(evidentObjection))
 }
 
 /** The addresses at which a hop may be dialled. One bad address in an answer condemns all of it. */
@@ -109,6 +109,6 @@ const checkHop = (hop: Hop): Effect.Effect<string | undefined, never, Resolver> 
     })
   )
 
-/** What is wrong with the addresses that a destination's names have now. A resolver that is down finds no fault. */
-export const checkAddresses = (destination: Destination): Effect.Effect<string | undefined, never, Resolver> =>
-  Effect.map(Effect.forEach(hops(destination), checkHop, { concurrency: "unbounded" }), firstProblem)
+/** What is wrong with the addresses that an endpoint's names have now. A resolver that is down finds no fault. */
+export const checkAddresses = (endpoint: Endpoint): Effect.Effect<string | undefined, never, Resolver> =>
+  Effect.map(Effect.forEach(hops(endpoint), checkHop, { concurrency: "unbounded" }), firstProblem)

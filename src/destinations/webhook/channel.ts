@@ -1,3 +1,4 @@
+/** The built-in `Transport`, which is loaded when the first channel opens. */
 import * as diagnostics from "node:diagnostics_channel"
 import { createSecureContext, type SecureContext } from "node:tls"
 import * as Data from "effect/Data"
@@ -5,25 +6,22 @@ import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-import type { FailureClass } from "../events/History.ts"
-import { Call, type Cancel } from "../runtime/Call.ts"
-import * as Tasks from "../runtime/Tasks.ts"
-import * as Time from "../runtime/Time.ts"
-import { Connections } from "./connections.ts"
-import type { Destination } from "./Destination.ts"
+import type { FailureClass } from "../../events/History.ts"
+import { Call, type Cancel } from "../../runtime/Call.ts"
+import * as Tasks from "../../runtime/Tasks.ts"
+import * as Time from "../../runtime/Time.ts"
+import { Connections, Exchange } from "./connections.ts"
 import { makeDial } from "./dial.ts"
-import { DialQueue } from "./DialQueue.ts"
-import { Exchange } from "./Exchange.ts"
 import { checkUrl } from "./guard.ts"
-import type { ResolverService } from "./Resolver.ts"
-import { type Channel, INTERNAL_FAILURE, type Reply, type Request, type TransportService } from "./Transport.ts"
+import { ResolveError, type ResolverService, sharedLookups } from "../../network/Resolver.ts"
+import type { Channel, Endpoint, Reply, Request, TransportService } from "./Transport.ts"
 
 /** Automatic instrumentation learns of undici's requests here. It may subscribe at any time. */
 const requestsCreated = diagnostics.channel("undici:request:create")
 
 const blocked: Channel = { post: () => Effect.succeed({ _tag: "Failed", failure: "blocked_address" }) }
 
-type Pems = NonNullable<Destination["tls"]>
+type Pems = NonNullable<Endpoint["tls"]>
 
 const secureContext = ({ ca, cert, key }: Pems): Effect.Effect<SecureContext, FailureClass> =>
   Effect.try({
@@ -36,10 +34,56 @@ const secureContext = ({ ca, cert, key }: Pems): Effect.Effect<SecureContext, Fa
     catch: () => "tls"
   })
 
+/** Attempts share a lookup, so one that never answers must end for the name to be asked again. */
+const MAX_LOOKUP_MS = 30_000
+
+/** A turn gets one dial for each 5 ms that the last turn took, so that a busy host cannot starve them. */
+const MS_PER_DIAL = 5
+
+/**
+ * A TLS handshake holds the thread for a millisecond or more, so a thousand at once would stop the host's requests for
+ * seconds. This spreads dials over turns of the event loop, and serves the targets that wait in rotation.
+ */
+export class DialQueue {
+  private readonly waiting = new Set<() => void>()
+  private readonly now: () => number
+  /** How many more may dial in this turn. Nobody waits unless it is 0. */
+  private allowance = 1
+  private isTurnTimed = false
+
+  constructor(now: () => number) {
+    this.now = now
+  }
+
+  /** Whether one dial may start now. If not, `retry` is called when one may. */
+  admit(retry: () => void): boolean {
+    if (this.allowance === 0) {
+      this.waiting.add(retry)
+      return false
+    }
+    this.allowance--
+    if (!this.isTurnTimed) setImmediate((startedAt) => this.nextTurn(this.now() - startedAt), this.now())
+    this.isTurnTimed = true
+    return true
+  }
+
+  private nextTurn(lastTookMs: number): void {
+    this.isTurnTimed = false
+    this.allowance = Math.max(1, Math.ceil(lastTookMs / MS_PER_DIAL))
+    for (const retry of this.waiting) {
+      if (this.allowance === 0) return
+      this.waiting.delete(retry)
+      retry()
+    }
+  }
+}
+
 /** Opens channels that share a TLS context, made on first use, wherever their settings are equal. */
-export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportService["open"], never, Scope.Scope> =>
+export const makeOpen = (names: ResolverService): Effect.Effect<TransportService["open"], never, Scope.Scope> =>
   Effect.gen(function* () {
     const tasks = yield* Tasks.make
+    const giveUp = Effect.flatMap(tasks.time.idle(MAX_LOOKUP_MS), () => new ResolveError({ reason: "unavailable" }))
+    const resolver = yield* sharedLookups((host) => Effect.raceFirst(names.resolve(host), giveUp))
     const contexts = yield* RcMap.make({
       lookup: (pems: Pems) => Effect.map(Effect.cached(secureContext(pems)), Effect.uninterruptible)
     })
@@ -49,16 +93,16 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
     const loadUntraced = Effect.promise(async () => (await import("./UntracedExchange.ts")).UntracedExchange)
     const untraced = Effect.uninterruptible(yield* Effect.cached(loadUntraced))
 
-    return (destination) =>
+    return (endpoint) =>
       Effect.gen(function* () {
-        if (checkUrl(destination) !== undefined) return blocked
-        const url = Redacted.value(destination.url)
+        if (checkUrl(endpoint) !== undefined) return blocked
+        const url = Redacted.value(endpoint.url)
         const path = url.pathname + url.search
-        const timeoutMs = Math.min(destination.timeoutMs, Time.MAX_TIMER_MS)
-        const receiver = destination.tls ? yield* contextFor(destination.tls) : system
+        const timeoutMs = Math.min(endpoint.timeoutMs, Time.MAX_TIMER_MS)
+        const receiver = endpoint.tls ? yield* contextFor(endpoint.tls) : system
         // The first context loads the system's authorities, which would hold up the request that causes the first event.
         if (url.protocol === "https:") yield* Effect.ignore(system)
-        const dial = makeDial(destination, resolver, { receiver, proxy: system })
+        const dial = makeDial(endpoint, resolver, { receiver, proxy: system })
         const connections = new Connections(url.origin, dial, tasks.time.monotonic)
         yield* Effect.addFinalizer(() => Effect.promise(() => connections.close()))
 
@@ -77,7 +121,7 @@ export const makeOpen = (resolver: ResolverService): Effect.Effect<TransportServ
             requestsCreated.hasSubscribers
               ? tasks.start(
                   () => sendUntraced(request),
-                  (reply = INTERNAL_FAILURE) => done(reply)
+                  (reply) => done(reply ?? { _tag: "Failed", failure: "internal" })
                 )
               : send(Exchange, request, done)
           )

@@ -1,0 +1,87 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
+import * as Scope from "effect/Scope"
+import type { FailureClass } from "../../events/History.ts"
+import { Resolver } from "../../network/Resolver.ts"
+
+/** Which addresses a target may reach, beyond public ones over https. */
+export interface AddressRules {
+  readonly allowPrivateNetwork: boolean
+  /** Plain http, and then to non-public addresses only. */
+  readonly allowHttp: boolean
+  /** CIDRs. */
+  readonly allowedNetworks: ReadonlyArray<string>
+  /** The target came through the API, so plain http and its proxy must stay inside `allowedNetworks`. */
+  readonly confined: boolean
+}
+
+/** Where a target's requests go, and how they get there. */
+export interface Endpoint {
+  readonly url: Redacted.Redacted<URL>
+  /** Bounds a whole attempt: lookup, connect, send and reply. */
+  readonly timeoutMs: number
+  readonly addresses: AddressRules
+  readonly proxy?: Redacted.Redacted<URL>
+  /** PEM text. */
+  readonly tls?: {
+    readonly ca?: Redacted.Redacted
+    readonly cert?: Redacted.Redacted
+    readonly key?: Redacted.Redacted
+  }
+}
+
+export interface Request {
+  /** By lower-case name. */
+  readonly headers: Readonly<Record<string, string>>
+  readonly body: Uint8Array
+}
+
+/** A receiver's 500 and a refused connection are both outcomes, not errors. */
+export type Reply =
+  | { readonly _tag: "Answered"; readonly status: number; readonly retryAfter?: string }
+  | { readonly _tag: "Failed"; readonly failure: FailureClass }
+
+/** The connections to one target. */
+export interface Channel {
+  /** Makes one POST, and ends within the endpoint's `timeoutMs`. Interrupting it aborts the request. */
+  readonly post: (request: Request) => Effect.Effect<Reply>
+  /** Asked just before an attempt, to pace costly ones. After a no, it calls `retry` once it is time to ask again. */
+  readonly admit?: (retry: () => void) => boolean
+}
+
+export interface TransportService {
+  /** Does no I/O until the first `post`. Closing the scope closes the connections. */
+  readonly open: (endpoint: Endpoint & { readonly name: string }) => Effect.Effect<Channel, never, Scope.Scope>
+}
+
+/**
+ * Carries requests to receivers.
+ *
+ * @example
+ * const acceptsAll = Layer.succeed(Transport, {
+ *   open: () => Effect.succeed({ post: () => Effect.succeed({ _tag: "Answered", status: 204 }) })
+ * })
+ */
+export class Transport extends Context.Tag("tollbell/Transport")<Transport, TransportService>() {}
+
+const make = Effect.gen(function* () {
+  const scope = yield* Effect.scope
+  const resolver = yield* Resolver
+  const loaded = yield* Effect.promise(() => import("./channel.ts")).pipe(
+    Effect.flatMap(({ makeOpen }) => makeOpen(resolver)),
+    Scope.extend(scope),
+    Effect.cached
+  )
+  // Uninterruptible, because an interrupted first load would be what every later one finds in the cache.
+  return Transport.of({ open: (endpoint) => Effect.flatMap(Effect.uninterruptible(loaded), (open) => open(endpoint)) })
+})
+
+/**
+ * The real transport: HTTP/1.1 over undici, to checked addresses only. It loads undici when the first channel opens.
+ *
+ * @example
+ * layerUndici.pipe(Layer.provide(Resolver.layerStatic({ "hooks.test": ["127.0.0.1"] })))
+ */
+export const layerUndici: Layer.Layer<Transport, never, Resolver> = Layer.scoped(Transport, make)

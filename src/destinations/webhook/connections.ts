@@ -1,0 +1,244 @@
+/** A target's keep-alive connections, and one POST over them. Each carries one request at a time. */
+import type { IncomingHttpHeaders } from "node:http"
+import type { Socket } from "node:net"
+import type { Dispatcher } from "undici"
+// The package's index would install a global dispatcher, and so take over the host's own `fetch`. This path is not
+// public, so package.json pins undici's version.
+import Client from "undici/lib/dispatcher/client.js"
+import type { FailureClass } from "../../events/History.ts"
+import type { Dial } from "./dial.ts"
+import type { Reply } from "./Transport.ts"
+
+/** A socket takes no new request this long after the lookup behind it, however busy it is. */
+const MAX_SOCKET_AGE_MS = 30_000
+const MAX_REPLY_BYTES = 64 * 1024
+
+const STATUS_OFFSET = "HTTP/1.1 ".length
+const DIGIT_ONE = 0x31
+
+/**
+ * undici skips every interim reply but 100, for which it drops the connection; a receiver that sends one unasked
+ * would get each event over and over. This rewrites 100 to 102 before the parser sees it.
+ */
+const relabelContinue = (chunk: Buffer): void => {
+  if (chunk[STATUS_OFFSET] !== DIGIT_ONE) return
+  chunk.write(chunk.toString("latin1").replaceAll("HTTP/1.1 100", "HTTP/1.1 102"), "latin1")
+}
+
+class Connection {
+  /** Whether the present request went to a socket that an earlier one left open. */
+  reused = false
+  /** Whether any byte has come since the present request was sent. */
+  replyBegun = false
+  /** Why the socket could not be set up. */
+  dialFailure: FailureClass | undefined
+  expiresAt = Infinity
+  socket: Socket | undefined
+  private abandonDial: (() => void) | undefined
+  private readonly client: Client
+
+  constructor(origin: string, dial: Dial, now: () => number) {
+    this.client = new Client(origin, {
+      headersTimeout: 0,
+      bodyTimeout: 0,
+      keepAliveTimeout: MAX_SOCKET_AGE_MS,
+      keepAliveMaxTimeout: MAX_SOCKET_AGE_MS,
+      maxResponseSize: MAX_REPLY_BYTES,
+      connect: (_, callback) => {
+        // undici would redial without end a receiver that hangs up before the request is written.
+        if (!this.reused) return queueMicrotask(() => callback(new Error("hung up"), null))
+        this.reused = false
+        this.expiresAt = now() + MAX_SOCKET_AGE_MS
+        this.abandonDial = dial((result: Socket | FailureClass) => {
+          this.abandonDial = undefined
+          if (typeof result === "string") {
+            this.dialFailure = result
+            return callback(new Error(result), null)
+          }
+          this.socket = result
+          callback(null, result)
+          result.on("data", (chunk: Buffer) => {
+            this.replyBegun = true
+            relabelContinue(chunk)
+          })
+          result.on("error", ({ code }: NodeJS.ErrnoException) => {
+            // Under TLS 1.3 a client hears that its certificate was refused only after its own handshake is over.
+            if (!this.reused && code?.startsWith("ERR_SSL_")) this.dialFailure = "tls"
+          })
+        })
+      }
+    })
+  }
+
+  send(options: Dispatcher.DispatchOptions, handler: Dispatcher.DispatchHandler): void {
+    // `connect` clears this if undici asks for a new socket.
+    this.reused = true
+    this.replyBegun = false
+    this.dialFailure = undefined
+    this.client.dispatch(options, handler)
+  }
+
+  destroy(): Promise<void> {
+    this.abandonDial?.()
+    return this.client.destroy()
+  }
+}
+
+export class Connections {
+  closed = false
+  private readonly all = new Set<Connection>()
+  /** A stack: the last one used is used next, so those that a burst left behind time out. */
+  private readonly idle: Array<Connection> = []
+  private readonly create: () => Connection
+  private readonly now: () => number
+
+  constructor(origin: string, dial: Dial, now: () => number) {
+    this.create = () => new Connection(origin, dial, now)
+    this.now = now
+  }
+
+  /** Whether the next request would go without a dial. */
+  get isWarm(): boolean {
+    const next = this.idle.at(-1)
+    return next?.socket?.destroyed === false && this.now() < next.expiresAt
+  }
+
+  take(): Connection {
+    for (let connection = this.idle.pop(); connection !== undefined; connection = this.idle.pop()) {
+      if (this.now() < connection.expiresAt) return connection
+      this.discard(connection)
+    }
+    const connection = this.create()
+    this.all.add(connection)
+    return connection
+  }
+
+  release(connection: Connection): void {
+    this.idle.push(connection)
+  }
+
+  discard(connection: Connection): void {
+    this.all.delete(connection)
+    void connection.destroy()
+  }
+
+  /** When one connection fails the idle ones are likely dead too, so the next request starts from a lookup. */
+  discardIdle(): void {
+    for (const connection of this.idle.splice(0)) this.discard(connection)
+  }
+
+  async close(): Promise<void> {
+    this.closed = true
+    await Promise.all(Array.from(this.all, (connection) => connection.destroy()))
+  }
+}
+
+/** The status decides the outcome. The body is read only to keep the connection, and for no longer than this. */
+const BODY_GRACE_MS = 250
+const MAX_INTERIM_REPLIES = 32
+const NO_CONTENT = 204
+
+const classify = ({ name }: Error): FailureClass => {
+  if (name === "HTTPParserError" || name === "HeadersOverflowError") return "protocol"
+  if (name === "ResponseContentLengthMismatchError") return "protocol"
+  if (name === "InvalidArgumentError" || name === "NotSupportedError") return "internal"
+  return "reset"
+}
+
+const answered = (status: number, headers: IncomingHttpHeaders): Reply => {
+  const retryAfter = status < 300 ? undefined : [headers["retry-after"]].flat()[0]?.trim()
+  return retryAfter === undefined ? { _tag: "Answered", status } : { _tag: "Answered", status, retryAfter }
+}
+
+/** Timers run before sockets are read, so after a stall of the event loop a reply that came in time goes first. */
+const expire = (exchange: Exchange): void => void setImmediate(() => exchange.abort("timeout"))
+const limitBody = (exchange: Exchange): void => exchange.limitBody()
+
+/** One POST, from dispatch to reply. */
+export class Exchange implements Dispatcher.DispatchHandler {
+  private readonly connections: Connections
+  private readonly options: Dispatcher.DispatchOptions
+  private done: ((reply: Reply) => void) | undefined
+  private readonly deadline: NodeJS.Timeout
+  private grace: NodeJS.Timeout | undefined
+  /** Unset once the exchange is over, which makes every later callback a no-op. */
+  private connection: Connection | undefined
+  private answer: Reply | undefined
+  private interimReplies = 0
+
+  constructor(
+    connections: Connections,
+    options: Dispatcher.DispatchOptions,
+    timeoutMs: number,
+    done: (reply: Reply) => void
+  ) {
+    this.connections = connections
+    this.options = options
+    this.done = done
+    this.deadline = setTimeout(expire, timeoutMs, this)
+  }
+
+  send(): void {
+    if (this.connections.closed) return this.settle({ _tag: "Failed", failure: "reset" })
+    this.connection = this.connections.take()
+    this.connection.send(this.options, this)
+  }
+
+  /** Ends the exchange and its connection, so that a request not yet written never is. A status already read stands. */
+  abort(failure: FailureClass): void {
+    const connection = this.connection
+    if (connection === undefined) return
+    this.connection = undefined
+    this.connections.discard(connection)
+    if (this.answer === undefined) this.connections.discardIdle()
+    this.settle(this.answer ?? { _tag: "Failed", failure })
+  }
+
+  cancel(): void {
+    this.done = undefined
+    this.abort("reset")
+  }
+
+  limitBody(): void {
+    if (this.connection !== undefined) this.grace = setTimeout(expire, BODY_GRACE_MS, this)
+  }
+
+  /** undici tells its present handler interface from the deprecated one by this method. */
+  onRequestStart(): void {}
+
+  onResponseStart(_: unknown, status: number, headers: IncomingHttpHeaders): void {
+    if (status >= 200) {
+      this.answer = answered(status, headers)
+      // Most replies end in the packet that they began in, and need no second timer.
+      if (status !== NO_CONTENT) process.nextTick(limitBody, this)
+    } else if (++this.interimReplies > MAX_INTERIM_REPLIES) {
+      this.abort("protocol")
+    }
+  }
+
+  onResponseEnd(): void {
+    if (this.connection === undefined || this.answer === undefined) return
+    this.connections.release(this.connection)
+    this.settle(this.answer)
+  }
+
+  onResponseError(_: unknown, error: Error): void {
+    const { connection, connections } = this
+    if (connection === undefined) return
+    const failure = connection.dialFailure ?? classify(error)
+    const closedWhileIdle = failure === "reset" && connection.reused && !connection.replyBegun
+    if (!closedWhileIdle) return this.abort(failure)
+    // With no idle connection left the request goes on a new one, so this happens once at most.
+    connections.discard(connection)
+    connections.discardIdle()
+    this.send()
+  }
+
+  /** `done` may send the next request at once, so release or discard the connection before calling this. */
+  private settle(reply: Reply): void {
+    this.connection = undefined
+    clearTimeout(this.deadline)
+    clearTimeout(this.grace)
+    this.done?.(reply)
+  }
+}
