@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { ConfigError } from "../config/ConfigError.ts"
 import { Place } from "../config/schema/Place.ts"
 import { type Overrides, readProcess } from "../config/schema/process.ts"
+import { referencesOf } from "../config/schema/schema.ts"
 import { fetchReferences, readVariable } from "../config/file/references.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
 import { directoryOf, readDocument, type Source } from "../config/file/source.ts"
@@ -24,7 +25,7 @@ export const processSettings = (
   Effect.gen(function* () {
     const [root, stamps] = [Place.root("configuration"), new Map()]
     const { tollbell } = (yield* readDocument(options, stamps, root)).document
-    const expand = yield* fetchReferences({ tollbell }, directoryOf(options), stamps)
+    const expand = yield* fetchReferences(referencesOf({ tollbell }), directoryOf(options), stamps)
     const fallbackMasterKey = yield* readVariable("TOLLBELL_MASTER_KEY")
     const settings = readProcess(tollbell, { ...options, expand, fallbackMasterKey }, undefined, root)
     const problems = root.problems.filter(({ path }) => needed.some((key) => path === `tollbell.${key}`))

@@ -2,8 +2,8 @@
 import type * as Redacted from "effect/Redacted"
 import type { EventName, Threshold } from "../events/Event.ts"
 import type { SubjectScope } from "../events/Signal.ts"
+import type { Destination } from "../destinations/Destination.ts"
 import type { Format } from "../destinations/Format.ts"
-import type { Endpoint } from "../destinations/webhook/Transport.ts"
 
 export interface RetryPolicy {
   readonly maxAttempts: number
@@ -14,12 +14,15 @@ export interface RetryPolicy {
 /** The ids of each scope, as `wholeId` gives them. */
 export type SubjectFilter = Readonly<Record<`${SubjectScope}s`, ReadonlySet<string>>>
 
-export interface Target extends Endpoint {
+/** It also holds its destination's own settings, such as a webhook's URL. */
+export interface Target {
   readonly name: string
   readonly source: "config" | "database"
   /** A hash that is equal exactly when all the settings are, secrets included. */
   readonly fingerprint: string
+  readonly destination: Destination
   readonly format: Format
+  /** The signing secrets. */
   readonly secrets: ReadonlyArray<Redacted.Redacted>
   /** Never empty, and free of wildcards. */
   readonly events: ReadonlySet<EventName>
@@ -28,6 +31,8 @@ export interface Target extends Endpoint {
   /** No repeats: percentages first, and each sort in the order in which spending reaches it. */
   readonly thresholds: ReadonlyArray<Threshold>
   readonly onJump: "each" | "highest"
+  /** Bounds a whole attempt. */
+  readonly timeoutMs: number
   readonly maxQueue: number
   readonly concurrency: number
   readonly retry: RetryPolicy
@@ -40,8 +45,6 @@ export interface Target extends Endpoint {
   readonly spacingMs: number
   readonly shutdown: { readonly drainMs: number; readonly inFlight: "finish" | "abort" }
   readonly propagateTrace: boolean
-  /** Extra request headers, by lower-case name. */
-  readonly headers: Readonly<Record<string, Redacted.Redacted>>
 }
 
 /** A threshold of 0 or `false` turns its condition off. */

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { builtinFormats } from "../destinations/webhook/formats/builtin.ts"
+import { builtinFormats } from "../destinations/all.ts"
 import type { Resolver } from "../network/Resolver.ts"
 import { checkDestinations } from "./target/addresses.ts"
 import type { ConfigOptions } from "./Config.ts"
@@ -15,6 +15,7 @@ import { Place } from "./schema/Place.ts"
 import { checkRetry } from "./target/policy.ts"
 import { type Overrides, readProcess } from "./schema/process.ts"
 import { fetchReferences, readVariable } from "./file/references.ts"
+import { referencesOf } from "./schema/schema.ts"
 import { alertsOf, type General, generalOf, readNetworks, sharedOf } from "./schema/sections.ts"
 import type { AlertSettings, ProcessSettings } from "./Settings.ts"
 import { takesSigningKey, withSigningKey } from "./target/signingKey.ts"
@@ -51,7 +52,7 @@ export const load = (
     const root = Place.root("configuration")
     const { document, warnings } = yield* readDocument(source, stamps, root)
     const { alerts, notifications, tollbell, webhooks } = document
-    const expand = yield* fetchReferences(document, directoryOf(options), stamps)
+    const expand = yield* fetchReferences(referencesOf(document), directoryOf(options), stamps)
 
     const keptKey = present?.process.masterKey
     const fallbackMasterKey = keptKey ? Redacted.value(keptKey) : yield* readVariable("TOLLBELL_MASTER_KEY")
@@ -84,7 +85,7 @@ export const load = (
     yield* checkDestinations(
       found.map(({ entry, place }) => {
         const before = present?.entries.get(entry.target.name)
-        return { destination: entry.target, before: before?.on ? before.target : undefined, on: entry.on, place }
+        return { target: entry.target, before: before?.on ? before.target : undefined, on: entry.on, place }
       })
     )
     // Where a key may be stored, only the store can tell whether a missing variable matters.

@@ -62,10 +62,10 @@ const secretsOf = ({ credentials, target }: Entry): object => ({
   signing_secret: target.secrets.length > 0 ? target.secrets.map(Redacted.value) : undefined
 })
 
-const openPartOf = ({ masked, target }: Entry): object => {
-  const { headers: _headers, proxy: _proxy, signing_secret: _secret, tls: _tls, ...open } = masked
-  return { ...open, source: target.source }
-}
+const openPartOf = ({ credentials, masked, target }: Entry): object => ({
+  ...Object.fromEntries(Object.entries(masked).filter(([key]) => !(key in Redacted.value(credentials)))),
+  source: target.source
+})
 
 export const targetChanges = (name: string, before?: Entry, after?: Entry): ReadonlyArray<string> => {
   if (before?.target === after?.target) return []

@@ -1,10 +1,74 @@
-/** What dispatch knows of a destination: it takes events, and each attempt has one of four outcomes. */
+/**
+ * A destination is a kind of place that events go to, such as a webhook. It owns its settings and secrets, and
+ * dispatch sees only a `Sender`, whose attempts each have one of four outcomes.
+ */
 import type { NonEmptyReadonlyArray } from "effect/Array"
 import type * as Effect from "effect/Effect"
-import * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
+import type { Place } from "../config/schema/Place.ts"
 import type { Target } from "../config/Settings.ts"
-import type { Envelope } from "../events/Envelope.ts"
+import type { Credentials, CredentialSource } from "../config/target/credentials.ts"
+import type { Envelope, TraceContext } from "../events/Envelope.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
+import type { Resolver } from "../network/Resolver.ts"
+import type { SpanTemplate } from "../telemetry/spans.ts"
+import type { Format } from "./Format.ts"
+import type { Transport } from "./webhook/Transport.ts"
+
+/** To add one, implement this in a folder of its own and list it in `all.ts`. `Settings` become part of its targets. */
+export interface Destination<Written = object, Settings = object> {
+  readonly formats: ReadonlyArray<Format>
+  /** Reads a target's own keys, and reports what is wrong at `place`. Undefined if it has nowhere to send. */
+  read(written: Written, context: ReadContext, place: Place): Reading<Settings> | undefined
+  /** How to check where a target sends, if that is not always allowed. */
+  addressCheck?(target: Settings): AddressCheck
+  /** See `receiverOf`. */
+  receiver(target: Settings): string
+  /** As much of where a target sends as may be shown. */
+  origin(target: Settings): string
+  /** Does no I/O until the first `send`. Closing the scope closes the connections. */
+  open(target: Target & Settings): Effect.Effect<Client, never, Scope.Scope | Transport>
+}
+
+export interface ReadContext extends CredentialSource {
+  /** Undefined if the target names a format that is not known. */
+  readonly format: Format | undefined
+  /** The present secrets of the target of this name, which a mask stands for. */
+  readonly kept: Credentials
+  readonly allowedNetworks: ReadonlyArray<string>
+}
+
+/** Masking, sealing and the target's fingerprint all follow from this. */
+export interface Reading<Settings> {
+  readonly settings: Settings
+  /** In the clear, in the configuration's spelling. */
+  readonly credentials: Credentials
+  /** The other keys, in the configuration's spelling, with their defaults. */
+  readonly shown: object
+  /** What else `settings` were made from, as JSON. */
+  readonly inherited: unknown
+  /** The name of a target that gives none. */
+  readonly defaultName: string
+}
+
+export interface AddressCheck {
+  /** What is wrong without a lookup. */
+  readonly problem: string | undefined
+  /** Equal for targets whose `lookUp` has the same result. */
+  readonly key: string
+  readonly lookUp: Effect.Effect<string | undefined, never, Resolver>
+}
+
+/** A destination's side of an open target. `Delivery` adds the timing and the spans. */
+export interface Client<Request = unknown, Reply = unknown> {
+  /** Writes a message, and returns what makes each attempt's request of it. A throw in either is a `format` failure. */
+  write(envelopes: NonEmptyReadonlyArray<Envelope>): (attempt: number, at: number, trace?: TraceContext) => Request
+  /** Ends within the target's timeout. */
+  send(request: Request): Effect.Effect<Reply>
+  judge(reply: Reply, at: number, durationMs: number): Outcome
+  readonly admit?: Sender["admit"]
+  readonly span: SpanTemplate
+}
 
 export type Outcome =
   | { readonly _tag: "Delivered"; readonly attempt: Attempt }
@@ -32,7 +96,7 @@ export interface Sender {
 }
 
 /** Equal for targets that send to the same receiver, whatever their other settings. Never show it. */
-export const receiverOf = (target: Target): string => Redacted.value(target.url).href
+export const receiverOf = (target: Target): string => target.destination.receiver(target)
 
 // The predicates below need only an attempt's record, so they also serve for attempts read back from a store.
 

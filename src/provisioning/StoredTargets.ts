@@ -98,7 +98,7 @@ export const makeStoredTargets = ({ live, rows, sealer, store }: Options): Store
       const { commons, entries } = merged.file
       const context = { ...commons, present: before ?? entries.get(name), checkPems: pemChecker() }
       const entry = readSubmission(name, submission, context, place)
-      const candidates = entry ? [{ destination: entry.target, before: before?.target, on: true, place }] : []
+      const candidates = entry ? [{ target: entry.target, before: before?.target, on: true, place }] : []
       yield* live.inEnvironment(Effect.suspend(() => checkDestinations(candidates)))
       if (!entry || place.problems.length > 0) return yield* new ConfigError({ problems: place.problems })
       return { ...submission, body: { ...submission.body, ...Redacted.value(entry.credentials) } }

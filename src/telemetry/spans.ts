@@ -4,12 +4,17 @@ import * as DefaultServices from "effect/DefaultServices"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
-import * as Redacted from "effect/Redacted"
 import * as Tracer from "effect/Tracer"
-import type { Target } from "../config/Settings.ts"
 import type { Attempt, DeliveryState } from "../events/History.ts"
 import type { Envelope, TraceContext } from "../events/Envelope.ts"
-import { receiverHop } from "../destinations/webhook/guard.ts"
+
+/** What the span of each attempt at one target starts with. */
+export interface SpanTemplate {
+  readonly name: string
+  readonly attributes: Readonly<Record<string, string | number>>
+  /** The attribute that counts earlier attempts. */
+  readonly resendCount: string
+}
 
 export interface AttemptSpan {
   readonly context: TraceContext
@@ -22,7 +27,7 @@ export interface DeliverySpan {
   readonly end: (state: DeliveryState) => void
 }
 
-export type Spans = (target: Target) => (envelope: Envelope) => DeliverySpan | undefined
+export type Spans = (target: string, template: SpanTemplate) => (envelope: Envelope) => DeliverySpan | undefined
 
 const builtInTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
@@ -54,18 +59,12 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
       span.end(clock.unsafeCurrentTimeNanos(), errorType === undefined ? Exit.void : Exit.fail(errorType))
     }
 
-    return (target) => {
-      const { host, port } = receiverHop(target)
-      const scrubbedUrl = `${Redacted.value(target.url).origin}/REDACTED`
-
+    return (target, template) => {
       const attemptUnder = (delivery: Tracer.Span) =>
         harmless((number: number): AttemptSpan => {
-          const span = start("POST", delivery, "client")
-          span.attribute("http.request.method", "POST")
-          span.attribute("server.address", host)
-          span.attribute("server.port", port)
-          span.attribute("url.full", scrubbedUrl)
-          if (number > 1) span.attribute("http.request.resend_count", number - 1)
+          const span = start(template.name, delivery, "client")
+          for (const [key, value] of Object.entries(template.attributes)) span.attribute(key, value)
+          if (number > 1) span.attribute(template.resendCount, number - 1)
           return {
             context: span,
             end: harmless((result) => {
@@ -77,7 +76,7 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
 
       return harmless(({ event, trace }: Envelope): DeliverySpan => {
         const delivery = start("tollbell.deliver", trace && Tracer.externalSpan(trace), "internal")
-        delivery.attribute("tollbell.target", target.name)
+        delivery.attribute("tollbell.target", target)
         delivery.attribute("tollbell.event.name", event.name)
         delivery.attribute("tollbell.event.id", event.id)
         return {

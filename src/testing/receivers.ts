@@ -3,7 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { FailureClass } from "../events/History.ts"
-import type { Endpoint, Reply, TransportService } from "../destinations/webhook/Transport.ts"
+import type { Reply, TransportService } from "../destinations/webhook/Transport.ts"
 
 /** What a receiver does with one request: a status code, no reply at all, a reset connection, or any of them later. */
 export type Answer =
@@ -50,14 +50,14 @@ const play = (answer: Reception["answer"]): { readonly afterMs: number; readonly
 }
 
 export const scriptedTransport = (
-  receive: (request: ReceivedRequest, destination: Endpoint) => Effect.Effect<Reception>
+  receive: (request: ReceivedRequest, endpoint: Parameters<TransportService["open"]>[0]) => Effect.Effect<Reception>
 ): TransportService => ({
-  open: (destination) =>
+  open: (endpoint) =>
     Effect.succeed({
       post: ({ body, headers }) => {
-        const { name: target, timeoutMs, url } = destination
+        const { name: target, timeoutMs, url } = endpoint
         const request = { target, url: Redacted.value(url).href, headers, body: Buffer.from(body).toString() }
-        return Effect.flatMap(receive(request, destination), ({ answer, onEnd }) => {
+        return Effect.flatMap(receive(request, endpoint), ({ answer, onEnd }) => {
           const { afterMs, reply } = play(answer)
           return Effect.sleep(Math.min(afterMs, timeoutMs)).pipe(
             Effect.as(afterMs < timeoutMs ? reply : failed("timeout")),

@@ -1,7 +1,7 @@
 import * as fc from "effect/FastCheck"
 import { describe, expect, it } from "vitest"
 import type { Event } from "../../src/events/Event.ts"
-import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { builtinFormats } from "../../src/destinations/all.ts"
 import { isoMillis, isoSeconds } from "../../src/events/time.ts"
 import { codeBlocks, crossing, firing, payload, rateLimit, samplesFor, stamp } from "./wire.ts"
 

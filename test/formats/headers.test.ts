@@ -3,7 +3,7 @@ import { createHmac } from "node:crypto"
 import { Webhook } from "standardwebhooks"
 import { describe, expect, it } from "vitest"
 import { capText } from "../../src/events/bounds.ts"
-import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { builtinFormats } from "../../src/destinations/all.ts"
 import { codeBlocks, crossing, firing, formatNamed, rateLimit, request, samplesFor, sentAt, whsec } from "./wire.ts"
 
 const secret = "sécret"

@@ -2,7 +2,7 @@ import { Ajv } from "ajv"
 import * as Schema from "effect/Schema"
 import { expect, it } from "vitest"
 import type { Event } from "../../src/events/Event.ts"
-import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { builtinFormats } from "../../src/destinations/all.ts"
 import { payloadJsonSchemas, payloadSchemas } from "../../src/destinations/webhook/formats/schemas.ts"
 import { crossing, firing, payload, rateLimit, samplesFor, stamp } from "./wire.ts"
 

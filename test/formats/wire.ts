@@ -7,7 +7,7 @@ import {
   type RateLimitEvent
 } from "../../src/events/Event.ts"
 import { sampleEvent } from "../../src/events/sample.ts"
-import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { builtinFormats } from "../../src/destinations/all.ts"
 
 export const stamp = { id: "evt_1", occurredAt: Date.parse("2027-01-15T10:00:00Z"), routerId: "router-1" }
 export const sentAt = stamp.occurredAt / 1000 + 7

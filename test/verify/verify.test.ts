@@ -5,7 +5,7 @@ import { buffer } from "node:stream/consumers"
 import { inspect } from "node:util"
 import { Webhook } from "standardwebhooks"
 import { describe, expect, it } from "vitest"
-import { builtinFormats } from "../../src/destinations/webhook/formats/builtin.ts"
+import { builtinFormats } from "../../src/destinations/all.ts"
 import { type SignedFormat, VerificationError, verify, type VerifyOptions } from "../../src/verify.ts"
 import { crossing, firing, payload, request, samplesFor, sentAt, whsec } from "../formats/wire.ts"
 

@@ -3,9 +3,11 @@ import { resolve } from "node:path"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Option from "effect/Option"
+import type * as Schema from "effect/Schema"
+import * as AST from "effect/SchemaAST"
 import { readText, type Stamps } from "./files.ts"
 import type { Place } from "../schema/Place.ts"
-import type { Document, WrittenTarget } from "../schema/schema.ts"
 import type { Secret } from "../schema/values.ts"
 
 export const MASK = "<redacted>"
@@ -32,25 +34,30 @@ export const readVariable = (name: string): Effect.Effect<string | undefined> =>
 export const unset = (name: string): string =>
   `the environment variable${/^[A-Z][A-Z\d_]{0,63}$/.test(name) ? ` ${name}` : ""} is unset or empty: set it`
 
-const secretsOfTarget = ({ headers, proxy, secret, signing_secret, tls, url }: WrittenTarget = {}) =>
-  [url, proxy].concat(secret, signing_secret, Object.values(headers ?? {}), Object.values(tls ?? {}))
+type Finder = (value: unknown) => ReadonlyArray<Secret>
 
-/** What the references of a target stand for now. */
-export const expansionsOf = (written: WrittenTarget, expand: Expand): ReadonlyArray<Either.Either<string, string>> =>
-  secretsOfTarget(written)
-    .filter((secret) => secret !== undefined)
-    .filter(isReference)
-    .map(expand)
+const finderOf = (ast: AST.AST): Finder => {
+  if (Option.contains(AST.getIdentifierAnnotation(ast), "Secret")) {
+    return (value) => (Array.isArray(value) ? [] : [value as Secret])
+  }
+  if (AST.isTypeLiteral(ast)) {
+    const fields = new Map(ast.propertySignatures.map(({ name, type }) => [name, finderOf(type)]))
+    const [anyKey] = ast.indexSignatures.map(({ type }) => finderOf(type))
+    return (value) => Object.entries(value ?? {}).flatMap(([key, child]) => (fields.get(key) ?? anyKey)?.(child) ?? [])
+  }
+  if (AST.isTupleType(ast) && ast.rest[0] !== undefined) {
+    const inItem = finderOf(ast.rest[0].type)
+    return (value) => (Array.isArray(value) ? value.flatMap(inItem) : [])
+  }
+  const members = AST.isUnion(ast) ? ast.types.map(finderOf) : []
+  return (value) => members.flatMap((find) => find(value))
+}
 
-const secretsOf = ({ alerts, notifications, tollbell = {}, webhooks }: Document): ReadonlyArray<Secret> =>
-  [
-    ...[...(notifications?.targets ?? []), webhooks, ...(alerts?.webhooks ?? [])].flatMap(secretsOfTarget),
-    tollbell.store,
-    tollbell.master_key,
-    tollbell.ingest_token,
-    tollbell.otlp?.endpoint,
-    ...Object.values(tollbell.otlp?.headers ?? {})
-  ].filter((secret) => secret !== undefined)
+/** Lists the references in a decoded value, wherever its schema has a `Secret`. */
+export const referenceFinder = (schema: Schema.Schema.Any): Finder => {
+  const find = finderOf(schema.ast)
+  return (value) => find(value).filter(isReference)
+}
 
 const variablesOf = (secret: Secret): ReadonlyArray<string> => {
   if (typeof secret === "string") return Array.from(secret.matchAll(VARIABLE), ([, name = ""]) => name)
@@ -76,10 +83,13 @@ const readAll = <A>(keys: ReadonlyArray<string>, read: (key: string) => Effect.E
     (entries) => new Map(entries)
   )
 
-/** Reads each variable and file that a document names, once. What they hold is not expanded again. */
-export const fetchReferences = (document: Document, directory: string, stamps: Stamps): Effect.Effect<Expand> =>
+/** Reads each variable and file that the references name, once. What they hold is not expanded again. */
+export const fetchReferences = (
+  references: ReadonlyArray<Secret>,
+  directory: string,
+  stamps: Stamps
+): Effect.Effect<Expand> =>
   Effect.gen(function* () {
-    const references = secretsOf(document).filter(isReference)
     const paths = references.flatMap((secret) => (typeof secret !== "string" && "file" in secret ? [secret.file] : []))
     const variables = yield* readAll(references.flatMap(variablesOf), readVariable, 1)
     const files = yield* readAll(paths, (path) => readSecretFile(resolve(directory, path), stamps), FILES_AT_ONCE)

@@ -4,11 +4,11 @@
  * These Schemas carry no type annotation because they are where the types come from.
  */
 import * as Schema from "effect/Schema"
+import { destinationFields } from "../../destinations/all.ts"
+import { referenceFinder } from "../file/references.ts"
 import { DAY_MS } from "./durations.ts"
 import * as Value from "./values.ts"
-import { duration, Flag, oneOf, orOff, whole } from "./values.ts"
-
-const optional = <A, I>(schema: Schema.Schema<A, I>) => Schema.optionalWith(schema, { exact: true })
+import { duration, Flag, oneOf, optional, orOff, whole } from "./values.ts"
 
 const listOf = <A, I>(schema: Schema.Schema<A, I>) => optional(Schema.Array(schema))
 
@@ -38,9 +38,8 @@ export const Shared = Schema.Struct({
 
 const targetFields = <S>(secret: Schema.Schema<S>) => ({
   name: optional(Value.Name),
-  url: secret,
   format: optional(Value.Name),
-  signing_secret: optional(Value.oneOrMany(secret)),
+  ...destinationFields(secret),
   events: listOf(Value.EventPattern),
   keys: optional(Ids),
   teams: optional(Ids),
@@ -48,18 +47,13 @@ const targetFields = <S>(secret: Schema.Schema<S>) => ({
   users: optional(Ids),
   organizations: optional(Ids),
   timeout: optional(duration(1)),
-  allow_private_network: optional(Flag),
-  allow_http: optional(Flag),
   propagate_trace: optional(Flag),
   ...Shared.fields,
   on_jump: optional(oneOf("each", "highest")),
   retry_on: optional(oneOf("all", "transient")),
   max_retry_after: optional(orOff(duration(0))),
   probe_after: optional(orOff(whole(0))),
-  rate_limit: optional(orOff(Value.Rate)),
-  headers: optional(Schema.Record({ key: Schema.String, value: secret })),
-  proxy: optional(secret),
-  tls: optional(Schema.Struct({ ca: optional(secret), cert: optional(secret), key: optional(secret) }))
+  rate_limit: optional(orOff(Value.Rate))
 })
 
 const lumenFields = {
@@ -132,6 +126,8 @@ export const Document = Schema.Struct({
 })
 export type Document = typeof Document.Type
 
+export const referencesOf: (document: Document) => ReadonlyArray<Value.Secret> = referenceFinder(Document)
+
 const apiFields = targetFields(Value.Verbatim)
 
 export const ApiTarget = Schema.Struct({ ...apiFields, signing_key_env: lumenFields.signing_key_env })
@@ -148,8 +144,7 @@ export const ShownWebhooks = Schema.Struct({
     description: "`database` also after a deletion, which overrides the file."
   }),
   signed: Flag,
-  ...ApiWebhooks.omit("name", "max_queue", "timeout").fields,
-  url: optional(Value.Verbatim)
+  ...ApiWebhooks.omit("name", "max_queue", "timeout").fields
 })
 
 /** A target from any block. Even `url` may be missing, once that has been reported. */

@@ -31,6 +31,10 @@ export const whenBlank = (ast: AST.AST): string | undefined =>
 export const neverBlank = <A, I>(list: Schema.Schema<A, I>, mend: string): Schema.Schema<A, I> =>
   list.annotations({ [WhenBlankId]: mend })
 
+export const optional = <A, I>(
+  schema: Schema.Schema<A, I>
+): Schema.optionalWith<Schema.Schema<A, I>, { exact: true }> => Schema.optionalWith(schema, { exact: true })
+
 const value = <A, I>(schema: Schema.Schema<A, I>, description: string, tidy: Tidy = identity): Schema.Schema<A, I> =>
   schema.annotations({ description, [TidyId]: tidy })
 

@@ -1,15 +1,10 @@
 /** From a target as written to the `Target` that the pipeline runs. */
 import { hash } from "node:crypto"
 import * as Redacted from "effect/Redacted"
+import { destinationOf } from "../../destinations/all.ts"
 import type { Format } from "../../destinations/Format.ts"
 import { type Block, withoutShorthands } from "./blocks.ts"
-import {
-  type Credentials,
-  type CredentialSource,
-  maskCredentials,
-  readCredentials,
-  redactCredentials
-} from "./credentials.ts"
+import { type Credentials, type CredentialSource, maskCredentials } from "./credentials.ts"
 import type { Place } from "../schema/Place.ts"
 import { checkRetry, overlay, policyOf, spellPolicy } from "./policy.ts"
 import type { TargetBody, WrittenTarget } from "../schema/schema.ts"
@@ -55,7 +50,7 @@ const readFormat = (name: string, { formats }: Commons, place: Place): Format | 
   formats.get(name.toLowerCase()) ??
   place.problem(`is not a known format: ${suggest(name, [...formats.keys()])}`)
 
-/** Whatever is wrong goes to `place`. There is an entry as long as there is a URL, so its address can be checked too. */
+/** Whatever is wrong goes to `place`. A faulty target that has an address still gets an entry, to check that too. */
 export const readEntry = (
   asWritten: WrittenTarget,
   block: Block,
@@ -78,17 +73,14 @@ export const readEntry = (
 
   const present = written.name === undefined ? undefined : surroundings.present(written.name)
   const kept = present === undefined ? {} : Redacted.value(present.credentials)
-  const credentials = readCredentials(written, known, kept, surroundings, place)
+  const destination = destinationOf(format)
+  const { checkPems, expand } = surroundings
+  const reading = destination.read(written, { origin, expand, checkPems, allowedNetworks, kept, format: known }, place)
+  if (reading === undefined) return undefined
 
-  const { allow_http: allowHttp = false, allow_private_network: allowPrivateNetwork = false } = written
-  const confined = origin === "api"
-  if (confined && allowPrivateNetwork) {
-    place.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
-  }
-  if (credentials === undefined) return undefined
-
-  const redacted = redactCredentials(credentials)
-  const name = written.name ?? Redacted.value(redacted.url).hostname
+  const { credentials } = reading
+  const name = written.name ?? reading.defaultName
+  const source = origin === "api" ? "database" : "config"
   const masked: TargetBody = {
     name,
     format: format.name,
@@ -97,21 +89,21 @@ export const readEntry = (
     events,
     ...subjects,
     thresholds: thresholds.map(spellThreshold),
-    allow_private_network: allowPrivateNetwork,
-    allow_http: allowHttp,
+    ...reading.shown,
     ...spellPolicy(policy)
   }
   const filter = filterOf(subjects)
   const target: Target = {
     name,
-    source: confined ? "database" : "config",
-    fingerprint: fingerprint(masked, credentials, allowedNetworks, confined),
+    source,
+    fingerprint: fingerprint(masked, credentials, reading.inherited, source),
+    destination,
     format,
     events: new Set(events),
     ...(filter && { filter }),
     thresholds,
-    addresses: { allowPrivateNetwork: allowPrivateNetwork && !confined, allowHttp, allowedNetworks, confined },
-    ...redacted,
+    secrets: [],
+    ...reading.settings,
     ...policy
   }
   const choseEvents = (written.events ?? []).length > 0

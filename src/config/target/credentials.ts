@@ -1,31 +1,22 @@
-/** The part of a target that is masked: its URLs, signing secrets, headers and TLS material. */
+/** The part of a target that is masked, and the readers that destinations share for it. */
+import * as Arr from "effect/Array"
 import * as Record from "effect/Record"
-import * as Redacted from "effect/Redacted"
 import type { Format } from "../../destinations/Format.ts"
-import { type Headers, readHeaders } from "./headers.ts"
-import type { CheckPems, Pems } from "./pem.ts"
+import { type Expand, MASK, reveal } from "../file/references.ts"
 import type { Place } from "../schema/Place.ts"
-import { type Expand, isReference, MASK, reveal } from "../file/references.ts"
-import type { WrittenTarget } from "../schema/schema.ts"
-import type { Target } from "../Settings.ts"
 import type { Secret } from "../schema/values.ts"
+import type { CheckPems, Pems } from "./pem.ts"
+
+type Credential = string | ReadonlyArray<string> | Readonly<Record<string, string>>
 
 /** In the clear, in configuration spelling. */
-export interface Credentials {
-  readonly url: string
-  readonly signing_secret?: string | ReadonlyArray<string>
-  readonly headers?: Headers
-  readonly proxy?: string
-  readonly tls?: Pems
-}
+export type Credentials = Readonly<Record<string, Credential>>
 
 export interface CredentialSource {
   readonly origin: "file" | "object" | "api"
   readonly expand: Expand
   readonly checkPems: CheckPems
 }
-
-const MAX_SECRETS = 16
 
 export const readUrl = (text: string | undefined, place: Place): string | undefined => {
   if (text === undefined) return undefined
@@ -41,29 +32,12 @@ export const secretProblem = (format: Format, secret: string): string | undefine
   return expected === undefined ? undefined : `must be ${expected}`
 }
 
-const readSecrets = (
-  written: Secret | ReadonlyArray<Secret> | undefined,
-  { expand, format, present }: { expand: Expand; format: Format | undefined; present: ReadonlyArray<string> },
+export const readTls = (
+  written: Partial<Record<keyof Pems, Secret>> = {},
+  source: CredentialSource,
+  present: Pems,
   place: Place
-): ReadonlyArray<string> => {
-  const secrets = written === MASK && present.length > 0 ? present.map(() => MASK) : [written ?? []].flat()
-  const most = format?.secrets === undefined || format.secrets === "one" ? 1 : MAX_SECRETS
-  if (format !== undefined && secrets.length > most) {
-    return place.problem(`has too many secrets: the ${format.name} format takes ${most} at most`) ?? []
-  }
-  // In a list of the same length a mask keeps the secret in its position; in any other, the masks keep them in turn.
-  let masksSeen = 0
-  return secrets.flatMap((secret, index) => {
-    const here = Array.isArray(written) ? place.at(index) : place
-    const kept = secret === MASK ? present[secrets.length === present.length ? index : masksSeen++] : undefined
-    const text = reveal(expand, secret, kept, here)
-    const problem = text === undefined || format === undefined ? undefined : secretProblem(format, text)
-    if (problem !== undefined) here.problem(problem)
-    return text ?? []
-  })
-}
-
-const readTls = (written: WrittenTarget["tls"] = {}, source: CredentialSource, present: Pems, place: Place): Pems => {
+): Readonly<Record<string, string>> => {
   const pems = Object.fromEntries(
     (["ca", "cert", "key"] as const).flatMap((field) => {
       const pem = reveal(source.expand, written[field], present[field], place.at(field))
@@ -74,56 +48,11 @@ const readTls = (written: WrittenTarget["tls"] = {}, source: CredentialSource, p
   return pems
 }
 
-/** Undefined when there is no usable URL. Whatever is wrong goes to `place`. */
-export const readCredentials = (
-  written: WrittenTarget,
-  format: Format | undefined,
-  present: Partial<Credentials>,
-  source: CredentialSource,
-  place: Place
-): Credentials | undefined => {
-  const { expand } = source
-  const inline = written.url !== undefined && written.url !== MASK && !isReference(written.url)
-  if (inline && format?.urlIsSecret && source.origin === "file") {
-    place
-      .at("url")
-      .problem(`is the credential of a ${format.name} target: write \${VAR}, { env: VAR } or { file: PATH }`)
-  }
-  const url = readUrl(reveal(expand, written.url, present.url, place.at("url")), place.at("url"))
-  const proxy = readUrl(reveal(expand, written.proxy, present.proxy, place.at("proxy")), place.at("proxy"))
-  const secretKey = written.secret === undefined ? "signing_secret" : "secret"
-  const kept = [present.signing_secret ?? []].flat()
-  const secrets = readSecrets(written[secretKey], { expand, format, present: kept }, place.at(secretKey))
-  const headers = readHeaders(written.headers, { expand, present, url }, place.at("headers"))
-  const tls = readTls(written.tls, source, present.tls ?? {}, place.at("tls"))
-  if (url === undefined) return undefined
-  return {
-    url,
-    ...(secrets.length > 0 && { signing_secret: secrets.length > 1 ? secrets : secrets[0] }),
-    ...(Object.keys(headers).length > 0 && { headers }),
-    ...(proxy !== undefined && { proxy }),
-    ...(Object.keys(tls).length > 0 && { tls })
-  }
+const mask = (credential: Credential): Credential => {
+  if (typeof credential === "string") return MASK
+  return Arr.isArray(credential)
+    ? credential.map(() => MASK)
+    : Record.map(credential as Record<string, string>, () => MASK)
 }
 
-export const maskCredentials = ({ headers, proxy, signing_secret: secrets, tls }: Credentials): Credentials => ({
-  url: MASK,
-  ...(secrets && { signing_secret: typeof secrets === "string" ? MASK : secrets.map(() => MASK) }),
-  ...(headers && { headers: Record.map(headers, () => MASK) }),
-  ...(proxy && { proxy: MASK }),
-  ...(tls && { tls: Object.fromEntries(Object.keys(tls).map((field) => [field, MASK])) })
-})
-
-export const redactCredentials = ({
-  headers = {},
-  proxy,
-  signing_secret: secrets = [],
-  tls,
-  url
-}: Credentials): Pick<Target, "url" | "secrets" | "headers" | "proxy" | "tls"> => ({
-  url: Redacted.make(new URL(url)),
-  secrets: [secrets].flat().map((secret) => Redacted.make(secret)),
-  headers: Record.map(headers, (value) => Redacted.make(value)),
-  ...(proxy && { proxy: Redacted.make(new URL(proxy)) }),
-  ...(tls && { tls: Object.fromEntries(Object.entries(tls).map(([field, pem]) => [field, Redacted.make(pem)])) })
-})
+export const maskCredentials = (credentials: Credentials): Credentials => Record.map(credentials, mask)

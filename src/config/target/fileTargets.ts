@@ -3,8 +3,7 @@ import * as Iterable from "effect/Iterable"
 import { alertsBlock, type Block, ordinary, webhooksBlock } from "./blocks.ts"
 import { type Entry, fingerprint, readEntry, type Surroundings } from "./Entry.ts"
 import type { Place } from "../schema/Place.ts"
-import { expansionsOf } from "../file/references.ts"
-import type { Document, WrittenTarget } from "../schema/schema.ts"
+import { type Document, referencesOf, type WrittenTarget } from "../schema/schema.ts"
 
 export type Section = "notifications" | "webhooks" | "alerts"
 
@@ -33,7 +32,9 @@ export const readTargets = (
   const byName = new Map<string, FileEntry>()
 
   const entryOf = (section: Section, written: WrittenTarget, block: Block, place: Place): FileEntry | undefined => {
-    const digest = fingerprint(block, written, surroundings.origin, expansionsOf(written, surroundings.expand))
+    // An alert webhook has every key that can hold a secret.
+    const expansions = referencesOf({ alerts: { webhooks: [written] } }).map(surroundings.expand)
+    const digest = fingerprint(block, written, surroundings.origin, expansions)
     const same = byDigest.get(digest)
     const on = sectionsOn[section]
     if (same !== undefined) return { ...same, on, path: place.path }

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import * as Scope from "effect/Scope"
+import type { Target } from "../../config/Settings.ts"
 import type { FailureClass } from "../../events/History.ts"
 import { Resolver } from "../../network/Resolver.ts"
 
@@ -20,8 +21,6 @@ export interface AddressRules {
 /** Where a target's requests go, and how they get there. */
 export interface Endpoint {
   readonly url: Redacted.Redacted<URL>
-  /** Bounds a whole attempt: lookup, connect, send and reply. */
-  readonly timeoutMs: number
   readonly addresses: AddressRules
   readonly proxy?: Redacted.Redacted<URL>
   /** PEM text. */
@@ -45,7 +44,7 @@ export type Reply =
 
 /** The connections to one target. */
 export interface Channel {
-  /** Makes one POST, and ends within the endpoint's `timeoutMs`. Interrupting it aborts the request. */
+  /** Makes one POST, and ends within the target's `timeoutMs`, lookup included. Interrupting it aborts the request. */
   readonly post: (request: Request) => Effect.Effect<Reply>
   /** Asked just before an attempt, to pace costly ones. After a no, it calls `retry` once it is time to ask again. */
   readonly admit?: (retry: () => void) => boolean
@@ -53,7 +52,7 @@ export interface Channel {
 
 export interface TransportService {
   /** Does no I/O until the first `post`. Closing the scope closes the connections. */
-  readonly open: (endpoint: Endpoint & { readonly name: string }) => Effect.Effect<Channel, never, Scope.Scope>
+  readonly open: (endpoint: Endpoint & Pick<Target, "name" | "timeoutMs">) => Effect.Effect<Channel, never, Scope.Scope>
 }
 
 /**

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { isAddress, isInside, isPublic } from "../../network/address.ts"
 import type { AddressRules, Endpoint } from "./Transport.ts"
+import type { AddressCheck } from "../Destination.ts"
 import { type ResolveError, Resolver } from "../../network/Resolver.ts"
 
 /** How long a configuration check waits for a name before it takes the resolver to be down. */
@@ -60,7 +61,7 @@ const hops = (endpoint: Endpoint): ReadonlyArray<Hop> =>
 const firstProblem = (problems: ReadonlyArray<string | undefined>): string | undefined =>
   problems.find((problem) => problem !== undefined)
 
-/** What can be said against a hop without a lookup. Names under `localhost` are loopback by RFC 6761. */
+/** What is wrong with a hop before any lookup. Names under `localhost` are loopback by RFC 6761. */
 const evidentObjection = ({ host, objection }: Hop): string | undefined => {
   if (isAddress(host)) return objection(host)
   return /(^|\.)localhost\.?$/.test(host) ? objection("::1") && objection("127.0.0.1") : undefined
@@ -84,7 +85,7 @@ export const checkUrl = (endpoint: Endpoint): string | undefined => {
   return firstProblem(hops(endpoint).map(evidentObjection))
 }
 
-/** The addresses at which a hop may be dialled. One bad address in an answer condemns all of it. */
+/** The addresses at which a hop may be dialled. If one address in an answer is not allowed, none is. */
 export const admit = (hop: Hop): Effect.Effect<ReadonlyArray<string>, ResolveError | Blocked, Resolver> =>
   Effect.gen(function* () {
     const addresses = isAddress(hop.host) ? [hop.host] : yield* (yield* Resolver).resolve(hop.host)
@@ -112,3 +113,12 @@ const checkHop = (hop: Hop): Effect.Effect<string | undefined, never, Resolver> 
 /** What is wrong with the addresses that an endpoint's names have now. A resolver that is down finds no fault. */
 export const checkAddresses = (endpoint: Endpoint): Effect.Effect<string | undefined, never, Resolver> =>
   Effect.map(Effect.forEach(hops(endpoint), checkHop, { concurrency: "unbounded" }), firstProblem)
+
+const hostOf = (url: Redacted.Redacted<URL> | undefined): string | undefined =>
+  url && `${Redacted.value(url).protocol}${Redacted.value(url).hostname}`
+
+export const addressCheck = (endpoint: Endpoint): AddressCheck => ({
+  problem: checkUrl(endpoint),
+  key: JSON.stringify([hostOf(endpoint.url), hostOf(endpoint.proxy), endpoint.addresses]),
+  lookUp: Effect.suspend(() => checkAddresses(endpoint))
+})

@@ -1,0 +1,22 @@
+import type * as Schema from "effect/Schema"
+import type * as Types from "effect/Types"
+import type { Destination } from "./Destination.ts"
+import type { Format } from "./Format.ts"
+import * as Webhook from "./webhook/Webhook.ts"
+
+/** Each module has a `destination`, and the `fields` that it adds to a target's schema. */
+const modules = [Webhook]
+
+export const destinations: ReadonlyArray<Destination> = modules.map(({ destination }) => destination)
+
+export const builtinFormats: ReadonlyArray<Format> = destinations.flatMap(({ formats }) => formats)
+
+/** A user's own format is a webhook's. */
+export const destinationOf = (format: Format): Destination =>
+  destinations.find(({ formats }) => formats.includes(format)) ?? Webhook.destination
+
+/** The keys that destinations add to a target, given the schema of a secret. Their types come from here. */
+export const destinationFields = <S>(secret: Schema.Schema<S>) => {
+  const all = modules.map(({ fields }) => fields(secret))
+  return Object.assign({}, ...all) as Types.UnionToIntersection<(typeof all)[number]>
+}

@@ -1,0 +1,86 @@
+/** The webhook destination: a format writes and signs the body, and the `Transport` posts it. */
+import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
+import * as Redacted from "effect/Redacted"
+import type { Target } from "../../config/Settings.ts"
+import type { Attempt } from "../../events/History.ts"
+import { traceparent } from "../../telemetry/spans.ts"
+import { type Client, type Destination, type Outcome, outcomeOf } from "../Destination.ts"
+import type { Format } from "../Format.ts"
+import { continuum } from "./formats/continuum.ts"
+import { inferplane } from "./formats/inferplane.ts"
+import { lumen } from "./formats/lumen.ts"
+import { ollamaGateway } from "./formats/ollamaGateway.ts"
+import { slack } from "./formats/slack.ts"
+import { standard } from "./formats/standard.ts"
+import { addressCheck, receiverHop } from "./guard.ts"
+import { read, type WebhookSettings, type Written } from "./settings.ts"
+import { type Channel, type Reply, type Request, Transport } from "./Transport.ts"
+
+export { fields } from "./settings.ts"
+
+/** The wait that a `Retry-After` header asks for. One that makes no sense asks for none. */
+const retryAfterMs = (header: string, now: number): number | undefined => {
+  const seconds = Number(header)
+  const askedMs = Number.isNaN(seconds) ? Date.parse(header) - now : seconds * 1000
+  return askedMs > 0 ? askedMs : undefined
+}
+
+const judge = (format: Format, reply: Reply, at: number, durationMs: number): Outcome => {
+  if (reply._tag === "Failed") return outcomeOf({ at, durationMs, failure: reply.failure })
+  const { status, retryAfter } = reply
+  if (status >= 200 && status < 300) return outcomeOf({ at, durationMs, status })
+  const attempt: Attempt = { at, durationMs, status, failure: status < 400 ? "redirect" : "status" }
+  if (status === 410 && format.pausesWhenGone) return { _tag: "Gone", attempt }
+  const asksToWait = retryAfter !== undefined && (status === 429 || status === 503)
+  return outcomeOf(attempt, asksToWait ? retryAfterMs(retryAfter, at + durationMs) : undefined)
+}
+
+const origin = ({ url }: WebhookSettings): string => Redacted.value(url).origin
+
+const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<Request, Reply> => {
+  const { format } = target
+  const secrets = target.secrets.map(Redacted.value)
+  const ownHeaders = Record.map(target.headers, Redacted.value)
+  const fixedHeaders = { "content-type": "application/json", "user-agent": "tollbell", ...ownHeaders }
+  const { host, port } = receiverHop(target)
+
+  return {
+    write: (envelopes) => {
+      if (envelopes.length > 1) throw new TypeError(`The ${format.name} format takes one event at a time`)
+      const { event } = envelopes[0]
+      const body = Buffer.from(format.body(event))
+      return (attempt, at, trace) => {
+        const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
+        const headers: Record<string, string> = Object.assign({}, fixedHeaders, signed)
+        if (trace && target.propagateTrace) headers["traceparent"] = traceparent(trace)
+        return { headers, body }
+      }
+    },
+    send: (request) => channel.post(request),
+    judge: (reply, at, durationMs) => judge(format, reply, at, durationMs),
+    admit: channel.admit,
+    span: {
+      name: "POST",
+      attributes: {
+        "http.request.method": "POST",
+        "server.address": host,
+        "server.port": port,
+        "url.full": `${origin(target)}/REDACTED`
+      },
+      resendCount: "http.request.resend_count"
+    }
+  }
+}
+
+export const destination: Destination<Written, WebhookSettings> = {
+  formats: [continuum, standard, lumen, ollamaGateway, inferplane, slack],
+  read,
+  addressCheck,
+  receiver: ({ url }) => Redacted.value(url).href,
+  origin,
+  open: (target) =>
+    Effect.flatMap(Transport, (transport) =>
+      Effect.map(transport.open(target), (channel) => makeClient(target, channel))
+    )
+}

@@ -1,0 +1,118 @@
+/** The keys of a webhook target: its URL, signing secrets, headers, proxy, TLS material and address rules. */
+import * as Record from "effect/Record"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import { type Expand, isReference, MASK, reveal } from "../../config/file/references.ts"
+import type { Place } from "../../config/schema/Place.ts"
+import { Flag, oneOrMany, optional, type Secret } from "../../config/schema/values.ts"
+import { readTls, readUrl, secretProblem } from "../../config/target/credentials.ts"
+import { type Headers, readHeaders } from "../../config/target/headers.ts"
+import type { Pems } from "../../config/target/pem.ts"
+import type { ReadContext, Reading } from "../Destination.ts"
+import type { Format } from "../Format.ts"
+import type { Endpoint } from "./Transport.ts"
+
+/** It has no type annotation because the types come from it. */
+export const fields = <S>(secret: Schema.Schema<S>) => ({
+  url: optional(secret),
+  signing_secret: optional(oneOrMany(secret)),
+  headers: optional(Schema.Record({ key: Schema.String, value: secret })),
+  proxy: optional(secret),
+  tls: optional(Schema.Struct({ ca: optional(secret), cert: optional(secret), key: optional(secret) })),
+  allow_private_network: optional(Flag),
+  allow_http: optional(Flag)
+})
+
+type Fields = Schema.Struct.Type<ReturnType<typeof fields<Secret>>>
+
+/** `secret` is how `alerts.webhooks` spells `signing_secret`. */
+export type Written = Partial<Fields & { readonly secret: Fields["signing_secret"] }>
+
+export interface WebhookSettings extends Endpoint {
+  readonly secrets: ReadonlyArray<Redacted.Redacted>
+  /** Extra request headers, by lower-case name. */
+  readonly headers: Readonly<Record<string, Redacted.Redacted>>
+}
+
+type Kept = {
+  readonly url?: string
+  readonly signing_secret?: string | ReadonlyArray<string>
+  readonly headers?: Headers
+  readonly proxy?: string
+  readonly tls?: Pems
+}
+
+const MAX_SECRETS = 16
+
+const readSecrets = (
+  written: Secret | ReadonlyArray<Secret> | undefined,
+  { expand, format, present }: { expand: Expand; format: Format | undefined; present: ReadonlyArray<string> },
+  place: Place
+): ReadonlyArray<string> => {
+  const secrets = written === MASK && present.length > 0 ? present.map(() => MASK) : [written ?? []].flat()
+  const most = format?.secrets === undefined || format.secrets === "one" ? 1 : MAX_SECRETS
+  if (format !== undefined && secrets.length > most) {
+    return place.problem(`has too many secrets: the ${format.name} format takes ${most} at most`) ?? []
+  }
+  // In a list of the same length a mask keeps the secret in its position; in any other, the masks keep them in turn.
+  let masksSeen = 0
+  return secrets.flatMap((secret, index) => {
+    const here = Array.isArray(written) ? place.at(index) : place
+    const kept = secret === MASK ? present[secrets.length === present.length ? index : masksSeen++] : undefined
+    const text = reveal(expand, secret, kept, here)
+    const problem = text === undefined || format === undefined ? undefined : secretProblem(format, text)
+    if (problem !== undefined) here.problem(problem)
+    return text ?? []
+  })
+}
+
+const redact = (text: string): Redacted.Redacted => Redacted.make(text)
+
+export const read = (written: Written, context: ReadContext, place: Place): Reading<WebhookSettings> | undefined => {
+  const { allowedNetworks, expand, format, origin } = context
+  const present: Kept = context.kept
+  if (written.url === undefined) place.at("url").reject("is missing: add it")
+  const inline = written.url !== undefined && written.url !== MASK && !isReference(written.url)
+  if (inline && format?.urlIsSecret && origin === "file") {
+    place
+      .at("url")
+      .problem(`is the credential of a ${format.name} target: write \${VAR}, { env: VAR } or { file: PATH }`)
+  }
+  const url = readUrl(reveal(expand, written.url, present.url, place.at("url")), place.at("url"))
+  const proxy = readUrl(reveal(expand, written.proxy, present.proxy, place.at("proxy")), place.at("proxy"))
+  const secretKey = written.secret === undefined ? "signing_secret" : "secret"
+  const kept = [present.signing_secret ?? []].flat()
+  const secrets = readSecrets(written[secretKey], { expand, format, present: kept }, place.at(secretKey))
+  const headers = readHeaders(written.headers, { expand, present, url }, place.at("headers"))
+  const tls = readTls(written.tls, context, present.tls ?? {}, place.at("tls"))
+
+  const { allow_http: allowHttp = false, allow_private_network: allowPrivateNetwork = false } = written
+  const confined = origin === "api"
+  if (confined && allowPrivateNetwork) {
+    place.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
+  }
+  if (url === undefined) return undefined
+
+  const parsed = new URL(url)
+  const hasTls = Object.keys(tls).length > 0
+  return {
+    settings: {
+      url: Redacted.make(parsed),
+      secrets: secrets.map(redact),
+      headers: Record.map(headers, redact),
+      addresses: { allowPrivateNetwork: allowPrivateNetwork && !confined, allowHttp, allowedNetworks, confined },
+      ...(proxy && { proxy: Redacted.make(new URL(proxy)) }),
+      ...(hasTls && { tls: Record.map(tls, redact) })
+    },
+    credentials: {
+      url,
+      ...(secrets.length > 0 && { signing_secret: secrets.length > 1 ? secrets : secrets[0] }),
+      ...(Object.keys(headers).length > 0 && { headers }),
+      ...(proxy && { proxy }),
+      ...(hasTls && { tls })
+    },
+    shown: { allow_private_network: allowPrivateNetwork, allow_http: allowHttp },
+    inherited: allowedNetworks,
+    defaultName: parsed.hostname
+  }
+}
