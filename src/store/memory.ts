@@ -6,7 +6,7 @@ import type { AlertRecord } from "../events/History.ts"
 import { Deliveries } from "./memory/Deliveries.ts"
 import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
-import { Runs } from "./Runs.ts"
+import { Runs } from "./limits.ts"
 import type { Batch, CommitResult, Erased, Settlement, StoreService } from "./Store.ts"
 
 /**

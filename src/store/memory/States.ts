@@ -1,7 +1,7 @@
 /** The memory store's detector state. */
 import type { About } from "../../events/Envelope.ts"
 import { teamKey } from "../../events/filter.ts"
-import { pageOf, positionOf } from "../paging.ts"
+import { pageOf, positionOf } from "../limits.ts"
 import type { StatePage, StateQuery, StateRow } from "../Store.ts"
 
 export class States {

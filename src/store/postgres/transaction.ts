@@ -1,8 +1,7 @@
 /** Transactions in few round trips, which a frozen replica cannot hold up for long. */
 import { type SqlClient, TransactionConnection } from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
-import type { Database } from "../sql/Database.ts"
-import { codeOf } from "../sql/errors.ts"
+import { codeOf, type Database } from "../sql/Database.ts"
 import { CHANNEL } from "./listen.ts"
 import { STALL_MS } from "./pool.ts"
 

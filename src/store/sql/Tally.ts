@@ -2,8 +2,7 @@
 import type { Statement } from "@effect/sql/Statement"
 import type { Kind } from "../../events/Event.ts"
 import type { DeliveryState } from "../../events/History.ts"
-import type { Database } from "./Database.ts"
-import type { Turn } from "./write.ts"
+import { type Database, type Turn } from "./Database.ts"
 
 type Change = Record<DeliveryState | Kind | "epoch", number>
 

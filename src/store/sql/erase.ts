@@ -4,11 +4,10 @@ import * as Effect from "effect/Effect"
 import type { About } from "../../events/Envelope.ts"
 import { PRUNE_ROWS } from "../limits.ts"
 import type { Erased, StoreError } from "../Store.ts"
-import type { Database, Query } from "./Database.ts"
+import { type Database, type Query, write } from "./Database.ts"
 import { end } from "./pending.ts"
 import { inAnyBlock } from "./search.ts"
 import { fromText, toLabel, toText } from "./text.ts"
-import { write } from "./write.ts"
 
 interface Found {
   readonly id: string | number

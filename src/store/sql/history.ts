@@ -4,12 +4,11 @@ import type { DeliveryFilter, DeliveryRecord, DeliveryState, Page } from "../../
 import type { Envelope } from "../../events/Envelope.ts"
 import { PRUNE_ROWS, REPLICA_KEPT_MS, undelivered } from "../limits.ts"
 import type { Replayable } from "../Store.ts"
-import type { Database, Query } from "./Database.ts"
+import { type Database, type Query, write } from "./Database.ts"
 import { end } from "./pending.ts"
 import { decodeProgress } from "./progress.ts"
 import { search } from "./search.ts"
 import { fromText } from "./text.ts"
-import { write } from "./write.ts"
 
 interface Row {
   readonly id: number

@@ -3,15 +3,14 @@ import * as Effect from "effect/Effect"
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { subjectKey, teamKey } from "../../events/filter.ts"
 import { alertTopic, type Envelope } from "../../events/Envelope.ts"
-import { Runs } from "../Runs.ts"
+import { Runs } from "../limits.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
-import type { Cell, Database, Query } from "./Database.ts"
+import { type Cell, type Database, type Query, type Turn, write } from "./Database.ts"
 import { writeStates } from "./states.ts"
 import { decodeProgress } from "./progress.ts"
 import { Tally } from "./Tally.ts"
 import { toLabel, toText } from "./text.ts"
-import { type Turn, write } from "./write.ts"
 
 /** A delivery that is about to become pending. Its target is named by its column text. */
 interface NewRow {

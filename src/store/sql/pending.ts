@@ -3,11 +3,10 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { DeliveryState, FinalState } from "../../events/History.ts"
 import type { Cursor, PendingDelivery, Settlement } from "../Store.ts"
-import type { Database, Query } from "./Database.ts"
+import { type Database, type Query, type Turn, write } from "./Database.ts"
 import { storedPart, untried } from "./progress.ts"
 import { Tally } from "./Tally.ts"
 import { toText } from "./text.ts"
-import { type Turn, write } from "./write.ts"
 
 interface Row {
   readonly place: number

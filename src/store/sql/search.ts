@@ -4,10 +4,9 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { keysFor } from "../../events/filter.ts"
 import type { DeliveryFilter, DeliveryState } from "../../events/History.ts"
-import type { Database, Query } from "./Database.ts"
+import { type Database, only, type Query } from "./Database.ts"
 import { BLOCK_BITS, blockOf, type IndexedColumn } from "./schema.ts"
 import { toLabel, toText } from "./text.ts"
-import { only } from "./write.ts"
 
 export interface Search extends Omit<DeliveryFilter, "state"> {
   readonly state?: DeliveryState | ReadonlyArray<DeliveryState>

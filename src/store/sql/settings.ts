@@ -1,8 +1,7 @@
 /** Opaque text by name, under one version. */
 import * as Effect from "effect/Effect"
-import type { Database, Query } from "./Database.ts"
+import { type Database, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
-import { only, write } from "./write.ts"
 
 export const settingsVersion = ({ sql }: Database): Query<number> =>
   sql<{ version: number }>`SELECT settings_version AS version FROM tollbell_state WHERE id = 1`.pipe(

@@ -3,11 +3,10 @@ import type { Fragment } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import type { About } from "../../events/Envelope.ts"
 import { teamKey } from "../../events/filter.ts"
-import { pageOf, positionOf } from "../paging.ts"
+import { pageOf, positionOf } from "../limits.ts"
 import type { StatePage, StateQuery, StateRow } from "../Store.ts"
-import type { Cell, Database, Query } from "./Database.ts"
+import { type Cell, type Database, only, type Query, type Turn } from "./Database.ts"
 import { fromText, toLabel, toText } from "./text.ts"
-import { only, type Turn } from "./write.ts"
 
 interface Row {
   readonly label: string

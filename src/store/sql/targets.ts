@@ -2,9 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { DeliveryState } from "../../events/History.ts"
 import { LEASE_MS, type Snapshot, type TargetRow } from "../Store.ts"
-import type { Database, Query } from "./Database.ts"
+import { type Database, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
-import { only, write } from "./write.ts"
 
 /** A lease is written this much longer than promised, so that most calls of `sync` only read. */
 const LEASE_SLACK_MS = 1000

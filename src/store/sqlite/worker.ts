@@ -5,7 +5,7 @@ import * as Queue from "effect/Queue"
 import { loadJson } from "../sql/pending.ts"
 import { makeSqlStore } from "../sql/store.ts"
 import type { Cursor, StoreError } from "../Store.ts"
-import { openFile } from "./file.ts"
+import { openFile } from "./database.ts"
 import { type Method, pack, type Parcel, type Reply, type Request, unpack } from "./protocol.ts"
 
 const reply = (message: Reply) => Effect.sync(() => parentPort?.postMessage(message))
