@@ -2,7 +2,8 @@
  * The port to durable state. It moves plain data and decides nothing about detection or retries.
  *
  * Every method but `erase` is atomic. Times are Unix milliseconds on the store's clock, which all replicas share; the stamps
- * inside events and attempts are opaque to it. Any string may hold any character.
+ * inside events and attempts are opaque to it. Any string may hold any character. No id, revision, epoch or version
+ * is given out twice, even after a failover that lost commits.
  */
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
@@ -131,6 +132,8 @@ export interface Snapshot {
   readonly revision: number
   /** The rows that changed after the revision asked for. */
   readonly targets: ReadonlyArray<TargetRow>
+  /** Commits may have been lost since the revision asked for. `targets` then has every row that still exists. */
+  readonly rewound?: true
   /** The replicas whose lease has not run out. */
   readonly alive: ReadonlyArray<string>
 }

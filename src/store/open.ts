@@ -5,15 +5,18 @@ import type { StoreAddress } from "../config/Settings.ts"
 import { makeMemoryStore } from "./memory.ts"
 import type { StoreError, StoreService } from "./Store.ts"
 
-/** Connects, and brings the schema up to date. The store is closed with the scope. */
-export const openStore = (address: StoreAddress): Effect.Effect<StoreService, StoreError, Scope.Scope> => {
+/** Connects, and brings the schema up to date. With `lazily`, SQLite makes no file until there is something to write. */
+export const openStore = (
+  address: StoreAddress,
+  { lazily = false } = {}
+): Effect.Effect<StoreService, StoreError, Scope.Scope> => {
   switch (address.kind) {
     case "memory":
       return makeMemoryStore({ durable: false })
     case "sqlite":
       return Effect.flatMap(
         Effect.promise(() => import("./sqlite.ts")),
-        ({ openSqlite }) => openSqlite(address.path)
+        ({ openSqlite }) => openSqlite(address.path, lazily)
       )
     case "postgres":
       return Effect.flatMap(

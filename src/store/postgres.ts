@@ -1,15 +1,15 @@
 /** The PostgreSQL store, which any number of replicas share. */
 import { randomUUID } from "node:crypto"
 import * as Reactivity from "@effect/experimental/Reactivity"
-import * as PgClient from "@effect/sql-pg/PgClient"
+import { makeCompiler } from "@effect/sql-pg/PgClient"
+import * as SqlClient from "@effect/sql/SqlClient"
 import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import { explain } from "./postgres/errors.ts"
-import { listen } from "./postgres/listen.ts"
-import { makePool } from "./postgres/pool.ts"
-import { makeTransaction } from "./postgres/transaction.ts"
-import { type Cell, type CellType, type Database, explained } from "./sql/Database.ts"
+import { CHANNEL, listen } from "./postgres/listen.ts"
+import { makePool, type Pool, type Session, STALL_MS } from "./postgres/pool.ts"
+import { type Cell, type CellType, codeOf, type Database, explained } from "./sql/Database.ts"
 import { migrate } from "./sql/schema.ts"
 import { makeSqlStore } from "./sql/store.ts"
 import type { StoreError, StoreService } from "./Store.ts"
@@ -20,7 +20,7 @@ const arrayTypes = { integer: "int8[]", real: "float8[]", text: "text[]", json: 
  * Cells as one parameter, a line each, with a tab for NULL. Column text holds neither character, so unlike an array
  * literal this needs no escaping. The extra first line tells one empty string from no rows.
  */
-const column = (sql: PgClient.PgClient, type: CellType, cells: ReadonlyArray<Cell | undefined>) => {
+const column = (sql: SqlClient.SqlClient, type: CellType, cells: ReadonlyArray<Cell | undefined>) => {
   const lines = [
     "",
     ...cells.map((cell) => (cell === null ? "\t" : type === "json" ? JSON.stringify(cell) : cell))
@@ -28,13 +28,62 @@ const column = (sql: PgClient.PgClient, type: CellType, cells: ReadonlyArray<Cel
   return sql`(string_to_array(${lines}, chr(10), chr(9)))[2:]::${sql.literal(arrayTypes[type])}`
 }
 
-const makeDatabase = (sql: PgClient.PgClient, url: Redacted.Redacted, self: string): Database => ({
+const LOCK_TIMEOUT = "55P03"
+
+const execute = (session: Session, text: string) => session.executeUnprepared(text, [], undefined)
+
+/** The connection for one statement. Behind a pooler it needs a transaction, which is all that settings may last for. */
+const statementConnection = (pool: Pool) =>
+  Effect.tap(pool.session(false), (session) =>
+    session.isOwn
+      ? Effect.void
+      : // A COMMIT after a failure rolls back.
+        Effect.zipRight(
+          Effect.addFinalizer(() => Effect.orDie(execute(session, "COMMIT"))),
+          execute(session, session.begin)
+        )
+  )
+
+/**
+ * The server ends a transaction that stalls between statements, but not one that stalls halfway through sending a
+ * statement or reading its rows. So a replica that has waited in vain ends the session that holds the writers' row.
+ */
+const evictStalledWriter = (sql: SqlClient.SqlClient) => sql`
+  SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+  WHERE backend_xid = (SELECT xmax FROM tollbell_state WHERE id = 1) AND application_name = current_setting('application_name')
+    AND wait_event IN ('ClientRead', 'ClientWrite') AND xact_start < now() - ${STALL_MS} * interval '1 millisecond'`
+
+const makeTransaction =
+  (sql: SqlClient.SqlClient, pool: Pool, self: string): Database["transaction"] =>
+  ({ opening, announce, unhurried = false }, body) => {
+    const attempt = Effect.scoped(
+      Effect.flatMap(pool.session(unhurried), (session) =>
+        execute(session, session.begin + opening).pipe(
+          Effect.flatMap(body),
+          Effect.zipLeft(execute(session, announce ? `NOTIFY ${CHANNEL}, '${self}'; COMMIT` : "COMMIT")),
+          Effect.onError(() => Effect.ignore(execute(session, "ROLLBACK"))),
+          Effect.provideService(SqlClient.TransactionConnection, [session, 0])
+        )
+      )
+    )
+    return Effect.catchIf(
+      attempt,
+      (error) => codeOf(error) === LOCK_TIMEOUT,
+      () => Effect.zipRight(Effect.ignore(evictStalledWriter(sql)), attempt)
+    )
+  }
+
+const makeDatabase = (sql: SqlClient.SqlClient, pool: Pool, self: string): Database => ({
   kind: "postgres",
   sql,
   types: { integer: "BIGINT", real: "DOUBLE PRECISION", text: `TEXT COLLATE "C"` },
   keyedByText: "",
   now: "CAST(floor(date_part('epoch', statement_timestamp()) * 1000) AS BIGINT)",
   migrationLock: "SELECT pg_advisory_xact_lock(hashtext('tollbell_migrations'))",
+  migrationsTable: "SELECT 1 FROM pg_class WHERE relname = 'tollbell_migrations' AND pg_table_is_visible(oid)",
+  // Another server has another start time, and a restore makes new files. A crash empties the table that holds this.
+  serverId:
+    "(date_part('epoch', pg_postmaster_start_time())::numeric || ' ' || pg_relation_filenode('tollbell_state'))",
   given: (columns, rows) => {
     const arrays = Object.values(columns).map((type, index) =>
       column(
@@ -54,16 +103,21 @@ const makeDatabase = (sql: PgClient.PgClient, url: Redacted.Redacted, self: stri
     const whole = steps.length === 0 ? last : sql`WITH ${sql.csv(steps)} ${last}`
     return Effect.map(whole.raw, (result) => (result as { readonly rowCount: number }).rowCount)
   },
-  transaction: makeTransaction(sql, self),
+  transaction: makeTransaction(sql, pool, self),
   // An interrupted caller leaves at once, while its call runs on to an end that leaves the connection clean.
   run: (query) =>
-    query.pipe(explained(explain), Effect.withTracerEnabled(false), Effect.uninterruptible, Effect.disconnect),
-  onChange: (wake) => listen(url, self, wake)
+    query.pipe(explained(explain), Effect.withTracerEnabled(false), Effect.uninterruptible, Effect.disconnect)
 })
 
 export const openPostgres = (url: Redacted.Redacted): Effect.Effect<StoreService, StoreError, Scope.Scope> =>
   Effect.gen(function* () {
-    const db = makeDatabase(yield* PgClient.fromPool({ acquire: makePool(url) }), url, randomUUID())
+    const [pool, self] = [yield* makePool(url), randomUUID()]
+    const sql = yield* SqlClient.make({
+      acquirer: statementConnection(pool),
+      compiler: makeCompiler(),
+      spanAttributes: []
+    })
+    const db = makeDatabase(sql, pool, self)
     yield* migrate(db)
-    return makeSqlStore(db)
+    return { ...makeSqlStore(db), onChange: (wake: () => void) => listen(url, self, wake) }
   }).pipe(Effect.provide(Reactivity.layer), explained(explain))

@@ -1,43 +1,52 @@
 /** The SQLite store as the host sees it: a proxy for the one in a worker thread. */
+import { existsSync } from "node:fs"
 import { createRequire } from "node:module"
 import { resolve } from "node:path"
 import { Worker } from "node:worker_threads"
 import * as Effect from "effect/Effect"
-import * as MutableQueue from "effect/MutableQueue"
-import type * as Scope from "effect/Scope"
+import * as ExecutionStrategy from "effect/ExecutionStrategy"
+import * as Runtime from "effect/Runtime"
+import * as Scope from "effect/Scope"
+import { makeMemoryStore } from "./memory.ts"
 import { explained } from "./sql/Database.ts"
 import { explain } from "./sqlite/errors.ts"
-import { type Method, pack, type Reply, type Request, unpack } from "./sqlite/protocol.ts"
+import { type Message, type Method, OPENING, pack, type Reply, type Request, unpack } from "./sqlite/protocol.ts"
 import { StoreError, type StoreService } from "./Store.ts"
 
-const spawn = (path: string) => {
-  // The host's own flags, such as `--input-type`, would keep the worker from starting.
+const spawn = (path: string, onNews: (news: Exclude<Message, Reply>) => void) => {
   const worker = new Worker(createRequire(import.meta.url).resolve("#sqlite-worker"), {
     workerData: path,
-    execArgv: []
+    // The host's own flags, such as `--input-type`, would keep the worker from starting.
+    execArgv: [],
+    // V8 would reserve 512 MB of address space for compiled code, and abort the process under `ulimit -v`.
+    resourceLimits: { codeRangeSizeMb: 32 }
   })
-  const waiting = MutableQueue.unbounded<(reply: Reply) => void>()
+  const waiting = new Map<number, (reply: Reply) => void>()
   const exited = new Promise((done) => worker.once("exit", done))
-  let ended: Reply | undefined
+  let lastId = OPENING
+  let ended: Pick<StoreError, "reason" | "message"> | undefined
 
-  worker.on("message", (reply: Reply) => {
-    const answer = MutableQueue.poll(waiting, undefined)
-    if (MutableQueue.isEmpty(waiting) && ended === undefined) worker.unref()
-    answer?.(reply)
+  worker.on("message", (message: Message) => {
+    if (message === "changed" || "fault" in message) return onNews(message)
+    const answer = waiting.get(message.id)
+    waiting.delete(message.id)
+    if (waiting.size === 0 && ended === undefined) worker.unref()
+    answer?.(message)
   })
-  worker.on("error", (error) => (ended = { error: explain(path)(undefined, error) }))
-  const end = () => (ended ??= { error: { reason: "failed", message: `The store at ${path} is closed.` } })
+  worker.on("error", (error) => (ended = explain(path)(undefined, error)))
+  const end = () => (ended ??= { reason: "failed", message: `The store at ${path} is closed.` })
   worker.on("exit", () => {
-    const reply = end()
-    for (const answer of MutableQueue.pollUpTo(waiting, Infinity)) answer(reply)
+    const error = end()
+    for (const [id, answer] of waiting) answer({ id, error })
   })
 
-  /** With no request, it waits for the file to open. */
-  const ask = <A>(request?: () => Request) =>
+  /** With no method, it waits for the file to open. */
+  const ask = <A>(method?: Method, args?: ReadonlyArray<unknown>) =>
     Effect.async<Reply>((resume) => {
-      if (ended !== undefined) return resume(Effect.succeed(ended))
-      if (request !== undefined) worker.postMessage(request())
-      MutableQueue.offer(waiting, (reply) => resume(Effect.succeed(reply)))
+      const id = method === undefined ? OPENING : ++lastId
+      if (ended !== undefined) return resume(Effect.succeed({ id, error: ended }))
+      if (method !== undefined) worker.postMessage({ id, method, args: pack(method, args) } satisfies Request)
+      waiting.set(id, (reply) => resume(Effect.succeed(reply)))
       worker.ref()
     }).pipe(
       Effect.flatMap((reply) =>
@@ -56,44 +65,76 @@ const spawn = (path: string) => {
   return { ask, close }
 }
 
-export const openSqlite = (path: string): Effect.Effect<StoreService, StoreError, Scope.Scope> =>
+/** With `lazily`, a file that does not exist is made only by the first write. Until then the store reads as empty. */
+export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreService, StoreError, Scope.Scope> =>
   Effect.gen(function* () {
-    const { ask } = yield* Effect.acquireRelease(
-      Effect.sync(() => spawn(resolve(path))).pipe(
-        Effect.tap(({ ask }) => ask()),
-        explained(explain(path))
-      ),
-      ({ close }) => close
+    const path = resolve(given)
+    const scope = yield* Scope.fork(yield* Effect.scope, ExecutionStrategy.sequential)
+    const runFork = Runtime.runFork(yield* Effect.runtime())
+    const empty = yield* makeMemoryStore({ durable: true })
+    const listeners = new Set<() => void>()
+    let thread: ReturnType<typeof spawn> | undefined
+
+    const start = Effect.sync(() =>
+      spawn(path, (news) => {
+        if (news === "changed") listeners.forEach((wake) => wake())
+        else runFork(Effect.annotateLogs(Effect.logError(news.fault), news.annotations))
+      })
+    ).pipe(
+      Effect.tap(({ ask }) => ask()),
+      explained(explain(path))
     )
-    const method =
+    const open = Effect.suspend(() =>
+      thread ? Effect.succeed(thread) : Effect.acquireRelease(start, ({ close }) => close)
+    ).pipe(
+      Effect.map((started) => (thread = started)),
+      Scope.extend(scope),
+      Effect.uninterruptible,
+      (yield* Effect.makeSemaphore(1)).withPermits(1)
+    )
+    if (!lazily || existsSync(path)) yield* open
+
+    const writing =
       (name: Method) =>
       <A>(...args: ReadonlyArray<unknown>) =>
-        ask<A>(() => ({ method: name, args: pack(name, args) }))
+        thread ? thread.ask<A>(name, args) : Effect.flatMap(open, ({ ask }) => ask<A>(name, args))
+    const reading =
+      (name: Method) =>
+      <A>(...args: ReadonlyArray<unknown>) =>
+        Effect.suspend((): Effect.Effect<A, StoreError> => {
+          if (thread || existsSync(path)) return writing(name)(...args)
+          const member = empty[name]
+          return typeof member === "function" ? Reflect.apply(member, empty, args) : (member as Effect.Effect<A>)
+        })
+
     return {
       kind: "sqlite",
       durable: true,
-      // No other replica can have the file open.
-      onChange: () => Effect.void,
-      readStates: method("readStates"),
-      watchedStates: method("watchedStates")(),
-      findStates: method("findStates"),
-      commit: method("commit"),
-      sync: method("sync"),
-      acquire: method("acquire"),
-      release: method("release"),
-      load: method("load"),
-      settle: method("settle"),
-      setPause: method("setPause"),
-      history: method("history"),
-      replayable: method("replayable"),
-      reoffer: method("reoffer"),
-      giveUp: method("giveUp"),
-      pendingAlerts: method("pendingAlerts"),
-      alertHistory: method("alertHistory"),
-      prune: method("prune"),
-      erase: method("erase"),
-      settingsVersion: method("settingsVersion")(),
-      settings: method("settings")(),
-      writeSettings: method("writeSettings")
+      onChange: (wake) =>
+        Effect.zipRight(
+          Effect.sync(() => listeners.add(wake)),
+          Effect.addFinalizer(() => Effect.sync(() => listeners.delete(wake)))
+        ),
+      readStates: reading("readStates"),
+      watchedStates: reading("watchedStates")(),
+      findStates: reading("findStates"),
+      commit: writing("commit"),
+      sync: reading("sync"),
+      acquire: writing("acquire"),
+      release: writing("release"),
+      load: reading("load"),
+      settle: writing("settle"),
+      setPause: writing("setPause"),
+      history: reading("history"),
+      replayable: reading("replayable"),
+      reoffer: writing("reoffer"),
+      giveUp: writing("giveUp"),
+      pendingAlerts: reading("pendingAlerts"),
+      alertHistory: reading("alertHistory"),
+      prune: writing("prune"),
+      erase: writing("erase"),
+      settingsVersion: reading("settingsVersion")(),
+      settings: reading("settings")(),
+      writeSettings: writing("writeSettings")
     } satisfies StoreService
   })

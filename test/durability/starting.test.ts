@@ -7,7 +7,6 @@ import { describe, expect, it } from "vitest"
 import { createNotifier } from "../../src/plain.ts"
 import { hasPostgres, query } from "../support/postgres.ts"
 import { audit, crossing, noFaults } from "./facts.ts"
-import { arrival } from "./Load.ts"
 import { node } from "./processes.ts"
 import { openSite, type Site } from "./site.ts"
 
@@ -48,14 +47,11 @@ describe.concurrent("on SQLite", () => {
     expect(readFileSync(filename).equals(before)).toBe(true)
   })
 
-  it("a second process is turned away, and the first goes on", async ({ onTestFinished }) => {
+  it("a file that cannot be made is explained, with both mends", async ({ onTestFinished }) => {
     const site = await openSite(onTestFinished, "sqlite")
-    const first = await site.start("plain")
-    await expectRefusal(site, "locked", "in use by another process")
-    const { facts, signals } = crossing("k")
-    expect(await first.tell(signals)).toBe("confirmed")
-    await arrival(site.receiver, facts)
-    expect(audit(site.receiver.requests, facts)).toEqual({ faults: noFaults, repeats: 0 })
+    writeFileSync(join(site.directory, "file"), "")
+    const store = `sqlite:${join(site.directory, "file", "store.db")}`
+    expect(await expectRefusal(site, "failed", "`sqlite:PATH` on a writable disk", store)).toContain("to `memory`")
   })
 })
 

@@ -5,8 +5,9 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import Pg from "pg"
-import { hasPostgres, query, startPostgres } from "../support/postgres.ts"
-import { eventIds, finish, offer, once, pending, postgres, postgresUrl, script, until } from "./fixtures.ts"
+import { hasPooler, hasPostgres, query, startPooler, startPostgres } from "../support/postgres.ts"
+import { makeAuthority } from "../support/tls.ts"
+import { batch, eventIds, finish, offer, once, pending, postgres, postgresUrl, row, script, until } from "./fixtures.ts"
 
 const execute = (url: string, text: string) => Effect.promise(() => query(url, text))
 
@@ -156,6 +157,107 @@ describe.runIf(hasPostgres("the tests that stop PostgreSQL", "server"))("on a pr
       yield* Effect.retry(offer(other, [once("after")]), Schedule.spaced(50))
       yield* woken
       expect(eventIds(yield* pending(store))).toEqual(["before", "after"])
+    })
+  )
+
+  it.scopedLive("a role that may not create tables starts on a current schema, and on no other", () =>
+    Effect.gen(function* () {
+      const server = yield* privateServer
+      yield* execute(server.url, "CREATE ROLE app LOGIN PASSWORD 'app'; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+      const url = server.url.replace(/\/\/.*@/, "//app:app@")
+      expect((yield* Effect.flip(postgres(url))).message).toContain("create or upgrade")
+      yield* Effect.scoped(postgres(server.url))
+      yield* execute(server.url, "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO app")
+      yield* Effect.promise(() => server.stop().then(server.start))
+      const store = yield* postgres(url)
+      yield* offer(store, [once("e")])
+      yield* finish(store, { e: "delivered" })
+      expect((yield* row(store))?.ledger).toMatchObject({ offered: 1, delivered: 1 })
+    })
+  )
+
+  it.scopedLive("its certificate is verified, and each refusal names its mend", () =>
+    Effect.gen(function* () {
+      const server = yield* privateServer
+      const { ca, issue } = makeAuthority()
+      const { cert, key } = issue("localhost")
+      const files = { ssl_cert_file: server.keep("cert.pem", cert), ssl_key_file: server.keep("key.pem", key) }
+      yield* Effect.promise(() => server.configure({ ...files, ssl: "on" }))
+      const [named, root] = [server.url.replace("127.0.0.1", "localhost"), server.keep("ca.pem", ca)]
+      const refusal = (url: string) => Effect.map(Effect.flip(postgres(url)), ({ message }) => message)
+      expect(yield* refusal(`${named}?sslmode=require`)).toContain("add sslrootcert=PATH")
+      expect(yield* refusal(`${named}?sslrootcert=${root}.missing`)).toContain("sslrootcert, sslcert or sslkey cannot")
+      expect(yield* refusal(`${server.url}?sslmode=verify-full&sslrootcert=${root}`)).toContain("for another host")
+      expect(yield* (yield* postgres(`${named}?sslmode=verify-full&sslrootcert=${root}`)).settingsVersion).toBe(0)
+    })
+  )
+
+  it.scopedLive("no number comes twice after a failover that lost commits", () =>
+    Effect.gen(function* () {
+      const server = yield* privateServer
+      const store = yield* postgres(server.url)
+      const standby = yield* Effect.promise(server.standby)
+      const state = { key: "k", value: "1", version: 0 }
+      const work = (id: string, target: string) =>
+        Effect.gen(function* () {
+          const { states } = yield* store.readStates(["k"])
+          yield* store.commit(batch({ states: [states[0] ?? state] }))
+          yield* offer(store, [once(id)], ["t", target])
+          while (!(yield* store.writeSettings(yield* store.settingsVersion, new Map([["n", id]]))));
+        })
+      yield* work("kept", "t0")
+      yield* Effect.promise(standby.fallBehind)
+      yield* work("lost", "t1")
+      const [held] = yield* store.acquire("a", ["t"])
+      const lost = { ...(yield* store.readStates(["k"])), ...(yield* store.sync("a", 0)), ...(yield* store.settings) }
+      const progress = (yield* pending(store)).slice(1).map((each) => ({ ...each, state: "delivered" as const }))
+
+      yield* Effect.promise(standby.takeOver)
+      yield* Effect.retry(store.settingsVersion, Schedule.spaced(50))
+      yield* work("new", "t2")
+      expect(yield* store.commit(batch({ states: lost.states }))).toBe("Conflict")
+      expect(yield* store.settingsVersion).toBeGreaterThan(lost.version)
+      expect((yield* store.acquire("a", ["t"]))[0]?.epoch).toBeGreaterThan(held?.epoch ?? Infinity)
+      yield* store.settle("a", [{ target: "t", progress }])
+      expect(eventIds(yield* pending(store))).toEqual(["kept", "new"])
+      expect(eventIds(yield* store.history({ target: "t" }, { limit: 9 }))).toEqual(["new", "kept"])
+      const snapshot = yield* store.sync("a", lost.revision)
+      expect([snapshot.rewound, snapshot.targets.map(({ name }) => name).toSorted()]).toEqual([true, ["t", "t0", "t2"]])
+      expect((yield* store.sync("a", snapshot.revision)).rewound).toBeUndefined()
+    })
+  )
+
+  it.scopedLive("no id comes twice after a backup is restored under a running replica", () =>
+    Effect.gen(function* () {
+      const url = yield* postgresUrl
+      const store = yield* postgres(url)
+      yield* execute(
+        url,
+        "CREATE TABLE backup (LIKE tollbell_state INCLUDING ALL); INSERT INTO backup TABLE tollbell_state"
+      )
+      yield* offer(store, [once("lost")])
+      const [{ id } = { id: Infinity }] = yield* pending(store)
+      yield* execute(url, "TRUNCATE tollbell_state, tollbell_deliveries, tollbell_progress, tollbell_targets")
+      yield* execute(url, "INSERT INTO tollbell_state TABLE backup")
+      yield* offer(store, [once("new")])
+      expect((yield* pending(store))[0]?.id).toBeGreaterThan(id)
+    })
+  )
+
+  it.scopedLive.runIf(hasPooler("the test behind PgBouncer"))("replicas behind a pooler hear of each other", () =>
+    Effect.gen(function* () {
+      const server = yield* privateServer
+      const { url } = yield* Effect.acquireRelease(
+        Effect.promise(() => startPooler(server)),
+        ({ drop }) => Effect.promise(drop)
+      )
+      const [store, other] = yield* Effect.all([postgres(url), postgres(url)], { concurrency: 2 })
+      let wakes = 0
+      yield* store.onChange(() => wakes++)
+      yield* until(() => wakes === 1)
+      yield* offer(other, [once("e")])
+      yield* until(() => wakes === 2)
+      expect(eventIds(yield* pending(store))).toEqual(["e"])
     })
   )
 

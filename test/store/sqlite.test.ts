@@ -1,6 +1,6 @@
 import { execFile, spawn } from "node:child_process"
 import { once as event } from "node:events"
-import { readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { promisify } from "node:util"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
@@ -8,8 +8,21 @@ import { expect, it } from "@effect/vitest"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { createNotifier } from "../../src/plain.ts"
+import { openStore } from "../../src/store/open.ts"
 import { MAX_PENDING } from "../../src/store/Store.ts"
-import { directory, eventIds, offer, once, pending, repeating, row, script, sqlite, sqlitePath } from "./fixtures.ts"
+import {
+  directory,
+  eventIds,
+  offer,
+  once,
+  pending,
+  repeating,
+  row,
+  script,
+  sqlite,
+  sqlitePath,
+  until
+} from "./fixtures.ts"
 
 const execute = (filename: string, text: string) =>
   Effect.flatMap(SqliteClient.SqliteClient, (sql) => sql.unsafe(text)).pipe(
@@ -22,8 +35,8 @@ it.scopedLive("creates its directory and files for this user alone", () =>
   Effect.gen(function* () {
     const path = join(yield* directory, "new", "store.db")
     yield* offer(yield* sqlite(path), [once("e")])
-    const modes = [dirname(path), path, `${path}-wal`, `${path}-lock`].map((each) => statSync(each).mode & 0o777)
-    expect(modes).toEqual([0o700, 0o600, 0o600, 0o600])
+    const modes = [dirname(path), path, `${path}-wal`, `${path}-replicas`].map((each) => statSync(each).mode & 0o777)
+    expect(modes).toEqual([0o700, 0o600, 0o600, 0o700])
   })
 )
 
@@ -72,7 +85,7 @@ it.scopedLive("leaves a newer schema alone", () =>
   })
 )
 
-it.scopedLive("shuts out a second process but not a backup, and resumes at once after kill -9", () =>
+it.scopedLive("shares its file with another process and a backup, and takes over soon after kill -9", () =>
   Effect.gen(function* () {
     const path = yield* sqlitePath
     const body = `yield* ${commitOne}; yield* store.acquire("old", ["t"]); console.log("ready"); yield* Effect.sleep(60000)`
@@ -82,14 +95,52 @@ it.scopedLive("shuts out a second process but not a backup, and resumes at once 
     )
     yield* Effect.promise(() => event(child.stdout, "data"))
     symlinkSync(path, `${path}.link`)
-    expect((yield* Effect.flip(sqlite(`${path}.link`))).reason).toBe("locked")
+    const store = yield* sqlite(`${path}.link`)
+    expect(yield* store.acquire("new", ["t"])).toEqual([])
     yield* execute(path, `VACUUM INTO '${path}.backup'`)
     expect(yield* execute(`${path}.backup`, "SELECT event_id FROM tollbell_deliveries")).toEqual([{ event_id: "e" }])
 
-    yield* Effect.promise(() => (child.kill("SIGKILL"), event(child, "exit")))
-    const store = yield* sqlite(path)
-    expect(yield* store.acquire("new", ["t"])).toMatchObject([{ holder: "new", epoch: 2 }])
+    // So the takeover cannot come from a lease that has run out.
+    yield* execute(path, "UPDATE tollbell_leases SET ends_at = 9e15")
+    child.kill("SIGKILL")
+    const held = yield* Effect.repeat(Effect.delay(store.acquire("new", ["t"]), 50), {
+      until: (rows) => rows.length > 0
+    })
+    expect(held).toMatchObject([{ holder: "new", epoch: 2 }])
     expect(eventIds(yield* pending(store))).toEqual(["e"])
+  })
+)
+
+it.scopedLive("hears of another's commits, and is forgotten by it once closed", () =>
+  Effect.gen(function* () {
+    const path = yield* sqlitePath
+    const [store] = yield* Effect.all([sqlite(path), sqlite(path), sqlite(path)], { concurrency: "unbounded" })
+    let wakes = 0
+    yield* store.onChange(() => wakes++)
+    yield* Effect.scoped(
+      Effect.gen(function* () {
+        const other = yield* sqlite(path)
+        yield* other.acquire("other", ["t"])
+        yield* offer(other, [once("e")])
+        yield* until(() => wakes > 0)
+        expect((yield* store.sync("a", 0)).alive).toEqual(["a", "other"])
+      })
+    )
+    expect((yield* store.sync("a", 0)).alive).toEqual(["a"])
+    expect(readdirSync(`${path}-replicas`)).toHaveLength(1)
+  })
+)
+
+it.scopedLive("opened lazily, it makes no file until a write, and finds one that another makes", () =>
+  Effect.gen(function* () {
+    const path = join(yield* directory, "new", "store.db")
+    const [reader, writer] = yield* Effect.replicateEffect(openStore({ kind: "sqlite", path }, { lazily: true }), 2)
+    expect(yield* reader.settings).toEqual({ version: 0, values: new Map() })
+    expect(yield* pending(writer)).toEqual([])
+    expect(existsSync(dirname(path))).toBe(false)
+    yield* Effect.all([offer(writer, [once("a")]), writer.writeSettings(0, new Map([["n", "v"]]))], { concurrency: 2 })
+    expect(yield* reader.settingsVersion).toBe(1)
+    expect(eventIds(yield* pending(reader))).toEqual(["a"])
   })
 )
 

@@ -17,6 +17,12 @@ const binaries = [
   ...(process.env.PATH ?? "").split(delimiter)
 ].find((directory) => existsSync(join(directory, "initdb")) && existsSync(join(directory, "postgres")))
 
+const skip = (what: string, mend: string): false => {
+  if (process.env.TOLLBELL_TEST_REQUIRE_POSTGRES === "1") throw new Error(`To run ${what}, ${mend}.`)
+  process.stderr.write(`SKIPPED: ${what}. To run them, ${mend}.\n`)
+  return false
+}
+
 /**
  * Whether `freshDatabase` can work, or with `"server"`, `startPostgres`. If not, it says that `what` is skipped, or
  * throws under TOLLBELL_TEST_REQUIRE_POSTGRES=1.
@@ -27,9 +33,7 @@ const binaries = [
 export const hasPostgres = (what: string, need: "database" | "server" = "database"): boolean => {
   if (binaries !== undefined || (need === "database" && givenUrl !== undefined)) return true
   const mend = need === "database" ? "install PostgreSQL or set TOLLBELL_TEST_POSTGRES_URL" : "install PostgreSQL"
-  if (process.env.TOLLBELL_TEST_REQUIRE_POSTGRES === "1") throw new Error(`To run ${what}, ${mend}.`)
-  process.stderr.write(`SKIPPED: ${what}. To run them, ${mend}.\n`)
-  return false
+  return skip(what, mend)
 }
 
 /** Runs one statement on a connection of its own. */
@@ -66,8 +70,21 @@ export interface PostgresServer {
   /** Suspends all its processes, so that connections stay open and nothing answers. */
   readonly freeze: () => void
   readonly thaw: () => void
+  /** Changes settings of the running server, as `ALTER SYSTEM` and a reload do. */
+  readonly configure: (settings: Record<string, string>) => Promise<void>
+  /** Writes a file that the server may read, and returns its path. */
+  readonly keep: (name: string, content: string) => string
+  /** Starts an asynchronous standby. */
+  readonly standby: () => Promise<Standby>
   /** Stops it and deletes its files. That also happens when this process ends, however it ends. */
   readonly destroy: () => Promise<void>
+}
+
+export interface Standby {
+  /** Lets it catch up, and then stops it, so that it misses all later commits. */
+  readonly fallBehind: () => Promise<void>
+  /** Crashes the primary, and promotes the standby on the primary's port. */
+  readonly takeOver: () => Promise<void>
 }
 
 const freePort = async () => {
@@ -93,11 +110,14 @@ export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServ
   writeFileSync(passwordFile, password)
   if (user) for (const path of [home, passwordFile]) chownSync(path, user.uid, user.gid)
   const asUser = { ...user, cwd: home }
-  const run = async (program: string, ...args: Array<string>) =>
-    void (await promisify(execFile)(join(binaries, program), ["-D", data, ...args], asUser))
+  const runIn =
+    (directory: string) =>
+    async (program: string, ...args: Array<string>) =>
+      void (await promisify(execFile)(join(binaries, program), ["-D", directory, ...args], asUser))
+  const run = runIn(data)
 
   // Test runners end their workers with no exit event, so a shell that waits for our end of a pipe does the clearing up.
-  const script = `trap "" INT TERM; read _; "$0" -D "$1/data" -m immediate -t 5 stop; rm -rf "$1"`
+  const script = `trap "" INT TERM; read _; for d in data standby; do "$0" -D "$1/$d" -m immediate -t 5 stop; done; rm -rf "$1"`
   const janitor = spawn("sh", ["-c", script, join(binaries, "pg_ctl"), home], {
     ...asUser,
     detached: true,
@@ -129,8 +149,40 @@ export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServ
   await start()
 
   const url = `postgres://tollbell:${password}@127.0.0.1:${port}/postgres`
+  const standby = async (): Promise<Standby> => {
+    const onStandby = runIn(join(home, "standby"))
+    const startOn = (port: number) =>
+      onStandby("pg_ctl", "-l", join(home, "standby.log"), "-o", `${options} -p ${port}`, "start")
+    await onStandby("pg_basebackup", "-d", url, "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+    await startOn(await freePort())
+    return {
+      fallBehind: async () => {
+        const [{ lsn } = {}] = await query(url, "SELECT pg_current_wal_lsn() AS lsn")
+        while ((await query(url, `SELECT FROM pg_stat_replication WHERE flush_lsn >= '${lsn}'`)).length === 0);
+        await onStandby("pg_ctl", "stop")
+      },
+      takeOver: async () => {
+        await run("pg_ctl", "-m", "immediate", "stop")
+        await startOn(port)
+        await onStandby("pg_ctl", "promote")
+      }
+    }
+  }
+
   return {
     url,
+    standby,
+    keep: (name, content) => {
+      writeFileSync(join(home, name), content, { mode: 0o600 })
+      if (user) chownSync(join(home, name), user.uid, user.gid)
+      return join(home, name)
+    },
+    configure: async (settings) => {
+      for (const [name, value] of Object.entries(settings)) await query(url, `ALTER SYSTEM SET ${name} = '${value}'`)
+      await query(url, "SELECT pg_reload_conf()")
+      const isSet = async ([name, value]: [string, string]) => (await query(url, `SHOW ${name}`))[0]?.[name] === value
+      for (const setting of Object.entries(settings)) while (!(await isSet(setting)));
+    },
     freshDatabase: () => createDatabase(url),
     start,
     stop: (mode = "fast") => run("pg_ctl", "-m", mode, "stop"),
@@ -143,6 +195,41 @@ export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServ
       await once(janitor, "exit")
     }
   }
+}
+
+const pgbouncer = [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin"]
+  .map((directory) => join(directory, "pgbouncer"))
+  .find(existsSync)
+
+/** As `hasPostgres`, for `startPooler`. */
+export const hasPooler = (what: string): boolean => pgbouncer !== undefined || skip(what, "install pgbouncer")
+
+/** PgBouncer in transaction mode, in front of `server`. Its clients share two sessions. */
+export const startPooler = async (server: PostgresServer): Promise<TestDatabase> => {
+  if (pgbouncer === undefined) throw new Error("PgBouncer is not installed.")
+  const url = new URL(server.url)
+  const port = await freePort()
+  const settings = `[databases]
+* = host=127.0.0.1 port=${url.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = ${port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = ${server.keep("users.txt", `"${url.username}" "${url.password}"\n`)}
+pool_mode = transaction
+default_pool_size = 2
+`
+  // As with the server, the shell stops it when our end of the pipe closes.
+  const script = ["-c", `"$0" "$1" & read _; kill $!; wait`, pgbouncer, server.keep("pgbouncer.ini", settings)]
+  const shell = spawn("sh", script, { ...serverUser(), stdio: ["pipe", "ignore", "pipe"] })
+  await new Promise((resolve, reject) => {
+    shell.stderr.on("data", (text) =>
+      /process up/.test(text) ? resolve(text) : /FATAL/.test(text) && reject(`${text}`)
+    )
+  })
+  url.port = `${port}`
+  return { url: url.href, drop: async () => void (await once((shell.stdin.end(), shell), "exit")) }
 }
 
 let sharedUrl: Promise<string> | undefined

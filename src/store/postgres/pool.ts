@@ -1,10 +1,13 @@
-/** Connections to PostgreSQL that neither hang nor keep an idle process alive. */
+/** Connections to PostgreSQL that neither hang nor keep an idle process alive, directly or through a pooler. */
 import { Socket } from "node:net"
+import type { Connection } from "@effect/sql/SqlConnection"
+import { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
 import Pg from "pg"
-import { PreparingClient } from "./PreparingClient.ts"
+import { codeOf } from "../sql/Database.ts"
 
 /** How long a replica that has stalled inside a transaction may hold up the others. */
 export const STALL_MS = 5000
@@ -16,11 +19,12 @@ const DEADLINE_MS = 10_000
 
 const CLOSE_MS = 1000
 
-const sessionSettings = Object.entries({
+const READ_ONLY = "25006"
+
+const usual = {
   idle_in_transaction_session_timeout: STALL_MS,
   lock_timeout: STALL_MS + 500,
   statement_timeout: DEADLINE_MS,
-  default_transaction_isolation: "'read committed'",
   // A queue's statistics are always stale. Every query is written for one index, and these leave no other plan.
   enable_seqscan: "off",
   enable_bitmapscan: "off",
@@ -28,9 +32,19 @@ const sessionSettings = Object.entries({
   enable_mergejoin: "off",
   enable_sort: "off",
   jit: "off"
-})
-  .map(([name, value]) => `SET ${name} = ${value}`)
-  .join(";")
+}
+
+const withoutDeadlines = {
+  ...usual,
+  idle_in_transaction_session_timeout: 60_000,
+  lock_timeout: 0,
+  statement_timeout: 0
+}
+
+const set = (extent: "SESSION" | "LOCAL", settings: object) =>
+  Object.entries(settings)
+    .map(([name, value]) => `SET ${extent} ${name} = ${value};`)
+    .join("")
 
 export const connectionConfig = (url: Redacted.Redacted): Pg.ClientConfig => ({
   connectionString: Redacted.value(url),
@@ -40,22 +54,83 @@ export const connectionConfig = (url: Redacted.Redacted): Pg.ClientConfig => ({
   keepAliveInitialDelayMillis: 10_000
 })
 
-export const makePool = (url: Redacted.Redacted): Effect.Effect<Pg.Pool, never, Scope.Scope> =>
+/**
+ * Whether the server session is this client's alone. A pooler lends sessions to many clients in turn, so nothing may
+ * be left in one. It gives itself away by greeting the client with a process id of its own making.
+ */
+export const ownsSession = async (client: Pg.ClientBase): Promise<boolean> => {
+  const { rows } = await client.query("SELECT pg_backend_pid() AS pid")
+  return rows[0].pid === Reflect.get(client, "processID")
+}
+
+export interface Session extends Connection {
+  /** The statements that start a transaction. */
+  readonly begin: string
+  /** Whether the settings hold outside a transaction too. */
+  readonly isOwn: boolean
+}
+
+export interface Pool {
+  /** An `unhurried` session has no deadline. */
+  readonly session: (unhurried: boolean) => Effect.Effect<Session, SqlError, Scope.Scope>
+}
+
+const attempt = <A>(call: () => Promise<A>) =>
+  Effect.tryPromise({ try: call, catch: (cause) => new SqlError({ cause }) })
+
+/** With `names`, each statement that has parameters is parsed once and keeps its plan. No value is ever in its text. */
+const connectionOf = (
+  client: Pg.PoolClient,
+  names: Map<string, string> | undefined,
+  retire: () => void
+): Connection => {
+  const executeRaw = (text: string, values: ReadonlyArray<unknown>) => {
+    if (values.length > 0 && names?.has(text) === false) names.set(text, `tollbell_${names.size}`)
+    return attempt(() => client.query({ text, values: [...values], name: names?.get(text) })).pipe(
+      // A session can stay read-only after its database has become writable, or belong to a demoted server.
+      Effect.tapError((error) => Effect.sync(() => codeOf(error) === READ_ONLY && retire()))
+    )
+  }
+  // Of several statements in one text, the last gives the rows.
+  const execute = (text: string, values: ReadonlyArray<unknown>) =>
+    Effect.map(executeRaw(text, values), (results) => [results].flat().at(-1)?.rows ?? [])
+  return {
+    execute,
+    executeRaw,
+    executeUnprepared: execute,
+    executeValues: (text, values) => Effect.map(execute(text, values), (rows) => rows.map(Object.values)),
+    executeStream: (text, values) => Stream.fromIterableEffect(execute(text, values))
+  }
+}
+
+export const makePool = (url: Redacted.Redacted): Effect.Effect<Pool, never, Scope.Scope> =>
   Effect.gen(function* () {
     const sockets = new Set<Socket>()
-    const deadlines = new WeakMap<Pg.ClientBase, NodeJS.Timeout>()
+    /** The names of the prepared statements of each client that owns its session. */
+    const prepared = new WeakMap<Pg.ClientBase, Map<string, string>>()
     // Ids, counts and times all fit in a double. The host's own parsers stay as they are.
     const types = new Pg.TypeOverrides()
     types.setTypeParser(Pg.types.builtins.INT8, Number)
 
+    const cutAfter = (client: Pg.ClientBase, ms: number) =>
+      setTimeout(() => (client as Pg.Client).connection.stream.destroy(), ms).unref()
+
     const pool = new Pg.Pool({
       ...connectionConfig(url),
-      Client: PreparingClient,
       types,
       max: 8,
       allowExitOnIdle: true,
-      query_timeout: DEADLINE_MS + 1000,
-      onConnect: (client) => client.on("error", () => {}).query(sessionSettings),
+      onConnect: async (client) => {
+        const deadline = cutAfter(
+          client.on("error", () => {}),
+          CONNECT_MS
+        )
+        if (await ownsSession(client)) {
+          await client.query(set("SESSION", { ...usual, default_transaction_isolation: "'read committed'" }))
+          prepared.set(client, new Map())
+        }
+        clearTimeout(deadline)
+      },
       stream: () => {
         const socket = new Socket().once("close", () => sockets.delete(socket))
         sockets.add(socket)
@@ -64,10 +139,6 @@ export const makePool = (url: Redacted.Redacted): Effect.Effect<Pg.Pool, never, 
     })
     // The pool drops a broken idle connection by itself, and a call reports any trouble that lasts.
     pool.on("error", () => {})
-    pool.on("acquire", (client) => {
-      deadlines.set(client, setTimeout(() => client.connection.stream.destroy(), DEADLINE_MS).unref())
-    })
-    pool.on("release", (_, client) => clearTimeout(deadlines.get(client)))
 
     yield* Effect.addFinalizer(() =>
       Effect.promise(async () => {
@@ -78,5 +149,23 @@ export const makePool = (url: Redacted.Redacted): Effect.Effect<Pg.Pool, never, 
         cut()
       })
     )
-    return pool
+
+    const session = (unhurried: boolean) =>
+      Effect.gen(function* () {
+        let isRetired = false
+        const client = yield* Effect.acquireRelease(
+          attempt(() => pool.connect()),
+          (client) => Effect.sync(() => client.release(isRetired))
+        )
+        const deadline = unhurried ? undefined : cutAfter(client, DEADLINE_MS)
+        yield* Effect.addFinalizer(() => Effect.sync(() => clearTimeout(deadline)))
+        const names = prepared.get(client)
+        const settings = unhurried ? set("LOCAL", withoutDeadlines) : names ? "" : set("LOCAL", usual)
+        return {
+          ...connectionOf(client, names, () => (isRetired = true)),
+          begin: `BEGIN ISOLATION LEVEL READ COMMITTED; ${settings}`,
+          isOwn: names !== undefined
+        }
+      })
+    return { session }
   })

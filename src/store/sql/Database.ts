@@ -27,6 +27,8 @@ export interface Database {
   readonly now: string
   /** A statement that waits until no other replica is migrating. */
   readonly migrationLock: string
+  /** A query that has a row if `tollbell_migrations` exists. */
+  readonly migrationsTable: string
   /** Many rows as a table named `given`. The statement's text does not depend on how many there are. */
   readonly given: (columns: Readonly<Record<string, CellType>>, rows: ReadonlyArray<ReadonlyArray<Cell>>) => Fragment
   /** Follows an expression, and tests that it is among `values`. */
@@ -35,14 +37,21 @@ export interface Database {
   readonly amongResults: (query: Fragment) => Fragment
   /** Runs writes to different tables, in one round trip and no set order. It counts the rows that the last changed. */
   readonly changes: (...statements: ReadonlyArray<Statement<object>>) => Query<number>
-  /** Runs `body` on the rows that `opening` returns, all or nothing. With `announce`, other replicas hear of it. */
+  /**
+   * Runs `body` on the rows that `opening` returns, all or nothing. With `announce`, other replicas hear of it. With
+   * `unhurried`, it has no deadline.
+   */
   readonly transaction: <Row, A, E>(
-    options: { readonly opening: string; readonly announce?: boolean },
+    options: { readonly opening: string; readonly announce?: boolean; readonly unhurried?: boolean },
     body: (rows: ReadonlyArray<Row>) => Effect.Effect<A, E>
   ) => Effect.Effect<A, E | SqlError>
   /** Makes one call of the port out of a query. */
   readonly run: <A>(query: Effect.Effect<A, SqlError | StoreError>) => Effect.Effect<A, StoreError>
-  readonly onChange: StoreService["onChange"]
+  /**
+   * For a database that can lose commits while replicas run on, as in a failover or a restore: an expression whose
+   * value changes whenever that may have happened.
+   */
+  readonly serverId?: string
 }
 
 export interface Turn {
@@ -59,6 +68,28 @@ export interface Turn {
 export const only = <Row>([row]: ReadonlyArray<Row>): Effect.Effect<Row> =>
   row === undefined ? Effect.dieMessage("The row of tollbell_state is missing") : Effect.succeed(row)
 
+/** An expression for whether no commit can have been lost since the last write. */
+export const isSameServer = ({ serverId }: Database): string =>
+  serverId === undefined ? "true" : `EXISTS (SELECT 1 FROM tollbell_server WHERE id = ${serverId})`
+
+/**
+ * Replicas remember the numbers of commits that were lost, so no number may be given out twice. Every counter leaps
+ * to a thousand for each millisecond since 2026, which is more than any store can have used. The new epoch makes
+ * each target's holder start over.
+ */
+const leapAhead = ({ sql, now, serverId = "" }: Database) =>
+  Effect.forEach(
+    [
+      `UPDATE tollbell_state SET revision = greatest(revision, leap) + 1, leapt_at = greatest(revision, leap) + 1,
+        last_id = greatest(last_id, leap), settings_version = greatest(settings_version, leap) + 1
+      FROM (SELECT (${now} - ${Date.UTC(2026, 0)}) * 1000 AS leap) AS clock WHERE id = 1`,
+      `UPDATE tollbell_targets SET revision = leapt_at, epoch = leapt_at FROM tollbell_state WHERE id = 1`,
+      `DELETE FROM tollbell_server`,
+      `INSERT INTO tollbell_server VALUES (${serverId})`
+    ],
+    (statement) => sql.unsafe(statement)
+  )
+
 /** Writers take turns on one row, so revisions, delivery ids and times of offer all ascend in commit order. */
 export const write = <A, E>(
   db: Database,
@@ -68,8 +99,14 @@ export const write = <A, E>(
   const offer = `, last_id = last_id + ${ids},
     offered_at = CASE WHEN offered_at > ${db.now} THEN offered_at ELSE ${db.now} END`
   const opening = `UPDATE tollbell_state SET revision = revision + 1 ${ids > 0 ? offer : ""} WHERE id = 1
-    RETURNING ${db.now} AS now, revision, last_id + 1 - ${ids} AS "firstId", offered_at AS "offeredAt"`
-  return db.transaction({ opening, announce }, (rows: ReadonlyArray<Turn>) => Effect.flatMap(only(rows), body))
+    RETURNING ${db.now} AS now, revision, last_id + 1 - ${ids} AS "firstId", offered_at AS "offeredAt",
+      ${isSameServer(db)} AS "isSameServer"`
+  return db.transaction({ opening, announce }, (rows: ReadonlyArray<Turn & { isSameServer: boolean }>) =>
+    (rows[0]?.isSameServer
+      ? only<Turn>(rows)
+      : Effect.flatMap(Effect.zipRight(leapAhead(db), db.sql.unsafe<Turn>(opening)), only)
+    ).pipe(Effect.flatMap(body))
+  )
 }
 
 export const codeOf = (error: unknown): string | undefined => {

@@ -6,7 +6,7 @@ import { PRUNE_ROWS } from "../limits.ts"
 import type { Erased, StoreError } from "../Store.ts"
 import { type Database, type Query, write } from "./Database.ts"
 import { end } from "./pending.ts"
-import { inAnyBlock } from "./search.ts"
+import { inBlocks } from "./search.ts"
 import { fromText, toLabel, toText } from "./text.ts"
 
 interface Found {
@@ -35,12 +35,8 @@ const states = (db: Database): Table => ({
 const deliveries = (db: Database): Table => ({
   name: "deliveries",
   encode: toLabel,
-  find: (where) =>
-    Effect.flatMap(
-      inAnyBlock(db),
-      (blocks) => db.sql<Found>`
-        SELECT id, scope, subject FROM tollbell_deliveries WHERE ${blocks} AND ${where} LIMIT ${PRUNE_ROWS}`
-    ),
+  find: (where) => db.sql<Found>`
+    SELECT id, scope, subject FROM tollbell_deliveries WHERE ${inBlocks(db, "id")} AND ${where} LIMIT ${PRUNE_ROWS}`,
   remove: (ids) =>
     write(db, { announce: true }, (turn) =>
       Effect.zipRight(

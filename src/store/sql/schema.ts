@@ -1,4 +1,5 @@
 /** The tables, and the steps that bring an older store up to date. */
+import type { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
 import { StoreError } from "../Store.ts"
 import type { Database, Query } from "./Database.ts"
@@ -15,9 +16,6 @@ export const blockOf = (id: "id" | "delivery"): string => `(${id} >> ${BLOCK_BIT
 /** The columns that history can be searched by. */
 export type IndexedColumn = "target" | "state" | "event" | "event_id" | "subject" | "team"
 
-export const leaseColumns = ({ types }: Database): string =>
-  `(replica ${types.text} PRIMARY KEY, ends_at ${types.integer} NOT NULL)`
-
 /** One list of steps per version. A released version never changes. */
 const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<void>>> => {
   const { integer, real, text } = db.types
@@ -28,7 +26,7 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
         id ${integer} PRIMARY KEY, revision ${counter}, last_id ${counter}, offered_at ${counter},
         settings_version ${counter})`,
       `INSERT INTO tollbell_state (id) VALUES (1)`,
-      `CREATE TABLE tollbell_leases ${leaseColumns(db)}`,
+      `CREATE TABLE tollbell_leases (replica ${text} PRIMARY KEY, ends_at ${integer} NOT NULL)`,
       `CREATE TABLE tollbell_batches (
         replica ${text} PRIMARY KEY, number ${integer} NOT NULL, committed_at ${integer} NOT NULL) ${db.keyedByText}`,
       `CREATE TABLE tollbell_targets (
@@ -69,6 +67,8 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
     ],
     [
       `ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`,
+      `ALTER TABLE tollbell_state ADD COLUMN leapt_at ${counter}`,
+      ...(db.serverId === undefined ? [] : [`CREATE UNLOGGED TABLE tollbell_server AS SELECT ${db.serverId} AS id`]),
       `ALTER TABLE tollbell_deliveries ADD COLUMN scope ${text}`,
       `ALTER TABLE tollbell_deliveries ADD COLUMN team ${text}`,
       // `long_key` is the key where the label is only its hash. `team` is the subject's team, or the team itself.
@@ -90,25 +90,44 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
   ]
 }
 
-export const migrate = (db: Database): Effect.Effect<void, StoreError> =>
-  db.run(
-    db.transaction({ opening: db.migrationLock }, () =>
-      Effect.gen(function* () {
-        const { sql } = db
-        const known = migrations(db)
-        yield* sql`CREATE TABLE IF NOT EXISTS tollbell_migrations (version INTEGER PRIMARY KEY)`
-        const [row] = yield* sql<{ version: number | null }>`SELECT max(version) AS version FROM tollbell_migrations`
-        let version = row?.version ?? 0
-        if (version > known.length) {
-          return yield* new StoreError({
-            reason: "newer_schema",
-            message: `The store has schema version ${version} and this Tollbell knows only ${known.length}, so upgrade Tollbell.`
-          })
-        }
-        for (const steps of known.slice(version)) {
-          for (const step of steps) yield* typeof step === "string" ? sql.unsafe(step) : step
-          yield* sql`INSERT INTO tollbell_migrations (version) VALUES (${++version})`
-        }
-      })
+/**
+ * A store that is up to date is only read, so its user needs no right to create tables. `beforeUpgrade` runs once no
+ * other replica is migrating, and may refuse.
+ */
+export const migrate = (
+  db: Database,
+  beforeUpgrade: Effect.Effect<void, SqlError | StoreError> = Effect.void
+): Effect.Effect<void, StoreError> => {
+  const { sql } = db
+  const known = migrations(db)
+
+  const currentVersion = Effect.gen(function* () {
+    if ((yield* sql.unsafe(db.migrationsTable)).length === 0) return 0
+    const [row] = yield* sql<{ version: number | null }>`SELECT max(version) AS version FROM tollbell_migrations`
+    const version = row?.version ?? 0
+    if (version <= known.length) return version
+    return yield* new StoreError({
+      reason: "newer_schema",
+      message: `The store has schema version ${version} and this Tollbell knows only ${known.length}, so upgrade Tollbell.`
+    })
+  })
+
+  const upgrade = Effect.gen(function* () {
+    let version = yield* currentVersion
+    if (version === known.length) return
+    yield* beforeUpgrade
+    yield* sql`CREATE TABLE IF NOT EXISTS tollbell_migrations (version INTEGER PRIMARY KEY)`
+    for (const steps of known.slice(version)) {
+      for (const step of steps) yield* typeof step === "string" ? sql.unsafe(step) : step
+      yield* sql`INSERT INTO tollbell_migrations (version) VALUES (${++version})`
+    }
+  })
+
+  return db.run(
+    Effect.flatMap(currentVersion, (version) =>
+      version === known.length
+        ? Effect.void
+        : db.transaction({ opening: db.migrationLock, unhurried: true }, () => upgrade)
     )
   )
+}

@@ -1,6 +1,5 @@
 /** Finds deliveries by walking one index between two ids, so that a page costs the same however long the history. */
 import type { Fragment } from "@effect/sql/Statement"
-import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { keysFor } from "../../events/filter.ts"
 import type { DeliveryFilter, DeliveryState } from "../../events/History.ts"
@@ -50,7 +49,7 @@ const firstIdAt = ({ sql }: Database, time: number): Fragment => {
 }
 
 /** Inclusive. */
-const idRange = (db: Database, { id, since, until, after = 0, before = Infinity }: Partial<Search>) =>
+const idRange = (db: Database, { id, since, until, after = 0, before = Infinity }: Search) =>
   db.sql<{ low: number; high: number }>`
     SELECT ${since === undefined ? db.sql.literal(oldestId) : firstIdAt(db, since)} AS low,
       ${until === undefined ? db.sql.literal(pastNewestId) : firstIdAt(db, until)} AS high`.pipe(
@@ -61,12 +60,22 @@ const idRange = (db: Database, { id, since, until, after = 0, before = Infinity 
     }))
   )
 
-const blocksOf = ({ first, last }: { readonly first: number; readonly last: number }) =>
-  Arr.range(Math.floor(first / 2 ** BLOCK_BITS), Math.floor(last / 2 ** BLOCK_BITS))
-
-/** A condition that every delivery meets, and that lets a query use the history indexes. */
-export const inAnyBlock = (db: Database): Query<Fragment> =>
-  Effect.map(idRange(db, {}), (range) => db.sql`${db.sql.literal(blockOf("id"))} ${db.among(blocksOf(range))}`)
+/** Tests that a row is in a block that has deliveries between two ids. After a failover, most blocks have none. */
+export const inBlocks = (
+  { sql, amongResults }: Database,
+  id: "id" | "delivery",
+  { first, last } = { first: 0, last: Number.MAX_SAFE_INTEGER }
+): Fragment => {
+  const nextBlock = (from: Fragment) => sql`
+    (SELECT id FROM tollbell_deliveries WHERE id >= ${from} AND id <= ${last} ORDER BY id LIMIT 1) >> ${sql.literal(`${BLOCK_BITS}`)}`
+  const blocks = sql`
+    WITH RECURSIVE blocks (block) AS (
+      SELECT ${nextBlock(sql`${first}`)}
+      UNION ALL
+      SELECT ${nextBlock(sql.literal(`((block + 1) << ${BLOCK_BITS})`))} FROM blocks WHERE block IS NOT NULL)
+    SELECT block FROM blocks WHERE block IS NOT NULL`
+  return sql`${sql.literal(blockOf(id))} ${amongResults(blocks)}`
+}
 
 /** `columns` may refer to the delivery as `d`. */
 export const search = <Row extends { readonly id: number }>(
@@ -92,12 +101,11 @@ export const search = <Row extends { readonly id: number }>(
     if (lead === undefined) return yield* page([], `id ${order}`)
 
     const block = blockOf(id)
-    const blocks = blocksOf({ first, last })
     // Appending nothing hides a column from its index, which leaves the planner only the lead's.
     const others = rest.map(({ column, values }) => sql`(${sql.literal(column)} || '') ${among(values)}`)
     const pages = yield* Effect.forEach(lead.values, (value) =>
       page(
-        [sql`${sql.literal(block)} ${among(blocks)}`, sql`${sql.literal(lead.column)} = ${value}`, ...others],
+        [inBlocks(db, id, { first, last }), sql`${sql.literal(lead.column)} = ${value}`, ...others],
         `${block} ${order}, ${id} ${order}`
       )
     )

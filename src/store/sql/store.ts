@@ -11,7 +11,7 @@ import { giveUp, load, settle } from "./pending.ts"
 import { settings, settingsVersion, writeSettings } from "./settings.ts"
 import { acquire, release, setPause, sync } from "./targets.ts"
 
-export const makeSqlStore = (db: Database): StoreService => {
+export const makeSqlStore = (db: Database): Omit<StoreService, "onChange"> => {
   const method =
     <Args extends ReadonlyArray<unknown>, A>(query: (db: Database, ...args: Args) => Query<A>) =>
     (...args: Args) =>
@@ -19,7 +19,6 @@ export const makeSqlStore = (db: Database): StoreService => {
   return {
     kind: db.kind,
     durable: true,
-    onChange: db.onChange,
     readStates: method(readStates),
     watchedStates: method(watchedStates)(),
     findStates: method(findStates),

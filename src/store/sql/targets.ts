@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { DeliveryState } from "../../events/History.ts"
 import { LEASE_MS, type Snapshot, type TargetRow } from "../Store.ts"
-import { type Database, only, type Query, write } from "./Database.ts"
+import { type Database, isSameServer, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
 
 /** A lease is written this much longer than promised, so that most calls of `sync` only read. */
@@ -30,6 +30,16 @@ const toTargetRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: R
   notBefore: row.not_before
 })
 
+/** One live lease, if there is any, beside the store's own row. */
+interface Lease {
+  readonly now: number
+  readonly revision: number
+  readonly leapt_at: number
+  readonly is_same_server: boolean
+  readonly replica: string | null
+  readonly ends_at: number
+}
+
 const leaseEnd = ({ sql, now }: Database) => sql`${sql.literal(now)} + ${LEASE_MS + LEASE_SLACK_MS}`
 
 const renew = (db: Database, replica: string) => db.sql`
@@ -45,10 +55,16 @@ const extend = (db: Database, replica: string) =>
 export const sync = (db: Database, replica: string, since: number): Query<Snapshot> =>
   Effect.gen(function* () {
     const { sql } = db
-    const leases = yield* sql<{ now: number; revision: number; replica: string | null; ends_at: number }>`
-      SELECT ${sql.literal(db.now)} AS now, revision, replica, ends_at
+    const leases = yield* sql<Lease>`
+      SELECT ${sql.literal(db.now)} AS now, revision, leapt_at, ${sql.literal(isSameServer(db))} AS is_same_server,
+        replica, ends_at
       FROM tollbell_state LEFT JOIN tollbell_leases ON ends_at > ${sql.literal(db.now)} WHERE id = 1`
-    const { now, revision } = yield* only(leases)
+    const { now, revision, leapt_at, is_same_server } = yield* only(leases)
+    if (!is_same_server)
+      return yield* Effect.zipRight(
+        write(db, { announce: true }, () => Effect.void),
+        sync(db, replica, since)
+      )
     const self = toText(replica)
     const isFresh = leases.some((lease) => lease.replica === self && lease.ends_at >= now + LEASE_MS)
     // Before its first snapshot a replica holds nothing that it could have lost.
@@ -60,7 +76,14 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
     }
     const others = leases.flatMap((lease) => (lease.replica === null || lease.replica === self ? [] : lease.replica))
     const rows = revision > since ? yield* sql<Row>`SELECT * FROM tollbell_targets WHERE revision > ${since}` : []
-    return { now, revision, targets: rows.map(toTargetRow), alive: [replica, ...others.map(fromText)] }
+    const alive = [replica, ...others.map(fromText)]
+    return {
+      now,
+      revision,
+      targets: rows.map(toTargetRow),
+      alive,
+      ...(since > 0 && since < leapt_at && { rewound: true })
+    }
   })
 
 export const acquire = (db: Database, replica: string, targets: ReadonlyArray<string>): Query<Array<TargetRow>> =>

@@ -1,49 +1,20 @@
-/** SQLite's side of the SQL store. It blocks its thread, and expects one call at a time. */
-import { mkdirSync, realpathSync, statSync, writeFileSync } from "node:fs"
-import { dirname } from "node:path"
+/** SQLite's side of the SQL store, on a file that any number of processes on one machine may share. */
+import { existsSync, mkdirSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs"
+import { basename, dirname, join } from "node:path"
 import * as Reactivity from "@effect/experimental/Reactivity"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
+import type { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
+import * as Time from "../../runtime/Time.ts"
 import { codeOf, type Database, explained } from "../sql/Database.ts"
-import { leaseColumns, migrate } from "../sql/schema.ts"
-import type { StoreError } from "../Store.ts"
+import { migrate } from "../sql/schema.ts"
+import { StoreError } from "../Store.ts"
 import { explain } from "./errors.ts"
 
-const makeDatabase = (sql: SqliteClient.SqliteClient, path: string): Database => ({
-  kind: "sqlite",
-  sql,
-  types: { integer: "INTEGER", real: "REAL", text: "TEXT" },
-  keyedByText: "WITHOUT ROWID",
-  now: "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)",
-  migrationLock: "SELECT 1",
-  given: (columns, rows) => {
-    const cells = Object.entries(columns).map(([name, type], index) =>
-      type === "json" ? `nullif(cells.value -> ${index}, 'null') AS ${name}` : `cells.value ->> ${index} AS ${name}`
-    )
-    return sql`(SELECT ${sql.literal(cells.join())} FROM jsonb_each(${JSON.stringify(rows)}) AS cells) AS given`
-  },
-  among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
-  amongResults: (query) => sql`IN (${query})`,
-  changes: (...statements) =>
-    Effect.reduce(statements, 0, (_, { raw }) =>
-      Effect.map(raw, (result) => (result as { readonly changes: number }).changes)
-    ),
-  // `withTransaction` would hide a full disk behind its own failed ROLLBACK, as SQLite has often rolled back by then.
-  transaction: <Row, A, E>(
-    { opening }: { readonly opening: string },
-    body: (rows: ReadonlyArray<Row>) => Effect.Effect<A, E>
-  ) =>
-    sql`BEGIN IMMEDIATE`.pipe(
-      Effect.zipRight(sql.unsafe<Row & object>(opening)),
-      Effect.flatMap(body),
-      Effect.zipLeft(sql`COMMIT`),
-      Effect.onError(() => Effect.ignore(sql`ROLLBACK`))
-    ),
-  run: explained(explain(path)),
-  // No other replica can have the file open.
-  onChange: () => Effect.void
-})
+/** How long a call waits for other processes to finish writing. */
+const BUSY_MS = 10_000
 
 const pragmas = [
   "journal_mode = WAL",
@@ -52,40 +23,102 @@ const pragmas = [
   "cache_size = -32768",
   // Batches rewrite the same index pages, so rarer checkpoints copy far less.
   "wal_autocheckpoint = 8192",
-  "journal_size_limit = 67108864"
+  "journal_size_limit = 67108864",
+  // SQLite's own waits grow to 100 ms, in which a busy writer would take the lock again. `run` retries instead.
+  "busy_timeout = 3"
 ]
 
+const isBusy = (error: unknown) => codeOf(error)?.startsWith("SQLITE_BUSY") ?? false
+
+const makeDatabase = (sql: SqliteClient.SqliteClient, path: string, time: Time.Time): Database => {
+  const oneAtATime = Effect.unsafeMakeSemaphore(1).withPermits(1)
+  const whileBusy = Schedule.upTo(Schedule.spaced(1), BUSY_MS)
+  return {
+    kind: "sqlite",
+    sql,
+    types: { integer: "INTEGER", real: "REAL", text: "TEXT" },
+    keyedByText: "WITHOUT ROWID",
+    now: "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)",
+    migrationLock: "SELECT 1",
+    migrationsTable: "SELECT 1 FROM sqlite_schema WHERE name = 'tollbell_migrations'",
+    given: (columns, rows) => {
+      const cells = Object.entries(columns).map(([name, type], index) =>
+        type === "json" ? `nullif(cells.value -> ${index}, 'null') AS ${name}` : `cells.value ->> ${index} AS ${name}`
+      )
+      return sql`(SELECT ${sql.literal(cells.join())} FROM jsonb_each(${JSON.stringify(rows)}) AS cells) AS given`
+    },
+    among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
+    amongResults: (query) => sql`IN (${query})`,
+    changes: (...statements) =>
+      Effect.reduce(statements, 0, (_, { raw }) =>
+        Effect.map(raw, (result) => (result as { readonly changes: number }).changes)
+      ),
+    // `withTransaction` would hide a full disk behind its own failed ROLLBACK, as SQLite has often rolled back by then.
+    transaction: <Row, A, E>(
+      { opening, unhurried = false }: Parameters<Database["transaction"]>[0],
+      body: (rows: ReadonlyArray<Row>) => Effect.Effect<A, E>
+    ) =>
+      (unhurried ? Effect.retry(sql`BEGIN IMMEDIATE`, { while: isBusy }) : sql`BEGIN IMMEDIATE`).pipe(
+        Effect.zipRight(sql.unsafe<Row & object>(opening)),
+        Effect.flatMap(body),
+        Effect.zipLeft(sql`COMMIT`),
+        Effect.onError(() => Effect.ignore(sql`ROLLBACK`))
+      ),
+    // The turn of the event loop lets other requests in between the steps of a long one.
+    run: (query) =>
+      Effect.zipRight(time.nextTurn, oneAtATime(query)).pipe(
+        Effect.retry({ while: isBusy, schedule: whileBusy }),
+        explained(explain(path))
+      )
+  }
+}
+
 /** It never opens a file that exists: closing one would drop every lock that this process has on it. */
-const connect = (filename: string) =>
-  Effect.try(() => writeFileSync(filename, "", { flag: "wx", mode: 0o600 })).pipe(
+const create = (filename: string, content: string) =>
+  Effect.try(() => writeFileSync(filename, content, { flag: "wx", mode: 0o600 })).pipe(
     Effect.catchIf(
       (error) => codeOf(error) === "EEXIST",
       () => Effect.void
     ),
-    Effect.zipRight(SqliteClient.make({ filename, disableWAL: true }))
+    Effect.orDie
   )
 
-/** The lock dies with the process. It is on a file of its own, so that a backup can still read the store. */
-const lock = (path: string) =>
+const connect = (filename: string) =>
+  Effect.zipRight(create(filename, ""), SqliteClient.make({ filename, disableWAL: true })).pipe(
+    Effect.provide(Reactivity.layer)
+  )
+
+/** Locks a file until the scope closes or the process dies. False if another held it for all of `waitMs`. */
+export const lock = (filename: string, waitMs: number): Effect.Effect<boolean, SqlError, Scope.Scope> =>
   Effect.gen(function* () {
-    const sql = yield* connect(`${realpathSync(path)}-lock`)
-    yield* sql`PRAGMA busy_timeout = 1000`
+    const sql = yield* connect(filename)
+    yield* sql.unsafe(`PRAGMA busy_timeout = ${waitMs}`)
     yield* sql`PRAGMA journal_mode = MEMORY`
     yield* sql`BEGIN EXCLUSIVE`
+    return true
+  }).pipe(Effect.catchIf(isBusy, () => Effect.succeed(false)))
+
+/** Version 1 took the store for itself, by a lock on this file. Its tables must not change under it. */
+const refuseIfVersion1Runs = (path: string) =>
+  Effect.gen(function* () {
+    const file = `${realpathSync(path)}-lock`
+    if (!existsSync(file)) return
+    if (yield* Effect.scoped(lock(file, 1000))) return rmSync(file)
+    const message = `The store at ${path} is in use by an earlier Tollbell, so stop that one first.`
+    return yield* new StoreError({ reason: "locked", message })
   })
 
 export const openFile = (path: string): Effect.Effect<Database, StoreError, Scope.Scope> =>
   Effect.gen(function* () {
-    mkdirSync(dirname(path), { recursive: true, mode: 0o700 })
+    const directory = dirname(path)
+    mkdirSync(directory, { recursive: true, mode: 0o700 })
+    // The default folder appears in users' own repositories.
+    if (basename(directory) === ".tollbell") yield* create(join(directory, ".gitignore"), "*\n")
     const sql = yield* connect(path)
     // SQLite would take a file of one byte for an empty one, and write over it.
     if (statSync(path).size === 1) return yield* explain(path)("SQLITE_NOTADB")
-    yield* sql`PRAGMA schema_version`
-    yield* lock(path)
-    const db = makeDatabase(sql, path)
-    yield* migrate(db)
-    for (const pragma of pragmas) yield* sql.unsafe(`PRAGMA ${pragma}`)
-    // The lock proves that earlier holders are gone. This table hides the stored one, so leases end with the process.
-    yield* sql.unsafe(`CREATE TEMP TABLE tollbell_leases ${leaseColumns(db)}`)
+    const db = makeDatabase(sql, path, yield* Time.current)
+    yield* migrate(db, refuseIfVersion1Runs(path))
+    for (const pragma of pragmas) yield* db.run(sql.unsafe(`PRAGMA ${pragma}`).unprepared)
     return db
-  }).pipe(Effect.provide(Reactivity.layer), explained(explain(path)))
+  }).pipe(explained(explain(path)))

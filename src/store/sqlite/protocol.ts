@@ -1,4 +1,4 @@
-/** The messages between the host's thread and SQLite's. The worker answers each request once, in order. */
+/** The messages between the host's thread and SQLite's. */
 import type { StoreError, StoreService } from "../Store.ts"
 
 export type Method = Exclude<keyof StoreService, "kind" | "durable" | "onChange">
@@ -13,7 +13,12 @@ export const pack = (method: Method, value: unknown): Parcel =>
 
 export const unpack = <A>(parcel: Parcel): A => ("json" in parcel ? JSON.parse(parcel.json) : (parcel.clone as A))
 
-export type Request = { readonly method: Method; readonly args: Parcel } | "close"
+export type Request = { readonly id: number; readonly method: Method; readonly args: Parcel } | "close"
 
-/** The first reply tells whether the file opened. */
-export type Reply = Parcel | { readonly error: Pick<StoreError, "reason" | "message"> }
+/** The id of the reply that tells whether the file opened. */
+export const OPENING = 0
+
+export type Reply = { readonly id: number } & (Parcel | { readonly error: Pick<StoreError, "reason" | "message"> })
+
+/** Besides replies, the worker tells of other processes' changes, and of faults for the host to log. */
+export type Message = Reply | "changed" | { readonly fault: string; readonly annotations: Record<string, unknown> }

@@ -1,19 +1,29 @@
 /** The thread on which SQLite runs, so that neither a query nor a sync to disk holds up the host. */
 import { parentPort, workerData } from "node:worker_threads"
 import * as Effect from "effect/Effect"
-import * as Queue from "effect/Queue"
+import * as FiberSet from "effect/FiberSet"
+import * as Logger from "effect/Logger"
 import { loadJson } from "../sql/pending.ts"
 import { makeSqlStore } from "../sql/store.ts"
 import type { Cursor, StoreError } from "../Store.ts"
 import { openFile } from "./database.ts"
-import { type Method, pack, type Parcel, type Reply, type Request, unpack } from "./protocol.ts"
+import { meetNeighbours } from "./neighbours.ts"
+import { type Message, type Method, OPENING, pack, type Parcel, type Request, unpack } from "./protocol.ts"
 
-const reply = (message: Reply) => Effect.sync(() => parentPort?.postMessage(message))
-const refuse = ({ reason, message }: StoreError) => reply({ error: { reason, message } })
+const post = (message: Message) => parentPort?.postMessage(message)
+
+const refuse = (id: number, { reason, message }: StoreError) =>
+  Effect.sync(() => post({ id, error: { reason, message } }))
 
 const serve = Effect.gen(function* () {
   const db = yield* openFile(workerData)
-  const store = makeSqlStore(db)
+  const announce = yield* meetNeighbours(db, workerData, () => post("changed"))
+  const sqlStore = makeSqlStore(db)
+  const store: typeof sqlStore = {
+    ...sqlStore,
+    sync: (replica, ...rest) => Effect.zipRight(announce(replica), sqlStore.sync(replica, ...rest)),
+    acquire: (replica, ...rest) => Effect.zipRight(announce(replica), sqlStore.acquire(replica, ...rest))
+  }
 
   const answer = (method: Method, args: Parcel): Effect.Effect<Parcel, StoreError> => {
     if (method === "load")
@@ -24,13 +34,29 @@ const serve = Effect.gen(function* () {
     return Effect.map(result, (value) => pack(method, value))
   }
 
-  const requests = yield* Queue.unbounded<Request>()
-  parentPort?.on("message", (request: Request) => Queue.unsafeOffer(requests, request))
-  yield* reply({ clone: undefined })
-  for (let request = yield* requests.take; request !== "close"; request = yield* requests.take) {
-    yield* Effect.matchEffect(answer(request.method, request.args), { onSuccess: reply, onFailure: refuse })
-  }
+  const calls = yield* FiberSet.make()
+  const fork = yield* FiberSet.runtime(calls)()
+  yield* Effect.async<void>((resume) => {
+    parentPort?.on("message", (request: Request) => {
+      if (request === "close") return resume(Effect.void)
+      const { id, method, args } = request
+      const reply = Effect.map(answer(method, args), (parcel) => post({ id, ...parcel }))
+      fork(Effect.catchAll(reply, (error) => refuse(id, error)))
+    })
+    post({ id: OPENING, clone: undefined })
+  })
+  yield* FiberSet.awaitEmpty(calls)
 })
 
-await Effect.runPromise(serve.pipe(Effect.scoped, Effect.catchAll(refuse), Effect.withTracerEnabled(false)))
+const hostLogger = Logger.make(({ message, annotations }) =>
+  post({ fault: String(message), annotations: Object.fromEntries(annotations) })
+)
+
+await serve.pipe(
+  Effect.scoped,
+  Effect.catchAll((error) => refuse(OPENING, error)),
+  Effect.withTracerEnabled(false),
+  Effect.provide(Logger.replace(Logger.defaultLogger, hostLogger)),
+  Effect.runPromise
+)
 parentPort?.close()
