@@ -6,7 +6,6 @@ export type {
   OllamaGatewayPayload,
   StandardPayload
 } from "./destinations/webhook/formats/payloads.ts"
-export type { RequestHeaders } from "./verify/headers.ts"
-export type { SignedFormat, VerifiedEvents } from "./verify/signedFormats.ts"
+export type { SignedFormat, VerifiedEvents } from "./verify/rules.ts"
 export { VerificationError, type VerificationReason } from "./verify/VerificationError.ts"
-export { verify, type VerifyOptions } from "./verify/verify.ts"
+export { type RequestHeaders, verify, type VerifyOptions } from "./verify/verify.ts"

@@ -1,6 +1,21 @@
 /** What the verifier knows of each signed format. */
 import * as Signing from "../destinations/webhook/formats/signing.ts"
-import type { SignedFormat, VerifiedEvents } from "./signedFormats.ts"
+import type {
+  ContinuumPayload,
+  LumenPayload,
+  OllamaGatewayPayload,
+  StandardPayload
+} from "../destinations/webhook/formats/payloads.ts"
+
+/** What `verify` returns, by format. A `standard` body has no id, so it gains that of its signed `webhook-id` header. */
+export interface VerifiedEvents {
+  readonly continuum: ContinuumPayload
+  readonly standard: StandardPayload & { readonly id: string }
+  readonly lumen: LumenPayload
+  readonly "ollama-gateway": OllamaGatewayPayload
+}
+
+export type SignedFormat = keyof VerifiedEvents
 
 export interface Rules<Field extends string = string> extends Signing.Scheme {
   /** The header that holds the event's id, if the signature covers it. */

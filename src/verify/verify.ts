@@ -1,9 +1,16 @@
 import { timingSafeEqual } from "node:crypto"
+import { types } from "node:util"
+import type { SigningKey } from "../destinations/webhook/formats/signing.ts"
 import { unixSeconds } from "../events/time.ts"
-import { type RequestHeaders, requiredHeader } from "./headers.ts"
-import { keysOf, rawBody, requireOption, rulesOf } from "./options.ts"
-import type { SignedFormat, VerifiedEvents } from "./signedFormats.ts"
+import { type Rules, rules as allRules, type SignedFormat, type VerifiedEvents } from "./rules.ts"
 import { VerificationError } from "./VerificationError.ts"
+
+interface FetchHeaders {
+  get(name: string): string | null | undefined
+}
+
+/** Node's `request.headers`, a fetch `Headers`, or a plain object with names in any letter case. */
+export type RequestHeaders = FetchHeaders | Readonly<Record<string, string | ReadonlyArray<string> | undefined>>
 
 export interface VerifyOptions<Name extends SignedFormat = SignedFormat> {
   /** The target's `format`. */
@@ -22,6 +29,61 @@ export interface VerifyOptions<Name extends SignedFormat = SignedFormat> {
 const DEFAULT_TOLERANCE_SECONDS = 300
 
 const decoder = new TextDecoder()
+
+// By shape, since frameworks and undici bring `Headers` classes of their own.
+const isFetchHeaders = (headers: RequestHeaders): headers is FetchHeaders => typeof headers.get === "function"
+
+/** The value of the header with this lower-case name. Repeats are joined as Node and fetch join them. */
+const requiredHeader = (headers: RequestHeaders, name: string): string => {
+  const value = isFetchHeaders(headers)
+    ? headers.get(name)
+    : Object.entries(headers)
+        .flatMap(([key, value]) => (key.toLowerCase() === name ? (value ?? []) : []))
+        .join(", ")
+  if (value) return value
+  throw new VerificationError(
+    "missing_header",
+    `The request has no ${name} header. Check that the target has a signing secret and uses this format.`
+  )
+}
+
+// JavaScript callers and unset variables get past the types, so each argument is checked.
+const requireOption = (isValid: boolean, name: string, expected: string): void => {
+  if (!isValid) throw new VerificationError("invalid_option", `\`${name}\` must be ${expected}.`)
+}
+
+const signedFormats = `one of the signed formats: ${Object.keys(allRules).join(", ")}`
+
+const rulesOf = (format: SignedFormat): Rules => {
+  requireOption(Object.hasOwn(allRules, format), "format", signedFormats)
+  return allRules[format]
+}
+
+const keysOf = (secret: unknown, { checkSecret, keyOf }: Rules): ReadonlyArray<SigningKey> => {
+  const isList = Array.isArray(secret)
+  const secrets: ReadonlyArray<unknown> = isList ? secret : [secret]
+  if (secrets.length === 0) throw new VerificationError("invalid_secret", "`secret` is an empty list.")
+  return Array.from(secrets, (each, index) => {
+    const name = isList ? `\`secret[${index}]\`` : "`secret`"
+    if (typeof each !== "string" || each === "") {
+      throw new VerificationError("invalid_secret", `${name} must be a non-empty string. Is its variable set?`)
+    }
+    const expected = checkSecret?.(each)
+    if (expected !== undefined) throw new VerificationError("invalid_secret", `${name} must be ${expected}.`)
+    return keyOf?.(each) ?? each
+  })
+}
+
+const rawBody = (body: unknown): Uint8Array | string => {
+  if (typeof body === "string" || types.isUint8Array(body)) return body
+  if (types.isArrayBuffer(body)) return new Uint8Array(body)
+  throw new VerificationError(
+    "invalid_body",
+    "`body` must be the raw bytes or text of the request, not parsed JSON, a stream or a promise: the signature " +
+      'covers the exact bytes. Use express.raw({ type: "application/json" }) in Express, or ' +
+      "`await request.arrayBuffer()` with fetch."
+  )
+}
 
 /** Takes the same time wherever the two differ. A signature's length is no secret. */
 const isSame = (expected: Buffer, given: Buffer): boolean =>

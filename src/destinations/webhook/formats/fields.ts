@@ -2,7 +2,7 @@
  * The snake_case fields that several formats share. Each function returns a fresh object, which a format completes
  * with `Object.assign`: a spread would cost more than serialising it. `JSON.stringify` leaves out what is undefined.
  */
-import type { AlertEvent, BudgetEvent, KeyEvent, RateLimitEvent } from "../../../events/Event.ts"
+import type { AlertEvent, BudgetEvent, Event, KeyEvent, RateLimitEvent } from "../../../events/Event.ts"
 import type { AlertFields, BudgetFields, KeyFields, RateLimitFields } from "./payloads.ts"
 import { isoMillis, maybeIsoMillis } from "../../../events/time.ts"
 
@@ -54,3 +54,8 @@ export const alertFields = ({ alert, id }: AlertEvent): AlertFields => ({
   updated_at: isoMillis(alert.updatedAt),
   resolved_at: maybeIsoMillis(alert.resolvedAt)
 })
+
+/** Refuses an event that routing should have kept from a format. Sending it would misstate it, say tokens as dollars. */
+export const cannotCarry = (format: string, event: Event): never => {
+  throw new TypeError(`The ${format} format cannot carry this ${event.name} event`)
+}

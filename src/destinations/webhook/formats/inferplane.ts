@@ -1,7 +1,7 @@
 /** inferplane's budget alert, in micro-dollars and fractions. It is unsigned: the URL is the credential. */
 import { capNumber } from "../../../events/bounds.ts"
 import type { BudgetEvent } from "../../../events/Event.ts"
-import { cannotCarry } from "./cannotCarry.ts"
+import { cannotCarry } from "./fields.ts"
 import type { Format } from "../../Format.ts"
 import { isDollars, toMicros } from "../../../events/money.ts"
 import type { InferplanePayload } from "./payloads.ts"

@@ -1,6 +1,6 @@
 /** LUMEN's flat accounting record, in dollars, percent and Unix seconds. Its signature covers the body alone. */
 import type { BudgetEvent, Event, KeyEvent } from "../../../events/Event.ts"
-import { cannotCarry } from "./cannotCarry.ts"
+import { cannotCarry } from "./fields.ts"
 import type { Format } from "../../Format.ts"
 import { isDollars, toMajor } from "../../../events/money.ts"
 import type { LumenPayload } from "./payloads.ts"

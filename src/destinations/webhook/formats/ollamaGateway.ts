@@ -1,7 +1,6 @@
 /** The Ollama gateway's alert: `{ version, source, event }`. */
 import type { AlertEvent } from "../../../events/Event.ts"
-import { cannotCarry } from "./cannotCarry.ts"
-import { alertFields } from "./fields.ts"
+import { alertFields, cannotCarry } from "./fields.ts"
 import type { Format } from "../../Format.ts"
 import type { OllamaGatewayPayload } from "./payloads.ts"
 import { ollamaGatewayScheme as scheme } from "./signing.ts"
