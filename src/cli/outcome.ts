@@ -21,11 +21,12 @@ const meanings: Readonly<Record<FailureClass, string>> = {
 interface Result {
   readonly status?: number
   readonly failure?: FailureClass
+  readonly detail?: string
 }
 
-/** Such as `HTTP 500` or `timeout`. */
-export const outcome = ({ failure, status }: Result): string =>
-  status === undefined ? String(failure) : `HTTP ${status}`
+/** Such as `HTTP 500`, `timeout` or `tls expired`. */
+export const outcome = ({ detail, failure, status }: Result): string =>
+  [status === undefined ? failure : `HTTP ${status}`, detail].filter(Boolean).join(" ")
 
 export const outcomeExplained = (result: Result): string =>
   result.failure === undefined ? outcome(result) : `${outcome(result)} (${meanings[result.failure]})`

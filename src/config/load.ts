@@ -7,7 +7,7 @@ import type { Resolver } from "../network/Resolver.ts"
 import { checkDestinations } from "./target/addresses.ts"
 import type { ConfigOptions } from "./Config.ts"
 import { ConfigError, type Problem } from "./ConfigError.ts"
-import type { Commons, Surroundings } from "./target/Entry.ts"
+import { type Commons, readDestinationCommons, type Surroundings } from "./target/Entry.ts"
 import { type FileEntry, readTargets, type Section } from "./target/fileTargets.ts"
 import type { Stamps } from "./file/files.ts"
 import { pemChecker } from "./target/pem.ts"
@@ -58,11 +58,18 @@ export const load = (
     const fallbackMasterKey = keptKey ? Redacted.value(keptKey) : yield* readVariable("TOLLBELL_MASTER_KEY")
     const process = readProcess(tollbell, { ...options, expand, fallbackMasterKey }, present?.process, root)
 
+    const credentialSource = { origin: "file" in source ? "file" : "object", expand, checkPems: pemChecker() } as const
     const latest: Commons = {
       formats: new Map([...builtinFormats, ...(options.formats ?? [])].map((format) => [format.name, format])),
       durable: durable ?? process.store.kind !== "memory",
       allowedNetworks: readNetworks(notifications?.allowed_networks, root.at("notifications").at("allowed_networks")),
-      shared: sharedOf(notifications)
+      shared: sharedOf(notifications),
+      byDestination: yield* readDestinationCommons(
+        notifications ?? {},
+        credentialSource,
+        present?.commons,
+        root.at("notifications")
+      )
     }
     // Targets that were read under the very same commons need not be read again.
     const isSame = present !== undefined && isDeepStrictEqual(present.commons, latest)
@@ -70,9 +77,7 @@ export const load = (
     checkRetry(commons.shared, root.at("notifications"))
     const surroundings: Surroundings = {
       ...commons,
-      origin: "file" in source ? "file" : "object",
-      expand,
-      checkPems: pemChecker(),
+      ...credentialSource,
       present: (name) => present?.entries.get(name)
     }
     const on = {

@@ -1,4 +1,5 @@
 /** The configuration as it may be shown, and what changed between two of them. */
+import { isDeepStrictEqual } from "node:util"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { isSection } from "./schema/decode.ts"
@@ -20,7 +21,8 @@ const withoutTargets = ({ alerts, commons, general, on }: Loaded) => ({
     enabled: on.notifications,
     ...spellGeneral(general),
     allowed_networks: commons.allowedNetworks,
-    ...spellShared(commons.shared)
+    ...spellShared(commons.shared),
+    ...Object.assign({}, ...Array.from(commons.byDestination.values(), ({ masked }) => masked))
   },
   alerts: { enabled: on.alerts, ...spellAlerts(alerts) }
 })
@@ -76,5 +78,17 @@ export const targetChanges = (name: string, before?: Entry, after?: Entry): Read
   ].map((change) => `${targetPath(name)} ${change}`)
 }
 
+/** A changed secret has the same mask as before, so its key is named apart. */
+const sharedSecretChanges = (before: Loaded, after: Loaded): ReadonlyArray<string> =>
+  [...after.commons.byDestination].flatMap(([destination, { fingerprint, masked }]) => {
+    const was = before.commons.byDestination.get(destination)
+    if (was === undefined || was.fingerprint === fingerprint || !isDeepStrictEqual(was.masked, masked)) return []
+    return Object.keys(masked)
+      .slice(0, 1)
+      .map((key) => `notifications.${key}: ${MASK} -> ${MASK}`)
+  })
+
 export const sectionChanges = (before: Loaded, after: Loaded): ReadonlyArray<string> =>
-  before === after ? [] : differences(withoutTargets(before), withoutTargets(after), shorten)
+  before === after
+    ? []
+    : [...differences(withoutTargets(before), withoutTargets(after), shorten), ...sharedSecretChanges(before, after)]

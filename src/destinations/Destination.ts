@@ -16,10 +16,17 @@ import type { Format } from "./Format.ts"
 import type { Transport } from "./webhook/Transport.ts"
 
 /** To add one, implement this in a folder of its own and list it in `all.ts`. `Settings` become part of its targets. */
-export interface Destination<Written = object, Settings = object> {
+export interface Destination<Written = object, Settings = object, Shared = unknown> {
   readonly formats: ReadonlyArray<Format>
+  /** Reads its keys of `notifications`, for all its targets. `kept` is the present value, which masks stand for. */
+  readShared(
+    written: object,
+    source: CredentialSource,
+    kept: Shared | undefined,
+    place: Place
+  ): Effect.Effect<SharedReading<Shared>>
   /** Reads a target's own keys, and reports what is wrong at `place`. Undefined if it has nowhere to send. */
-  read(written: Written, context: ReadContext, place: Place): Reading<Settings> | undefined
+  read(written: Written, context: ReadContext<Shared>, place: Place): Reading<Settings> | undefined
   /** How to check where a target sends, if that is not always allowed. */
   addressCheck?(target: Settings): AddressCheck
   /** See `receiverOf`. */
@@ -30,7 +37,15 @@ export interface Destination<Written = object, Settings = object> {
   open(target: Target & Settings): Effect.Effect<Client, never, Scope.Scope | Transport>
 }
 
-export interface ReadContext extends CredentialSource {
+export interface SharedReading<Shared> {
+  /** As JSON, secrets in the clear. */
+  readonly value: Shared
+  /** In the configuration's spelling. */
+  readonly masked: object
+}
+
+export interface ReadContext<Shared> extends CredentialSource {
+  readonly shared: Shared
   /** Undefined if the target names a format that is not known. */
   readonly format: Format | undefined
   /** The present secrets of the target of this name, which a mask stands for. */
@@ -104,7 +119,7 @@ export const receiverOf = (target: Target): string => target.destination.receive
 export const isRejection = ({ failure, status }: Attempt): boolean =>
   failure === "rejected" ||
   failure === "gone" ||
-  (failure !== undefined && status !== undefined && status !== 429 && status < 500)
+  (failure !== undefined && status !== undefined && status !== 408 && status !== 429 && status < 500)
 
 /** The format could not write the message, so nothing was sent and the receiver's health is unknown. */
 export const isUnsendable = ({ failure }: Attempt): boolean => failure === "format"

@@ -40,6 +40,8 @@ export interface Format {
   readonly urlIsSecret?: boolean
   /** A 410 pauses the target until it is resumed or reconfigured. */
   readonly pausesWhenGone?: boolean
+  /** So does a 4xx whose body has one of these words. */
+  readonly goneCodes?: ReadonlyArray<string>
   /** A target's settings where the configuration gives none. */
   readonly defaults?: {
     readonly onJump?: "each" | "highest"
@@ -47,5 +49,6 @@ export interface Format {
     readonly thresholds?: ReadonlyArray<number>
     /** Such as `1/s`. */
     readonly rateLimit?: string
+    readonly timeoutMs?: number
   }
 }

@@ -4,7 +4,7 @@ import type { Destination } from "./Destination.ts"
 import type { Format } from "./Format.ts"
 import * as Webhook from "./webhook/Webhook.ts"
 
-/** Each module has a `destination`, and the `fields` that it adds to a target's schema. */
+/** Each module has a `destination`, and the `fields` and `sharedFields` that it adds to a target and to `notifications`. */
 const modules = [Webhook]
 
 export const destinations: ReadonlyArray<Destination> = modules.map(({ destination }) => destination)
@@ -20,3 +20,10 @@ export const destinationFields = <S>(secret: Schema.Schema<S>) => {
   const all = modules.map(({ fields }) => fields(secret))
   return Object.assign({}, ...all) as Types.UnionToIntersection<(typeof all)[number]>
 }
+
+const sharedFields = modules.map((module) => module.sharedFields)
+
+export const destinationSharedFields: Types.UnionToIntersection<(typeof sharedFields)[number]> = Object.assign(
+  {},
+  ...sharedFields
+)

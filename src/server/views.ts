@@ -8,11 +8,12 @@ import type { Health } from "../dispatch/Health.ts"
 import type * as Wire from "./wire/deliveries.ts"
 import type * as WireTargets from "./wire/targets.ts"
 
-const attemptView = ({ at, durationMs, failure, status }: Attempt): Wire.Attempt => ({
+const attemptView = ({ at, detail, durationMs, failure, status }: Attempt): Wire.Attempt => ({
   at: isoMillis(at),
   duration_ms: Math.round(durationMs * 10) / 10,
   status,
-  failure
+  failure,
+  detail
 })
 
 export const alertView = ({ id, resolvedAt, startedAt, updatedAt, ...alert }: AlertRecord): Wire.Alert => ({

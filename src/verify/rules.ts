@@ -23,6 +23,8 @@ export interface Rules<Field extends string = string> extends Signing.Scheme {
   readonly checkSecret?: (secret: string) => string | undefined
   /** The key that a secret stands for; the secret itself unless given. */
   readonly keyOf?: (secret: string) => Signing.SigningKey
+  /** The field of the body that holds its time, if the signature leaves out the timestamp header. */
+  readonly timeField?: Field
   /** Top-level fields that tell this format's body from any other JSON signed with the same secret. */
   readonly fields: ReadonlyArray<Field>
 }
@@ -31,10 +33,10 @@ export const rules: { readonly [Name in SignedFormat]: Rules<keyof VerifiedEvent
   continuum: { ...Signing.continuumScheme, fields: ["id", "event", "subject", "detail"] },
   standard: {
     ...Signing.standardScheme,
-    checkSecret: Signing.checkStandardSecret,
+    checkSecret: Signing.checkReceivedSecret,
     keyOf: Signing.standardKey,
     fields: ["type", "data"]
   },
-  lumen: { ...Signing.lumenScheme, fields: ["id", "event", "subject_id"] },
+  lumen: { ...Signing.lumenScheme, timeField: "ts", fields: ["id", "event", "subject_id", "ts"] },
   "ollama-gateway": { ...Signing.ollamaGatewayScheme, fields: ["version", "event"] }
 }

@@ -12,15 +12,18 @@ interface FetchHeaders {
 /** Node's `request.headers`, a fetch `Headers`, or a plain object with names in any letter case. */
 export type RequestHeaders = FetchHeaders | Readonly<Record<string, string | ReadonlyArray<string> | undefined>>
 
+/** Bytes are the key itself. */
+type Secret = string | Uint8Array | undefined
+
 export interface VerifyOptions<Name extends SignedFormat = SignedFormat> {
   /** The target's `format`. */
   readonly format: Name
   /** The target's signing secret, or several during a rotation. An unset one is an error, never a pass. */
-  readonly secret: string | undefined | ReadonlyArray<string | undefined>
+  readonly secret: Secret | ReadonlyArray<Secret>
   readonly headers: RequestHeaders
   /** The body as it arrived, before any JSON parser saw it. */
   readonly body: Uint8Array | ArrayBuffer | string
-  /** How far the request's timestamp may be from `now`, either way; 300 unless given. */
+  /** How far the request's timestamp may be from `now`, either way; 300 unless given, but see `verify` on `lumen`. */
   readonly toleranceSeconds?: number
   /** A date or Unix milliseconds; the system's time unless given. */
   readonly now?: Date | number
@@ -65,6 +68,7 @@ const keysOf = (secret: unknown, { checkSecret, keyOf }: Rules): ReadonlyArray<S
   if (secrets.length === 0) throw new VerificationError("invalid_secret", "`secret` is an empty list.")
   return Array.from(secrets, (each, index) => {
     const name = isList ? `\`secret[${index}]\`` : "`secret`"
+    if (types.isUint8Array(each) && each.length > 0) return each
     if (typeof each !== "string" || each === "") {
       throw new VerificationError("invalid_secret", `${name} must be a non-empty string. Is its variable set?`)
     }
@@ -112,7 +116,8 @@ const parseJson = (body: Uint8Array | string): unknown => {
 /**
  * Checks a webhook's signature and timestamp, and returns its event. Throws a `VerificationError` otherwise.
  *
- * A `lumen` signature leaves out the timestamp, so with that format only deduplication by `id` stops a replay.
+ * The time of a `lumen` request is that of its event, also on a retry days later. So its age is limited only if
+ * `toleranceSeconds` is given, and it is deduplication by `id` that stops a replay.
  *
  * @example
  * const event = verify({ format: "continuum", secret: process.env.WEBHOOK_SECRET, headers: request.headers, body })
@@ -151,7 +156,6 @@ export const verify = <Name extends SignedFormat>(options: VerifyOptions<Name>):
       "The signature does not match. Check that the secret is the target's, and that the body is exactly as it arrived."
     )
   }
-  checkAge(unixSeconds(Number(now)) - Number(timestamp), toleranceSeconds)
 
   const payload = parseJson(body)
   if (typeof payload !== "object" || payload === null || !rules.fields.every((field) => field in payload)) {
@@ -160,6 +164,9 @@ export const verify = <Name extends SignedFormat>(options: VerifyOptions<Name>):
       `The signature matches, but the body is not in the ${format} format.`
     )
   }
+  const { timeField } = rules
+  const ageSeconds = unixSeconds(Number(now)) - Number(timeField ? Reflect.get(payload, timeField) : timestamp)
+  if (timeField === undefined || options.toleranceSeconds !== undefined) checkAge(ageSeconds, toleranceSeconds)
   // Only a holder of the secret could have written the body, so its finer shape is taken on trust.
   return (id === undefined ? payload : { ...payload, id }) as VerifiedEvents[Name]
 }

@@ -33,7 +33,7 @@ it("lumen signs the body alone, in bare hex", () => {
   const unsigned = {
     "x-lumen-event": "budget.threshold",
     "x-lumen-event-id": "evt_1",
-    "x-lumen-timestamp": "1800007207"
+    "x-lumen-timestamp": "1800007200"
   }
   expect(request("lumen", awkward, []).headers).toEqual(unsigned)
   const { body, headers } = request("lumen", awkward, [secret])

@@ -9,7 +9,7 @@ import { receiver } from "../support/receiver.ts"
 import { makeAuthority } from "../support/tls.ts"
 import { answered, eventually, failed, listening, poster, postOnce, tcpServer } from "./harness.ts"
 
-const { ca, issue } = makeAuthority()
+const { ca, issue, issueExpired } = makeAuthority()
 const identity = issue("hooks.test", "127.0.0.1")
 const tls = { ca }
 const splice = (socket: Socket, port: number, host = "127.0.0.1") =>
@@ -38,15 +38,24 @@ describe("TLS", () => {
         yield* poster(`https://other.test:${port}`, { tls }),
         yield* poster(`https://hooks.test:${port}`, { tls: { ca, cert: identity.cert, key: "not a key" } })
       ]
-      expect(yield* Effect.all([...posts, ...posts])).toEqual(Array(6).fill(failed("tls")))
+      const failures = [failed("tls", "untrusted"), failed("tls", "wrong_name"), failed("tls")]
+      expect(yield* Effect.all([...posts, ...posts])).toEqual([...failures, ...failures])
       expect(requests).toEqual([])
+    })
+  )
+
+  it.scopedLive("tells an expired certificate from a port that speaks no TLS", () =>
+    Effect.gen(function* () {
+      const [expired, plain] = [yield* receiver({ tls: issueExpired("127.0.0.1") }), yield* receiver()]
+      expect(yield* postOnce(expired.url, { tls })).toEqual(failed("tls", "expired"))
+      expect(yield* postOnce(`https://127.0.0.1:${plain.port}`, { tls })).toEqual(failed("tls", "protocol"))
     })
   )
 
   it.scopedLive("presents a client certificate", () =>
     Effect.gen(function* () {
       const { url } = yield* receiver({ tls: { ...identity, ca, requestCert: true } })
-      expect(yield* postOnce(url, { tls })).toEqual(failed("tls"))
+      expect(yield* postOnce(url, { tls })).toEqual(failed("tls", "protocol"))
       expect(yield* postOnce(url, { tls: { ca, ...issue("client.test") } })).toEqual(answered(204))
     })
   )
@@ -87,7 +96,7 @@ describe("several addresses", () => {
     Effect.gen(function* () {
       const { port } = yield* receiver({ tls: identity })
       yield* Effect.scoped(tcpServer(() => {}, "127.0.0.2", port))
-      expect(yield* postOnce(`https://other.test:${port}`, { tls, resolve })).toEqual(failed("tls"))
+      expect(yield* postOnce(`https://other.test:${port}`, { tls, resolve })).toEqual(failed("tls", "wrong_name"))
     })
   )
 

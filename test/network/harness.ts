@@ -33,7 +33,7 @@ export const destination = (url: string, options: Options = {}): Endpoint & { na
 export const loopback = { allowHttp: true, allowedNetworks: ["127.0.0.0/8"] }
 export const request = { headers: { "content-type": "application/json" }, body: Buffer.from('{"n":1}') }
 export const answered = (status: number) => ({ _tag: "Answered", status })
-export const failed = (failure: string) => ({ _tag: "Failed", failure })
+export const failed = (failure: string, detail?: string) => ({ _tag: "Failed", failure, ...(detail && { detail }) })
 
 export const transport = (resolve: ResolverService["resolve"] = () => Effect.succeed(["127.0.0.1"])) =>
   Effect.map(Layer.build(Layer.provide(layerUndici, Layer.succeed(Resolver, { resolve }))), Context.get(Transport))

@@ -101,13 +101,14 @@ describe.each(signed)("%s", (format) => {
     expect(new Set(changes.map(reason))).toEqual(new Set(["signature_mismatch"]))
   })
 
-  it("holds the timestamp to the tolerance both ways", () => {
-    const after = (seconds: number, toleranceSeconds?: number) =>
-      reason({ now: now + seconds * 1000, toleranceSeconds })
-    expect([after(300), after(-300), after(0, 0), after(1e6, Infinity)]).toEqual(Array(4).fill(undefined))
-    expect([after(301), after(1, 0)]).toEqual(["timestamp_too_old", "timestamp_too_old"])
-    expect([after(-301), after(-11, 10)]).toEqual(["timestamp_too_new", "timestamp_too_new"])
-  })
+  if (format !== "lumen")
+    it("holds the timestamp to the tolerance both ways", () => {
+      const after = (seconds: number, toleranceSeconds?: number) =>
+        reason({ now: now + seconds * 1000, toleranceSeconds })
+      expect([after(300), after(-300), after(0, 0), after(1e6, Infinity)]).toEqual(Array(4).fill(undefined))
+      expect([after(301), after(1, 0)]).toEqual(["timestamp_too_old", "timestamp_too_old"])
+      expect([after(-301), after(-11, 10)]).toEqual(["timestamp_too_new", "timestamp_too_new"])
+    })
 
   it("accepts a retry days after the event", () => {
     const later = sentAt + 3 * 86_400
@@ -199,9 +200,33 @@ describe("what the standardwebhooks package signs", () => {
     expect(failure(signedElsewhere(body))?.reason).toBe("malformed_payload")
   })
 
+  it.each([whsec("a", 1), whsec("a", 16), whsec("a", 100), secret.slice("whsec_".length), ` ${secret}\n`])(
+    "verifies under the secret %j",
+    (each) => {
+      const { body, headers, ...options } = signedElsewhere(JSON.stringify(payload("standard", crossing)))
+      headers["webhook-signature"] = new Webhook(each).sign("msg_1", new Date(now), body)
+      const key = Buffer.from(each.replace("whsec_", ""), "base64")
+      // Python's library also takes base64 without its padding, and both take the key's bytes.
+      for (const given of [each, each.replaceAll("=", ""), key]) {
+        expect(verify({ ...options, body, headers, secret: given }).id).toBe("msg_1")
+      }
+    }
+  )
+
   it.each(["whsec_", "whsec_!!!!", `v1,${secret}`])("is not checked against the secret %s", (bad) => {
     expect(failure({ ...signedElsewhere("{}"), secret: bad })?.reason).toBe("invalid_secret")
   })
+})
+
+it("holds lumen's signed ts to a tolerance that is given, whatever the header says", () => {
+  const { body, headers } = request("lumen", crossing, [secret])
+  const after = (seconds: number, toleranceSeconds?: number) => {
+    const at = crossing.occurredAt + seconds * 1000
+    const forged = { ...headers, "x-lumen-timestamp": String(at / 1000) }
+    return failure({ format: "lumen", secret, body, headers: forged, now: at, toleranceSeconds })?.reason
+  }
+  expect([after(1e6), after(60, 60), after(-60, 60)]).toEqual(Array(3).fill(undefined))
+  expect([after(61, 60), after(-61, 60)]).toEqual(["timestamp_too_old", "timestamp_too_new"])
 })
 
 it("does not take one format's body for another's, though both sign alike", () => {

@@ -4,7 +4,7 @@
  * These Schemas carry no type annotation because they are where the types come from.
  */
 import * as Schema from "effect/Schema"
-import { destinationFields } from "../../destinations/all.ts"
+import { destinationFields, destinationSharedFields } from "../../destinations/all.ts"
 import { referenceFinder } from "../file/references.ts"
 import { DAY_MS } from "./durations.ts"
 import * as Value from "./values.ts"
@@ -78,6 +78,7 @@ const Notifications = Schema.Struct({
   quota_low_fraction: optional(Value.Fraction),
   max_subjects: optional(whole(1, 16_000_000)),
   allowed_networks: listOf(Value.Network),
+  ...destinationSharedFields,
   ...Shared.fields,
   targets: listOf(Schema.Struct(fileFields))
 })

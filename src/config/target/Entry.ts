@@ -1,7 +1,9 @@
 /** From a target as written to the `Target` that the pipeline runs. */
 import { hash } from "node:crypto"
+import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { destinationOf } from "../../destinations/all.ts"
+import { destinationOf, destinations } from "../../destinations/all.ts"
+import type { Destination } from "../../destinations/Destination.ts"
 import type { Format } from "../../destinations/Format.ts"
 import { type Block, withoutShorthands } from "./blocks.ts"
 import { type Credentials, type CredentialSource, maskCredentials } from "./credentials.ts"
@@ -31,6 +33,15 @@ export interface Commons {
   readonly allowedNetworks: ReadonlyArray<string>
   /** The keys of `notifications` that a target can also set. */
   readonly shared: WrittenTarget
+  readonly byDestination: ReadonlyMap<Destination, DestinationCommons>
+}
+
+/** What `notifications` says for all the targets of one destination. */
+interface DestinationCommons {
+  readonly value: Redacted.Redacted<unknown>
+  readonly masked: object
+  /** Makes a change of the hidden `value` show when commons are compared. */
+  readonly fingerprint: string
 }
 
 export interface Surroundings extends Commons, CredentialSource {
@@ -44,6 +55,26 @@ const DEFAULT_THRESHOLDS = [50, 80, 95]
 const anyFormat: Format = { name: "unknown", body: () => "" }
 
 export const fingerprint = (...parts: ReadonlyArray<unknown>): string => hash("sha256", JSON.stringify(parts))
+
+export const readDestinationCommons = (
+  written: object,
+  source: CredentialSource,
+  present: Commons | undefined,
+  place: Place
+): Effect.Effect<Commons["byDestination"]> =>
+  Effect.gen(function* () {
+    const all = new Map<Destination, DestinationCommons>()
+    for (const destination of destinations) {
+      const { masked, value } = yield* destination.readShared(written, source, sharedWith(destination, present), place)
+      all.set(destination, { value: Redacted.make(value), masked, fingerprint: fingerprint(value) })
+    }
+    return all
+  })
+
+const sharedWith = (destination: Destination, commons: Commons | undefined): unknown => {
+  const found = commons?.byDestination.get(destination)
+  return found && Redacted.value(found.value)
+}
 
 const readFormat = (name: string, { formats }: Commons, place: Place): Format | undefined =>
   formats.get(name) ??
@@ -75,7 +106,8 @@ export const readEntry = (
   const kept = present === undefined ? {} : Redacted.value(present.credentials)
   const destination = destinationOf(format)
   const { checkPems, expand } = surroundings
-  const reading = destination.read(written, { origin, expand, checkPems, allowedNetworks, kept, format: known }, place)
+  const context = { origin, expand, checkPems, allowedNetworks, kept, format: known }
+  const reading = destination.read(written, { ...context, shared: sharedWith(destination, surroundings) }, place)
   if (reading === undefined) return undefined
 
   const { credentials } = reading

@@ -41,7 +41,7 @@ export const policyOf = (written: WrittenTarget, { defaults }: Format, durable: 
   const initialDelayMs = retry?.initial_delay ?? 500
   const maxDelayMs = retry?.max_delay ?? (durable ? HOUR_MS : 30_000)
   return {
-    timeoutMs: written.timeout ?? 5000,
+    timeoutMs: written.timeout ?? defaults?.timeoutMs ?? 5000,
     propagateTrace: written.propagate_trace ?? false,
     maxQueue: written.max_queue ?? 10_000,
     concurrency: written.concurrency ?? 16,

@@ -37,6 +37,16 @@ const failures: Record<Exclude<FailureClass, "status">, Explanation> = {
   internal: ["Fault in Tollbell", "The attempt failed inside Tollbell. Its log says more."]
 }
 
+const tlsFaults: Partial<Record<string, Explanation>> = {
+  expired: ["Certificate expired", "The receiver's certificate is out of date, or this machine's clock is wrong."],
+  untrusted: [
+    "Certificate not trusted",
+    "It is self-signed, lacks an intermediate, or is from a private authority, which goes in tls.ca."
+  ],
+  wrong_name: ["Certificate is for another name", "The receiver's certificate does not cover the URL's host name."],
+  protocol: ["TLS handshake failed", "The port may not speak TLS, or the receiver wants a client certificate."]
+}
+
 const unauthorized: Explanation = [
   "Not authorised",
   "The receiver refused the credentials. Check that both sides have the same signing secret and headers."
@@ -64,12 +74,15 @@ const broken: Explanation = [
   "The request arrived, and the receiver or its proxy failed on it. Their log says why."
 ]
 
-const explain = ({ failure, status = 0 }: Attempt): Explanation => {
+const explain = ({ detail = "", failure, status = 0 }: Attempt): Explanation => {
   if (failure === undefined) return ["Accepted", "The receiver took the event."]
+  if (failure === "tls") return tlsFaults[detail] ?? failures.tls
   return failure === "status" ? (statuses[status] ?? (status >= 500 ? broken : rejected)) : failures[failure]
 }
 
-export const headline = (attempt: Attempt): string =>
-  explain(attempt)[0] + (attempt.status === undefined ? "" : ` (${attempt.status})`)
+export const headline = (attempt: Attempt): string => {
+  const codes = [attempt.status, attempt.failure !== "tls" && attempt.detail].filter(Boolean)
+  return explain(attempt)[0] + (codes.length === 0 ? "" : ` (${codes.join(" ")})`)
+}
 
 export const advice = (attempt: Attempt): string => explain(attempt)[1]

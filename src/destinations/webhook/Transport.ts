@@ -23,6 +23,10 @@ export interface Endpoint {
   readonly url: Redacted.Redacted<URL>
   readonly addresses: AddressRules
   readonly proxy?: Redacted.Redacted<URL>
+  /** The proxy comes from the file or the environment, so it need not be inside `allowedNetworks`. */
+  readonly proxyIsTrusted?: boolean
+  /** The proxy is given the receiver's name, not an address that was checked. */
+  readonly proxyResolves?: boolean
   /** PEM text. */
   readonly tls?: {
     readonly ca?: Redacted.Redacted
@@ -35,12 +39,27 @@ export interface Request {
   /** By lower-case name. */
   readonly headers: Readonly<Record<string, string>>
   readonly body: Uint8Array
+  /** Words to look for in the body of a 4xx reply. Nothing else of a body is passed on. */
+  readonly codes?: ReadonlyArray<string>
 }
 
-/** A receiver's 500 and a refused connection are both outcomes, not errors. */
-export type Reply =
-  | { readonly _tag: "Answered"; readonly status: number; readonly retryAfter?: string }
-  | { readonly _tag: "Failed"; readonly failure: FailureClass }
+export interface Answered {
+  readonly _tag: "Answered"
+  readonly status: number
+  readonly retryAfter?: string
+  /** The first of the request's `codes` that the body holds. */
+  readonly code?: string
+}
+
+export interface Failed {
+  readonly _tag: "Failed"
+  readonly failure: FailureClass
+  /** Becomes the attempt's `detail`. */
+  readonly detail?: string
+}
+
+/** A receiver's 500 and a refused connection are both replies, not errors. */
+export type Reply = Answered | Failed
 
 /** The connections to one target. */
 export interface Channel {

@@ -5,8 +5,8 @@ import { Exchange } from "./connections.ts"
 
 export class UntracedExchange extends Exchange {
   // A socket's callbacks inherit the context that it was dialled in, which would silence the caller's own spans too.
-  constructor(...[connections, options, timeoutMs, done]: ConstructorParameters<typeof Exchange>) {
-    super(connections, options, timeoutMs, context.bind(context.active(), done))
+  constructor(...[connections, options, timeoutMs, codes, done]: ConstructorParameters<typeof Exchange>) {
+    super(connections, options, timeoutMs, codes, context.bind(context.active(), done))
   }
 
   override send(): void {

@@ -5,7 +5,7 @@ import * as Redacted from "effect/Redacted"
 import type { Target } from "../../config/Settings.ts"
 import type { Attempt } from "../../events/History.ts"
 import { traceparent } from "../../telemetry/spans.ts"
-import { type Client, type Destination, type Outcome, outcomeOf } from "../Destination.ts"
+import { type Client, type Destination, isRejection, type Outcome, outcomeOf } from "../Destination.ts"
 import type { Format } from "../Format.ts"
 import { continuum } from "./formats/continuum.ts"
 import { inferplane } from "./formats/inferplane.ts"
@@ -14,23 +14,33 @@ import { ollamaGateway } from "./formats/ollamaGateway.ts"
 import { slack } from "./formats/slack.ts"
 import { standard } from "./formats/standard.ts"
 import { addressCheck, receiverHop } from "./guard.ts"
+import { type Proxies, readShared } from "./proxy.ts"
 import { read, type WebhookSettings, type Written } from "./settings.ts"
 import { type Channel, type Reply, type Request, Transport } from "./Transport.ts"
 
+export { sharedFields } from "./proxy.ts"
 export { fields } from "./settings.ts"
+
+/** HTTP's dates are in UTC, but `Date.parse` reads one without a zone, as asctime's is, in local time. */
+const parseDate = (text: string): number =>
+  Date.parse(/([a-z]|[+-]\d\d:?\d\d)$/i.test(text) ? text : `${text.replace(/(?<=\d)T/, " ")} GMT`)
 
 /** The wait that a `Retry-After` header asks for. One that makes no sense asks for none. */
 const retryAfterMs = (header: string, now: number): number | undefined => {
   const seconds = Number(header)
-  const askedMs = Number.isNaN(seconds) ? Date.parse(header) - now : seconds * 1000
+  const askedMs = Number.isNaN(seconds) ? parseDate(header) - now : seconds * 1000
   return askedMs > 0 ? askedMs : undefined
 }
 
 const judge = (format: Format, reply: Reply, at: number, durationMs: number): Outcome => {
-  if (reply._tag === "Failed") return outcomeOf({ at, durationMs, failure: reply.failure })
-  const { status, retryAfter } = reply
+  if (reply._tag === "Failed") {
+    const { detail, failure } = reply
+    return outcomeOf({ at, durationMs, failure, ...(detail && { detail }) })
+  }
+  const { code, retryAfter, status } = reply
   if (status >= 200 && status < 300) return outcomeOf({ at, durationMs, status })
   const attempt: Attempt = { at, durationMs, status, failure: status < 400 ? "redirect" : "status" }
+  if (code !== undefined && isRejection(attempt)) return outcomeOf({ ...attempt, failure: "gone", detail: code })
   if (status === 410 && format.pausesWhenGone) return { _tag: "Gone", attempt }
   const asksToWait = retryAfter !== undefined && (status === 429 || status === 503)
   return outcomeOf(attempt, asksToWait ? retryAfterMs(retryAfter, at + durationMs) : undefined)
@@ -54,7 +64,7 @@ const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<
         const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
         const headers: Record<string, string> = Object.assign({}, fixedHeaders, signed)
         if (trace && target.propagateTrace) headers["traceparent"] = traceparent(trace)
-        return { headers, body }
+        return { headers, body, codes: format.goneCodes }
       }
     },
     send: (request) => channel.post(request),
@@ -73,8 +83,9 @@ const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<
   }
 }
 
-export const destination: Destination<Written, WebhookSettings> = {
+export const destination: Destination<Written, WebhookSettings, Proxies> = {
   formats: [continuum, standard, lumen, ollamaGateway, inferplane, slack],
+  readShared,
   read,
   addressCheck,
   receiver: ({ url }) => Redacted.value(url).href,

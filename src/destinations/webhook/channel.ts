@@ -6,24 +6,23 @@ import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-import type { FailureClass } from "../../events/History.ts"
 import { Call, type Cancel } from "../../runtime/Call.ts"
 import * as Tasks from "../../runtime/Tasks.ts"
 import * as Time from "../../runtime/Time.ts"
 import { Connections, Exchange } from "./connections.ts"
-import { makeDial } from "./dial.ts"
+import { failed, makeDial } from "./dial.ts"
 import { checkUrl } from "./guard.ts"
 import { ResolveError, type ResolverService, sharedLookups } from "../../network/Resolver.ts"
-import type { Channel, Endpoint, Reply, Request, TransportService } from "./Transport.ts"
+import type { Channel, Endpoint, Failed, Reply, Request, TransportService } from "./Transport.ts"
 
 /** Automatic instrumentation learns of undici's requests here. It may subscribe at any time. */
 const requestsCreated = diagnostics.channel("undici:request:create")
 
-const blocked: Channel = { post: () => Effect.succeed({ _tag: "Failed", failure: "blocked_address" }) }
+const blocked: Channel = { post: () => Effect.succeed(failed("blocked_address")) }
 
 type Pems = NonNullable<Endpoint["tls"]>
 
-const secureContext = ({ ca, cert, key }: Pems): Effect.Effect<SecureContext, FailureClass> =>
+const secureContext = ({ ca, cert, key }: Pems): Effect.Effect<SecureContext, Failed> =>
   Effect.try({
     try: () =>
       createSecureContext({
@@ -31,7 +30,7 @@ const secureContext = ({ ca, cert, key }: Pems): Effect.Effect<SecureContext, Fa
         cert: cert && Redacted.value(cert),
         key: key && Redacted.value(key)
       }),
-    catch: () => "tls"
+    catch: () => failed("tls")
   })
 
 /** Attempts share a lookup, so one that never answers must end for the name to be asked again. */
@@ -106,9 +105,13 @@ export const makeOpen = (names: ResolverService): Effect.Effect<TransportService
         const connections = new Connections(url.origin, dial, tasks.time.monotonic)
         yield* Effect.addFinalizer(() => Effect.promise(() => connections.close()))
 
-        const send = (Kind: typeof Exchange, { body, headers }: Request, done: (reply: Reply) => void): Cancel => {
+        const send = (
+          Kind: typeof Exchange,
+          { body, codes, headers }: Request,
+          done: (reply: Reply) => void
+        ): Cancel => {
           const options = { method: "POST", path, headers, body, blocking: false }
-          const exchange = new Kind(connections, options, timeoutMs, done)
+          const exchange = new Kind(connections, options, timeoutMs, codes, done)
           exchange.send()
           return () => exchange.cancel()
         }
@@ -121,7 +124,7 @@ export const makeOpen = (names: ResolverService): Effect.Effect<TransportService
             requestsCreated.hasSubscribers
               ? tasks.start(
                   () => sendUntraced(request),
-                  (reply) => done(reply ?? { _tag: "Failed", failure: "internal" })
+                  (reply) => done(reply ?? failed("internal"))
                 )
               : send(Exchange, request, done)
           )

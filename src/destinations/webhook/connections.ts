@@ -6,11 +6,12 @@ import type { Dispatcher } from "undici"
 // public, so package.json pins undici's version.
 import Client from "undici/lib/dispatcher/client.js"
 import type { FailureClass } from "../../events/History.ts"
-import type { Dial } from "./dial.ts"
-import type { Reply } from "./Transport.ts"
+import { type Dial, failed, tlsFailed } from "./dial.ts"
+import type { Answered, Failed, Reply } from "./Transport.ts"
 
 /** A socket takes no new request this long after the lookup behind it, however busy it is. */
 const MAX_SOCKET_AGE_MS = 30_000
+/** For a reply's headers, and for its body. */
 const MAX_REPLY_BYTES = 64 * 1024
 
 const STATUS_OFFSET = "HTTP/1.1 ".length
@@ -31,7 +32,7 @@ class Connection {
   /** Whether any byte has come since the present request was sent. */
   replyBegun = false
   /** Why the socket could not be set up. */
-  dialFailure: FailureClass | undefined
+  dialFailure: Failed | undefined
   expiresAt = Infinity
   socket: Socket | undefined
   private abandonDial: (() => void) | undefined
@@ -43,17 +44,18 @@ class Connection {
       bodyTimeout: 0,
       keepAliveTimeout: MAX_SOCKET_AGE_MS,
       keepAliveMaxTimeout: MAX_SOCKET_AGE_MS,
+      maxHeaderSize: MAX_REPLY_BYTES,
       maxResponseSize: MAX_REPLY_BYTES,
       connect: (_, callback) => {
         // undici would redial without end a receiver that hangs up before the request is written.
         if (!this.reused) return queueMicrotask(() => callback(new Error("hung up"), null))
         this.reused = false
         this.expiresAt = now() + MAX_SOCKET_AGE_MS
-        this.abandonDial = dial((result: Socket | FailureClass) => {
+        this.abandonDial = dial((result: Socket | Failed) => {
           this.abandonDial = undefined
-          if (typeof result === "string") {
+          if ("failure" in result) {
             this.dialFailure = result
-            return callback(new Error(result), null)
+            return callback(new Error(result.failure), null)
           }
           this.socket = result
           callback(null, result)
@@ -63,7 +65,7 @@ class Connection {
           })
           result.on("error", ({ code }: NodeJS.ErrnoException) => {
             // Under TLS 1.3 a client hears that its certificate was refused only after its own handshake is over.
-            if (!this.reused && code?.startsWith("ERR_SSL_")) this.dialFailure = "tls"
+            if (!this.reused && code?.startsWith("ERR_SSL_")) this.dialFailure = tlsFailed(code)
           })
         })
       }
@@ -136,6 +138,7 @@ export class Connections {
 /** The status decides the outcome. The body is read only to keep the connection, and for no longer than this. */
 const BODY_GRACE_MS = 250
 const MAX_INTERIM_REPLIES = 32
+const MAX_ERROR_TEXT = 1024
 const NO_CONTENT = 204
 
 const classify = ({ name }: Error): FailureClass => {
@@ -145,13 +148,13 @@ const classify = ({ name }: Error): FailureClass => {
   return "reset"
 }
 
-const answered = (status: number, headers: IncomingHttpHeaders): Reply => {
+const answered = (status: number, headers: IncomingHttpHeaders): Answered => {
   const retryAfter = status < 300 ? undefined : [headers["retry-after"]].flat()[0]?.trim()
   return retryAfter === undefined ? { _tag: "Answered", status } : { _tag: "Answered", status, retryAfter }
 }
 
 /** Timers run before sockets are read, so after a stall of the event loop a reply that came in time goes first. */
-const expire = (exchange: Exchange): void => void setImmediate(() => exchange.abort("timeout"))
+const expire = (exchange: Exchange): void => void setImmediate(() => exchange.abort(failed("timeout")))
 const limitBody = (exchange: Exchange): void => exchange.limitBody()
 
 /** One POST, from dispatch to reply. */
@@ -163,40 +166,45 @@ export class Exchange implements Dispatcher.DispatchHandler {
   private grace: NodeJS.Timeout | undefined
   /** Unset once the exchange is over, which makes every later callback a no-op. */
   private connection: Connection | undefined
-  private answer: Reply | undefined
+  private answer: Answered | undefined
+  private readonly codes: ReadonlyArray<string> | undefined
+  /** The start of the body of a 4xx, while there are `codes` to look for. */
+  private errorText = ""
   private interimReplies = 0
 
   constructor(
     connections: Connections,
     options: Dispatcher.DispatchOptions,
     timeoutMs: number,
+    codes: ReadonlyArray<string> | undefined,
     done: (reply: Reply) => void
   ) {
     this.connections = connections
     this.options = options
+    this.codes = codes
     this.done = done
     this.deadline = setTimeout(expire, timeoutMs, this)
   }
 
   send(): void {
-    if (this.connections.closed) return this.settle({ _tag: "Failed", failure: "reset" })
+    if (this.connections.closed) return this.settle(failed("reset"))
     this.connection = this.connections.take()
     this.connection.send(this.options, this)
   }
 
   /** Ends the exchange and its connection, so that a request not yet written never is. A status already read stands. */
-  abort(failure: FailureClass): void {
+  abort(failure: Failed): void {
     const connection = this.connection
     if (connection === undefined) return
     this.connection = undefined
     this.connections.discard(connection)
     if (this.answer === undefined) this.connections.discardIdle()
-    this.settle(this.answer ?? { _tag: "Failed", failure })
+    this.settle(this.answer ?? failure)
   }
 
   cancel(): void {
     this.done = undefined
-    this.abort("reset")
+    this.abort(failed("reset"))
   }
 
   limitBody(): void {
@@ -212,8 +220,16 @@ export class Exchange implements Dispatcher.DispatchHandler {
       // Most replies end in the packet that they began in, and need no second timer.
       if (status !== NO_CONTENT) process.nextTick(limitBody, this)
     } else if (++this.interimReplies > MAX_INTERIM_REPLIES) {
-      this.abort("protocol")
+      this.abort(failed("protocol"))
     }
+  }
+
+  onResponseData(_: unknown, chunk: Buffer): void {
+    const { answer, codes } = this
+    if (codes === undefined || answer === undefined || answer.status < 400 || answer.status >= 500) return
+    this.errorText += chunk.toString("latin1", 0, MAX_ERROR_TEXT - this.errorText.length)
+    const code = this.errorText.split(/[^\w.]+/).find((word) => codes.includes(word))
+    if (code !== undefined) this.answer = { ...answer, code }
   }
 
   onResponseEnd(): void {
@@ -225,8 +241,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onResponseError(_: unknown, error: Error): void {
     const { connection, connections } = this
     if (connection === undefined) return
-    const failure = connection.dialFailure ?? classify(error)
-    const closedWhileIdle = failure === "reset" && connection.reused && !connection.replyBegun
+    const failure = connection.dialFailure ?? failed(classify(error))
+    const closedWhileIdle = failure.failure === "reset" && connection.reused && !connection.replyBegun
     if (!closedWhileIdle) return this.abort(failure)
     // With no idle connection left the request goes on a new one, so this happens once at most.
     connections.discard(connection)

@@ -10,19 +10,24 @@ import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
 import * as Redacted from "effect/Redacted"
 import type { FailureClass } from "../../events/History.ts"
-import type { Endpoint } from "./Transport.ts"
-import { admit, type Hop, proxyHop, receiverHop } from "./guard.ts"
-import { Resolver, type ResolverService } from "../../network/Resolver.ts"
+import { tlsFault } from "../../network/tls.ts"
+import type { Endpoint, Failed } from "./Transport.ts"
+import { admit, admitByName, type Blocked, type Hop, proxyHop, receiverHop } from "./guard.ts"
+import { type ResolveError, Resolver, type ResolverService } from "../../network/Resolver.ts"
 
 /** How long an address has to itself before the next is tried beside it, as RFC 8305 advises. */
 const HEAD_START_MS = 250
 
+export const failed = (failure: FailureClass): Failed => ({ _tag: "Failed", failure })
+
+export const tlsFailed = (code: string | undefined): Failed => ({ ...failed("tls"), detail: tlsFault(code) })
+
 /** Calls back once, and never in the caller's own stack. Returns a function that gives the attempt up. */
-export type Dial = (done: (result: Socket | FailureClass) => void) => () => void
+export type Dial = (done: (result: Socket | Failed) => void) => () => void
 
 export interface Trust {
-  readonly receiver: Effect.Effect<tls.SecureContext, FailureClass>
-  readonly proxy: Effect.Effect<tls.SecureContext, FailureClass>
+  readonly receiver: Effect.Effect<tls.SecureContext, Failed>
+  readonly proxy: Effect.Effect<tls.SecureContext, Failed>
 }
 
 /** A way to the receiver: `top` carries the requests, and destroying `tcp` takes down every layer above it. */
@@ -31,16 +36,16 @@ interface Route {
   readonly top: Socket
 }
 
-type Routing = Effect.Effect<Route, FailureClass, Resolver>
+type Routing = Effect.Effect<Route, Failed, Resolver>
 
 /** One step in setting a socket up. If it fails, the caller destroys the socket. */
-type Step = Effect.Effect<Socket, FailureClass>
+type Step = Effect.Effect<Socket, Failed>
 
 /** The error listener stays for good, because an error that nobody hears would end the process. */
-const ready = (socket: Socket, event: string, failure: FailureClass): Step =>
+const ready = (socket: Socket, event: string, failure: (code: string | undefined) => Failed): Step =>
   Effect.async((resume) => {
-    const fail = () => resume(Effect.fail(failure))
-    socket.on("error", fail).once("close", fail)
+    const fail = (error?: NodeJS.ErrnoException) => resume(Effect.fail(failure(error?.code)))
+    socket.on("error", fail).once("close", () => fail())
     socket.once(event, () => resume(Effect.succeed(socket)))
   })
 
@@ -48,14 +53,11 @@ const openTcp = (address: string, port: number, onOpen: (socket: Socket) => void
   Effect.suspend(() => {
     const socket = connect({ host: address, port, noDelay: true })
     onOpen(socket)
-    return ready(socket, "connect", "connect")
+    return ready(socket, "connect", () => failed("connect"))
   })
 
 /** Starts TLS with one host over any socket, and resumes the last session that it had with it. */
-const tlsClient = (
-  host: string,
-  context: Effect.Effect<tls.SecureContext, FailureClass>
-): ((socket: Socket) => Step) => {
+const tlsClient = (host: string, context: Effect.Effect<tls.SecureContext, Failed>): ((socket: Socket) => Step) => {
   let session: Buffer | undefined
   const servername = isIP(host) === 0 ? host.replace(/\.$/, "") : undefined
   return (socket) =>
@@ -71,7 +73,7 @@ const tlsClient = (
         rejectUnauthorized: true
       })
       secured.on("session", (next: Buffer) => (session = next))
-      return Effect.tapError(ready(secured, "secureConnect", "tls"), () => Effect.sync(() => (session = undefined)))
+      return Effect.tapError(ready(secured, "secureConnect", tlsFailed), () => Effect.sync(() => (session = undefined)))
     })
 }
 
@@ -80,16 +82,16 @@ const authorization = ({ password, username }: URL): Record<string, string> =>
     ? {}
     : { "proxy-authorization": `Basic ${Buffer.from(unescape(`${username}:${password}`)).toString("base64")}` }
 
-/** Asks a proxy for a tunnel to an address. Given a name, it could resolve that to one that was never checked. */
+/** Asks a proxy for a tunnel to an address, or with `proxy_resolves` to a name. */
 const tunnel = (socket: Socket, proxy: URL, address: string, port: number): Step =>
   Effect.async((resume) => {
     const authority = isIPv6(address) ? `[${address}]:${port}` : `${address}:${port}`
     const headers = { host: authority, connection: "keep-alive", ...authorization(proxy) }
     request({ method: "CONNECT", path: authority, headers, createConnection: () => socket })
       .on("connect", ({ statusCode = 0 }) =>
-        resume(statusCode >= 200 && statusCode < 300 ? Effect.succeed(socket) : Effect.fail("proxy"))
+        resume(statusCode >= 200 && statusCode < 300 ? Effect.succeed(socket) : Effect.fail(failed("proxy")))
       )
-      .on("error", () => resume(Effect.fail("proxy")))
+      .on("error", () => resume(Effect.fail(failed("proxy"))))
       .end()
   })
 
@@ -104,7 +106,7 @@ const interleave = (addresses: ReadonlyArray<string>): ReadonlyArray<string> => 
 
 /** Unlike Node's `autoSelectFamily`, this lets a slow address go on while the next is tried. */
 const race = ([first, ...rest]: ReadonlyArray<string>, reach: (address: string) => Routing): Routing => {
-  if (first === undefined) return Effect.fail("dns")
+  if (first === undefined) return Effect.fail(failed("dns"))
   if (rest.length === 0) return reach(first)
   return Effect.flatMap(Effect.makeLatch(), (failed) =>
     Effect.race(
@@ -114,19 +116,19 @@ const race = ([first, ...rest]: ReadonlyArray<string>, reach: (address: string) 
   )
 }
 
+const refusal = ({ role }: Hop, error: ResolveError | Blocked): Failed =>
+  failed(error._tag === "Blocked" ? "blocked_address" : role === "proxy" ? "proxy" : "dns")
+
 const reachAny = (hop: Hop, reach: (address: string) => Routing): Routing =>
   admit(hop).pipe(
-    Effect.mapError((error): FailureClass => {
-      if (error._tag === "Blocked") return "blocked_address"
-      return hop.role === "proxy" ? "proxy" : "dns"
-    }),
+    Effect.mapError((error) => refusal(hop, error)),
     Effect.flatMap((addresses) => race(interleave(addresses), reach))
   )
 
 /** An address that got further says more: a bad certificate over IPv4 matters, no route over IPv6 does not. */
-const mostTelling = (cause: Cause.Cause<FailureClass>): FailureClass => {
+const mostTelling = (cause: Cause.Cause<Failed>): Failed => {
   const failures = [...Cause.failures(cause)]
-  return failures.find((failure) => failure !== "connect") ?? failures[0] ?? "internal"
+  return failures.find(({ failure }) => failure !== "connect") ?? failures[0] ?? failed("internal")
 }
 
 const router = (endpoint: Endpoint, trust: Trust): ((onOpen: (socket: Socket) => void) => Routing) => {
@@ -144,17 +146,20 @@ const router = (endpoint: Endpoint, trust: Trust): ((onOpen: (socket: Socket) =>
   }
 
   const proxyUrl = Redacted.value(endpoint.proxy)
-  const proxy = proxyHop(proxyUrl, endpoint.addresses)
+  const proxy = proxyHop(proxyUrl, endpoint)
   const secureProxy = securing(proxy)
-  return (onOpen) =>
-    reachAny(receiver, (address) =>
+  return (onOpen) => {
+    const throughProxy = (address: string): Routing =>
       reachAny(proxy, (via) =>
-        Effect.mapError(Effect.flatMap(open(via, proxy, onOpen), secureProxy), (): FailureClass => "proxy")
+        Effect.mapError(Effect.flatMap(open(via, proxy, onOpen), secureProxy), () => failed("proxy"))
       ).pipe(
         Effect.tap(({ top }) => tunnel(top, proxyUrl, address, receiver.port)),
         Effect.flatMap(secureReceiver)
       )
-    )
+    if (!endpoint.proxyResolves) return reachAny(receiver, throughProxy)
+    const admitted = Effect.mapError(admitByName(endpoint), (error) => refusal(receiver, error))
+    return Effect.zipRight(admitted, throughProxy(receiver.host))
+  }
 }
 
 /** Every dial resolves and checks afresh. It runs on the live clock whatever the pipeline's is, as its sockets do. */
@@ -164,7 +169,7 @@ export const makeDial = (endpoint: Endpoint, resolver: ResolverService, trust: T
   return (done) => {
     route ??= router(endpoint, trust)
     const opened: Array<Socket> = []
-    const finish = (exit: Exit.Exit<Route, FailureClass>) => {
+    const finish = (exit: Exit.Exit<Route, Failed>) => {
       const winner = Exit.isSuccess(exit) ? exit.value.tcp : undefined
       for (const socket of opened) if (socket !== winner) socket.destroy()
       done(Exit.match(exit, { onSuccess: ({ top }) => top, onFailure: mostTelling }))

@@ -9,6 +9,7 @@ import { type ResolveError, Resolver } from "../../network/Resolver.ts"
 
 /** How long a configuration check waits for a name before it takes the resolver to be down. */
 const CHECK_TIMEOUT_MS = 3000
+const OPTIONAL_LOOKUP_MS = 1000
 
 /** A machine on a request's way: the receiver, or the proxy before it. */
 export interface Hop {
@@ -32,8 +33,8 @@ const receiverObjection = (address: string, secure: boolean, rules: AddressRules
     : "the host has a non-public address: add its network to allowed_networks, or set allow_private_network: true"
 }
 
-const proxyObjection = (address: string, rules: AddressRules): string | undefined =>
-  rules.confined && !isInside(address, rules.allowedNetworks)
+const proxyObjection = (address: string, { addresses, proxyIsTrusted }: Endpoint): string | undefined =>
+  addresses.confined && !proxyIsTrusted && !isInside(address, addresses.allowedNetworks)
     ? "a proxy set through the API must be inside allowed_networks: add its network there, in the file"
     : undefined
 
@@ -47,16 +48,16 @@ export const receiverHop = ({ addresses, url }: Endpoint): Hop => {
   return { ...at, role: "receiver", objection: (address) => receiverObjection(address, at.secure, addresses) }
 }
 
-export const proxyHop = (proxy: URL, rules: AddressRules): Hop => ({
+export const proxyHop = (proxy: URL, endpoint: Endpoint): Hop => ({
   ...locate(proxy),
   role: "proxy",
-  objection: (address) => proxyObjection(address, rules)
+  objection: (address) => proxyObjection(address, endpoint)
 })
 
 const hops = (endpoint: Endpoint): ReadonlyArray<Hop> =>
   endpoint.proxy === undefined
     ? [receiverHop(endpoint)]
-    : [receiverHop(endpoint), proxyHop(Redacted.value(endpoint.proxy), endpoint.addresses)]
+    : [receiverHop(endpoint), proxyHop(Redacted.value(endpoint.proxy), endpoint)]
 
 const firstProblem = (problems: ReadonlyArray<string | undefined>): string | undefined =>
   problems.find((problem) => problem !== undefined)
@@ -95,8 +96,22 @@ export const admit = (hop: Hop): Effect.Effect<ReadonlyArray<string>, ResolveErr
     return problem === undefined ? addresses : yield* new Blocked({ problem })
   })
 
-const checkHop = (hop: Hop): Effect.Effect<string | undefined, never, Resolver> =>
-  admit(hop).pipe(
+/**
+ * Admits a receiver whose name the proxy resolves, where this machine may have no DNS for it. A name from the API is
+ * still refused if it resolves here to an address that is not allowed, and plain http always needs a checked address.
+ */
+export const admitByName = (endpoint: Endpoint): Effect.Effect<unknown, ResolveError | Blocked, Resolver> => {
+  const hop = receiverHop(endpoint)
+  if (!hop.secure) return admit(hop)
+  if (!endpoint.addresses.confined) return Effect.void
+  return admit(hop).pipe(
+    Effect.catchTag("ResolveError", () => Effect.void),
+    Effect.timeoutOption(OPTIONAL_LOOKUP_MS)
+  )
+}
+
+const checkHop = (hop: Hop, endpoint: Endpoint): Effect.Effect<string | undefined, never, Resolver> =>
+  (hop.role === "receiver" && endpoint.proxyResolves ? admitByName(endpoint) : admit(hop)).pipe(
     Effect.interruptible,
     Effect.timeoutOption(CHECK_TIMEOUT_MS),
     Effect.match({
@@ -112,13 +127,22 @@ const checkHop = (hop: Hop): Effect.Effect<string | undefined, never, Resolver> 
 
 /** What is wrong with the addresses that an endpoint's names have now. A resolver that is down finds no fault. */
 export const checkAddresses = (endpoint: Endpoint): Effect.Effect<string | undefined, never, Resolver> =>
-  Effect.map(Effect.forEach(hops(endpoint), checkHop, { concurrency: "unbounded" }), firstProblem)
+  Effect.map(
+    Effect.forEach(hops(endpoint), (hop) => checkHop(hop, endpoint), { concurrency: "unbounded" }),
+    firstProblem
+  )
 
 const hostOf = (url: Redacted.Redacted<URL> | undefined): string | undefined =>
   url && `${Redacted.value(url).protocol}${Redacted.value(url).hostname}`
 
 export const addressCheck = (endpoint: Endpoint): AddressCheck => ({
   problem: checkUrl(endpoint),
-  key: JSON.stringify([hostOf(endpoint.url), hostOf(endpoint.proxy), endpoint.addresses]),
+  key: JSON.stringify([
+    hostOf(endpoint.url),
+    hostOf(endpoint.proxy),
+    endpoint.proxyIsTrusted,
+    endpoint.proxyResolves,
+    endpoint.addresses
+  ]),
   lookUp: Effect.suspend(() => checkAddresses(endpoint))
 })

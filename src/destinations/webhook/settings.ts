@@ -10,6 +10,7 @@ import { type Headers, readHeaders } from "../../config/target/headers.ts"
 import type { Pems } from "../../config/target/pem.ts"
 import type { ReadContext, Reading } from "../Destination.ts"
 import type { Format } from "../Format.ts"
+import { isProxyUrl, type Proxies, proxyFor, readProxy } from "./proxy.ts"
 import type { Endpoint } from "./Transport.ts"
 
 /** It has no type annotation because the types come from it. */
@@ -18,6 +19,7 @@ export const fields = <S>(secret: Schema.Schema<S>) => ({
   signing_secret: optional(oneOrMany(secret)),
   headers: optional(Schema.Record({ key: Schema.String, value: secret })),
   proxy: optional(secret),
+  proxy_resolves: optional(Flag),
   tls: optional(Schema.Struct({ ca: optional(secret), cert: optional(secret), key: optional(secret) })),
   allow_private_network: optional(Flag),
   allow_http: optional(Flag)
@@ -68,8 +70,12 @@ const readSecrets = (
 
 const redact = (text: string): Redacted.Redacted => Redacted.make(text)
 
-export const read = (written: Written, context: ReadContext, place: Place): Reading<WebhookSettings> | undefined => {
-  const { allowedNetworks, expand, format, origin } = context
+export const read = (
+  written: Written,
+  context: ReadContext<Proxies>,
+  place: Place
+): Reading<WebhookSettings> | undefined => {
+  const { allowedNetworks, expand, format, origin, shared } = context
   const present: Kept = context.kept
   if (written.url === undefined) place.at("url").reject("is missing: add it")
   const inline = written.url !== undefined && written.url !== MASK && !isReference(written.url)
@@ -79,7 +85,7 @@ export const read = (written: Written, context: ReadContext, place: Place): Read
       .problem(`is the credential of a ${format.name} target: write \${VAR}, { env: VAR } or { file: PATH }`)
   }
   const url = readUrl(reveal(expand, written.url, present.url, place.at("url")), place.at("url"))
-  const proxy = readUrl(reveal(expand, written.proxy, present.proxy, place.at("proxy")), place.at("proxy"))
+  const ownProxy = readProxy(reveal(expand, written.proxy, present.proxy, place.at("proxy")), place.at("proxy"))
   const secretKey = written.secret === undefined ? "signing_secret" : "secret"
   const kept = [present.signing_secret ?? []].flat()
   const secrets = readSecrets(written[secretKey], { expand, format, present: kept }, place.at(secretKey))
@@ -91,9 +97,16 @@ export const read = (written: Written, context: ReadContext, place: Place): Read
   if (confined && allowPrivateNetwork) {
     place.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
   }
+  if (confined && written.proxy_resolves) {
+    place.at("proxy_resolves").problem("cannot be set through the API: set it under notifications, in the file")
+  }
   if (url === undefined) return undefined
 
   const parsed = new URL(url)
+  const hasOwnProxy = ownProxy !== undefined && isProxyUrl(ownProxy)
+  const proxy = proxyFor(parsed, ownProxy ?? shared.proxy, shared, place.at("proxy"))
+  const proxyIsTrusted = !(confined && hasOwnProxy)
+  const proxyResolves = proxyIsTrusted && (written.proxy_resolves ?? shared.resolves)
   const hasTls = Object.keys(tls).length > 0
   return {
     settings: {
@@ -101,18 +114,23 @@ export const read = (written: Written, context: ReadContext, place: Place): Read
       secrets: secrets.map(redact),
       headers: Record.map(headers, redact),
       addresses: { allowPrivateNetwork: allowPrivateNetwork && !confined, allowHttp, allowedNetworks, confined },
-      ...(proxy && { proxy: Redacted.make(new URL(proxy)) }),
+      ...(proxy && { proxy: Redacted.make(proxy), proxyIsTrusted, proxyResolves }),
       ...(hasTls && { tls: Record.map(tls, redact) })
     },
     credentials: {
       url,
       ...(secrets.length > 0 && { signing_secret: secrets.length > 1 ? secrets : secrets[0] }),
       ...(Object.keys(headers).length > 0 && { headers }),
-      ...(proxy && { proxy }),
+      ...(hasOwnProxy && { proxy: ownProxy }),
       ...(hasTls && { tls })
     },
-    shown: { allow_private_network: allowPrivateNetwork, allow_http: allowHttp },
-    inherited: allowedNetworks,
+    shown: {
+      allow_private_network: allowPrivateNetwork,
+      allow_http: allowHttp,
+      ...(ownProxy !== undefined && !hasOwnProxy && { proxy: ownProxy }),
+      ...(written.proxy_resolves !== undefined && { proxy_resolves: written.proxy_resolves })
+    },
+    inherited: [allowedNetworks, proxy && [proxy.href, proxyResolves]],
     defaultName: parsed.hostname
   }
 }

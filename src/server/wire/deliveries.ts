@@ -12,10 +12,14 @@ export const EventName = oneOf(eventNames)
 export const Attempt = Schema.Struct({
   at: Timestamp,
   duration_ms: Schema.Number,
-  /** The receiver's status code, if it answered. */
+  /** The receiver's HTTP status, if it answered. */
   status: optional(Schema.Int),
   /** Left out on success. */
-  failure: optional(Schema.Literal(...failureClasses))
+  failure: optional(Schema.Literal(...failureClasses)),
+  detail: optional(Schema.String).annotations({
+    description:
+      "For `tls`: expired, untrusted, wrong_name or protocol. Else a code of the service's, such as `SMTP 550`."
+  })
 }).annotations({ identifier: "Attempt" })
 export type Attempt = typeof Attempt.Type
 

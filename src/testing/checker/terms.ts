@@ -6,7 +6,8 @@ export const isRepeating = ({ name }: Pick<Event, "name">): boolean =>
 
 export const isSuccess = ({ status = 0 }: Request): boolean => status >= 200 && status < 300
 
-export const isRejection = ({ status = 0 }: Request): boolean => status >= 300 && status < 500 && status !== 429
+export const isRejection = ({ status = 0 }: Request): boolean =>
+  status >= 300 && status < 500 && status !== 408 && status !== 429
 
 /** A 410 pauses these targets, and costs the event no attempt. */
 export const isGone = ({ format }: Target, { status }: Request): boolean =>

@@ -65,7 +65,7 @@ export const proofOf = ({ format, secrets }: Target, { body, headers, wall }: Re
         [`x-${format}-signature`]: `sha256=${hmac(secret, `${now}.${body}`).digest("hex")}`
       }
     case "lumen":
-      return { "x-lumen-timestamp": now, "x-lumen-signature": hmac(secret, body).digest("hex") }
+      return { "x-lumen-timestamp": String(JSON.parse(body).ts), "x-lumen-signature": hmac(secret, body).digest("hex") }
     case "standard": {
       const keys = secrets.map((each) => Buffer.from(each.replace("whsec_", ""), "base64"))
       const signatures = keys.map((key) => hmac(key, `${headers["webhook-id"]}.${now}.${body}`).digest("base64"))

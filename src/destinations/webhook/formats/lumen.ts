@@ -57,15 +57,15 @@ export const lumen: Format = {
   defaultEvents: ["budget.threshold", "budget.exhausted"],
   dollarsOnly: true,
   body: (event) => JSON.stringify(payloadOf(event) ?? cannotCarry("lumen", event)),
-  headers: ({ body, event, secrets, timestamp }) => {
-    const sentAt = String(timestamp)
+  headers: ({ body, event, secrets }) => {
+    const ts = String(unixSeconds(event.occurredAt))
     const headers: Record<string, string> = {
       "x-lumen-event": event.name,
       "x-lumen-event-id": event.id,
-      [scheme.timestampHeader]: sentAt
+      [scheme.timestampHeader]: ts
     }
     const secret = secrets[0]
-    if (secret !== undefined) headers[scheme.signatureHeader] = scheme.sign(secret, body, sentAt, event.id)
+    if (secret !== undefined) headers[scheme.signatureHeader] = scheme.sign(secret, body, ts, event.id)
     return headers
   }
 }

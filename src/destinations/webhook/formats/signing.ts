@@ -43,9 +43,17 @@ const STANDARD_PREFIX = "whsec_"
 const MIN_STANDARD_KEY_BYTES = 24
 const MAX_STANDARD_KEY_BYTES = 64
 
-export const standardKey = (secret: string): Buffer => Buffer.from(secret.slice(STANDARD_PREFIX.length), "base64")
+const base64Of = (secret: string): string => secret.replace(/\s/g, "").replace(STANDARD_PREFIX, "")
 
-/** Says what a Standard Webhooks secret looks like, if this is not one. */
+export const standardKey = (secret: string): Buffer => Buffer.from(base64Of(secret), "base64")
+
+/** The receiver's rule. The Standard Webhooks libraries take any length, with or without the prefix and padding. */
+export const checkReceivedSecret = (secret: string): string | undefined =>
+  /^(whsec_)?[A-Za-z\d+/]{2,}=*$/.test(secret.replace(/\s/g, ""))
+    ? undefined
+    : `base64, with or without "${STANDARD_PREFIX}" before it`
+
+/** The sender's rule, which is the specification's. Says what a secret looks like, if this is not one. */
 export const checkStandardSecret = (secret: string): string | undefined => {
   const key = standardKey(secret)
   // Decoding skips whatever is not base64, so only the way back shows that all of it was.

@@ -25,6 +25,19 @@ export const slack: Format = {
   secrets: "none",
   urlIsSecret: true,
   pausesWhenGone: true,
+  goneCodes: [
+    "action_prohibited",
+    "channel_is_archived",
+    "channel_not_found",
+    "invalid_token",
+    "no_active_hooks",
+    "no_service",
+    "no_service_id",
+    "no_team",
+    "posting_to_general_channel_denied",
+    "team_disabled",
+    "user_not_found"
+  ],
   defaults: { onJump: "highest", retryOn: "transient", rateLimit: "1/s" },
   body: (event) => JSON.stringify(payloadOf(escape(sentence(event))))
 }

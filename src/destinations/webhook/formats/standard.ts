@@ -54,6 +54,7 @@ export const standard: Format = {
   secrets: "many",
   checkSecret: checkStandardSecret,
   pausesWhenGone: true,
+  defaults: { timeoutMs: 15_000 },
   body: (event) => JSON.stringify(payloadOf(event)),
   headers: ({ body, event, secrets, timestamp }) => {
     const sentAt = String(timestamp)
