@@ -1,8 +1,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
+import type { Mutable } from "effect/Types"
 import { Config } from "../config/Config.ts"
 import type { Settings, Target } from "../config/Settings.ts"
 import { Delivery } from "../destinations/Delivery.ts"
@@ -10,17 +12,21 @@ import { receiverOf } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import * as Tasks from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
-import { type Actor, spawn } from "./Actor.ts"
-import { Line } from "./Line.ts"
+import * as Metrics from "../telemetry/metrics.ts"
+import { Topics } from "./Backlog.ts"
+import type { Waits } from "./Pacing.ts"
 import { makeRoutes, type Routes, stillTakes } from "./routes.ts"
+import { makeActor, type TargetActor, type Terms } from "./TargetActor.ts"
 
 export interface TargetRegistryService {
   /** A new value after each reload, swapped in together with the actors. */
   readonly unsafeRoutes: () => Routes
   /** The actor that takes new events for each target, by name. */
-  readonly unsafeActors: () => ReadonlyMap<string, Actor>
+  readonly unsafeActors: () => ReadonlyMap<string, TargetActor>
   /** Every actor of that name: any that still drain after a reload, and then the present one. */
-  readonly unsafeGenerations: (name: string) => ReadonlyArray<Actor>
+  readonly unsafeGenerations: (name: string) => ReadonlyArray<TargetActor>
+  /** Changes the terms of every actor. The outbox uses it to say where reports go, and to pass on its lease. */
+  readonly unsafeSetTerms: (terms: Partial<Terms>) => void
   /** Drains every actor, as closing the layer's scope does. */
   readonly shutdown: Effect.Effect<void>
 }
@@ -31,67 +37,80 @@ export const isStillWanted = (registry: TargetRegistryService, name: string, env
   return actor !== undefined && stillTakes(registry.unsafeRoutes(), actor.target, envelope)
 }
 
+/** An actor's scope, and what it hands on to the next actor of its target. */
+interface Parts {
+  readonly scope: Scope.CloseableScope
+  readonly receiver: string
+  readonly topics: Topics
+  readonly waits: Waits
+}
+
 const make = Effect.gen(function* () {
   const config = yield* Config
   const delivery = yield* Delivery
   const tasks = yield* Tasks.make
   const watch = makeWatch(tasks)
 
+  const terms: Mutable<Terms> = {
+    isDurable: false,
+    leasedUntil: Infinity,
+    closingSince: Infinity,
+    isShuttingDown: false,
+    report: constVoid
+  }
+  const running = new Map<TargetActor, Parts>()
+  const draining = new Map<string, ReadonlyArray<TargetActor>>()
+  let actors: ReadonlyMap<string, TargetActor> = new Map()
   let routes = makeRoutes([])
-  let actors: ReadonlyMap<string, Actor> = new Map()
-  let shuttingDown = false
-  const scopes = new Map<Actor, Scope.CloseableScope>()
-  const draining = new Map<string, ReadonlyArray<Actor>>()
-  const surroundings = { delivery, tasks, shuttingDown: () => shuttingDown }
 
-  const generations = (name: string): ReadonlyArray<Actor> => {
+  const generations = (name: string): ReadonlyArray<TargetActor> => {
     const present = actors.get(name)
     return [...(draining.get(name) ?? []), ...(present ? [present] : [])]
   }
 
-  const retire = (actor: Actor) => {
+  const retire = (actor: TargetActor) => {
     const { name } = actor.target
-    const scope = scopes.get(actor)
+    const scope = running.get(actor)?.scope
     draining.set(name, [...(draining.get(name) ?? []), actor])
     const forget = Effect.sync(() => {
       const others = draining.get(name)?.filter((other) => other !== actor) ?? []
       if (others.length > 0) draining.set(name, others)
       else draining.delete(name)
-      scopes.delete(actor)
+      running.delete(actor)
       watch.notify()
+      if (terms.isShuttingDown || generations(name).length > 0) return
+      Metrics.forgetTarget(name)
+      terms.report({ _tag: "Removed", target: name })
     })
     if (scope) tasks.fork(Effect.ensuring(Scope.close(scope, Exit.void), forget))
   }
 
-  /** The lines of the targets that lose their name, by URL, so that a renamed target keeps its order. */
-  const orphanedLines = (targets: ReadonlyArray<Target>) => {
-    const names = new Set(targets.map((target) => target.name))
-    const orphans = [...scopes.keys()].filter((actor) => !names.has(actor.target.name))
-    return new Map(orphans.map((actor) => [receiverOf(actor.target), actor.line]))
-  }
-
-  const start = (target: Target, orphans: Map<string, Line>) =>
+  /** `unnamed` has the actors that lose their name, by receiver, so that a renamed target keeps its order and pace. */
+  const start = (target: Target, unnamed: Map<string, Parts>) =>
     Effect.gen(function* () {
-      const url = receiverOf(target)
-      const inherited = generations(target.name).findLast((actor) => receiverOf(actor.target) === url)?.line
-      const line = inherited ?? orphans.get(url) ?? new Line()
-      if (!inherited) orphans.delete(url)
+      const receiver = receiverOf(target)
+      const earlier = generations(target.name).flatMap((actor) => running.get(actor) ?? [])
+      const sameReceiver = earlier.findLast((parts) => parts.receiver === receiver) ?? unnamed.get(receiver)
+      if (sameReceiver === unnamed.get(receiver)) unnamed.delete(receiver)
+      const topics = (earlier.at(-1) ?? sameReceiver)?.topics ?? new Topics()
+      const waits = sameReceiver?.waits ?? { throttledUntil: -Infinity, nextStartAt: -Infinity }
       const scope = yield* Scope.make()
-      const actor = yield* Scope.extend(spawn(target, line, surroundings), scope)
-      scopes.set(actor, scope)
+      const actor = yield* Scope.extend(makeActor({ target, topics, waits, terms, delivery, tasks }), scope)
+      running.set(actor, { scope, receiver, topics, waits })
       return actor
     })
 
   const apply = ({ targets }: Settings) =>
     Effect.gen(function* () {
-      const orphans = orphanedLines(targets)
-      const next = new Map<string, Actor>()
+      const names = new Set(targets.map(({ name }) => name))
+      const unnamed = new Map<string, Parts>()
+      for (const [{ target }, parts] of running) if (!names.has(target.name)) unnamed.set(parts.receiver, parts)
+
+      const next = new Map<string, TargetActor>()
       for (const target of targets) {
         const present = actors.get(target.name)
-        next.set(
-          target.name,
-          present?.target.fingerprint === target.fingerprint ? present : yield* start(target, orphans)
-        )
+        const isSame = present?.target.fingerprint === target.fingerprint
+        next.set(target.name, isSame ? present : yield* start(target, unnamed))
       }
 
       const previous = actors
@@ -101,9 +120,10 @@ const make = Effect.gen(function* () {
         const successor = next.get(name)
         if (successor === actor) continue
         const { pause } = actor.health()
+        const keepsReceiver = successor && running.get(successor)?.waits === running.get(actor)?.waits
         if (pause === "operator") successor?.pause(pause)
         // Reconfiguring ends a 410's pause, also for the events that it held back.
-        else if (pause === "gone" && successor?.line === actor.line) actor.pause(undefined)
+        else if (pause === "gone" && keepsReceiver) actor.pause(undefined)
         retire(actor)
       }
     })
@@ -111,24 +131,25 @@ const make = Effect.gen(function* () {
   const oneAtATime = (yield* Effect.makeSemaphore(1)).withPermits(1)
 
   const shutdown = Effect.gen(function* () {
-    shuttingDown = true
-    for (const actor of scopes.keys()) actor.wake()
+    terms.isShuttingDown = true
+    for (const actor of running.keys()) actor.wake()
     const present = [...actors.values()]
     actors = new Map()
     routes = makeRoutes([])
     present.forEach(retire)
-    yield* watch.until(() => scopes.size === 0)
+    yield* watch.until(() => running.size === 0)
   }).pipe(oneAtATime, Effect.uninterruptible)
 
   yield* Effect.addFinalizer(() => shutdown)
   yield* config.subscribe((settings) =>
-    Effect.when(apply(settings), () => !shuttingDown).pipe(Effect.asVoid, oneAtATime, Effect.uninterruptible)
+    Effect.when(apply(settings), () => !terms.isShuttingDown).pipe(Effect.asVoid, oneAtATime, Effect.uninterruptible)
   )
 
   return TargetRegistry.of({
     unsafeRoutes: () => routes,
     unsafeActors: () => actors,
     unsafeGenerations: generations,
+    unsafeSetTerms: (changes) => void Object.assign(terms, changes),
     shutdown
   })
 })

@@ -1,16 +1,10 @@
 /** What a commit added to each queue, so that a holder which is up to date need not read it back. */
-import { type Kind, kindOf } from "../events/Event.ts"
-import type { Envelope } from "../events/Envelope.ts"
-import type { Receipt, Run } from "../store/Store.ts"
+import type { Arrival } from "../dispatch/StoredQueue.ts"
+import { kindOf } from "../events/Event.ts"
+import type { Receipt } from "../store/Store.ts"
 import type { Offer } from "./Offer.ts"
 
-export interface Arrival {
-  readonly target: string
-  readonly kind: Kind
-  readonly envelopes: Array<Envelope>
-  /** Unknown where the store's reply was lost. */
-  run?: Run
-}
+export type { Arrival }
 
 export const arrivalsOf = (offers: ReadonlyArray<Offer>, receipt: Receipt | undefined): ReadonlyArray<Arrival> => {
   const queues = { once: new Map<string, Arrival>(), repeating: new Map<string, Arrival>() }

@@ -1,109 +1,153 @@
 /** The outbox without a store: an event goes straight to its actors, and the ledger is kept here. */
 import * as Effect from "effect/Effect"
-import { constTrue, constVoid } from "effect/Function"
+import { constTrue } from "effect/Function"
+import type { Mutable } from "effect/Types"
 import type { Settings } from "../config/Settings.ts"
-import { matchesFilter } from "../events/filter.ts"
-import { type AlertRecord, type DeliveryFilter, emptyLedger, type Ledger } from "../events/History.ts"
+import type { QueuedDelivery } from "../dispatch/Backlog.ts"
+import type { Report } from "../dispatch/TargetActor.ts"
+import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { alertTopic, type Envelope } from "../events/Envelope.ts"
+import { matchesFilter } from "../events/filter.ts"
+import {
+  type AlertRecord,
+  type Attempt,
+  type DeliveryFilter,
+  type DeliveryRecord,
+  emptyLedger,
+  type FinalState,
+  type Ledger
+} from "../events/History.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import { undelivered } from "../store/limits.ts"
-import { Job, type Journal } from "../dispatch/Job.ts"
-import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
-import { Archive, recordOf } from "../dispatch/Archive.ts"
+import { type HistoryEntry, MemoryHistory } from "./MemoryHistory.ts"
 import { alertRecord, historyLimitOf, type Outbox } from "./Outbox.ts"
 
-interface Account extends Journal {
-  readonly ledger: { -readonly [Count in keyof Ledger]: number }
-  readonly series: Metrics.TargetSeries
-  /** The latest alert event of each topic, while an earlier one could still be replayed or it is itself pending. */
-  readonly alerts: Map<string, Job>
+/** What is kept of a target that has been offered an event. */
+interface Account {
+  readonly ledger: Mutable<Ledger>
+  /** The latest alert of each topic, which supersedes earlier ones in a replay. */
+  readonly alerts: Map<string, QueuedDelivery>
 }
 
 const ALERT_TOPICS_KEPT = 100_000
+/** `stats` goes on showing the ledgers of this many removed targets. */
+const REMOVED_LEDGERS_KEPT = 1000
+const NO_ATTEMPTS: ReadonlyArray<Attempt> = []
 
 export const makeDirectOutbox = (registry: TargetRegistryService, settings: () => Settings, tasks: Tasks): Outbox => {
   const { time } = tasks
   const accounts = new Map<string, Account>()
-  const archive = new Archive()
+  const removed = new Set<string>()
+  const history = new MemoryHistory()
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, 1)
   const alertHistory: Array<AlertRecord> = []
   let lastId = 0
   let pending = 0
 
-  const open = (target: string): Account => {
-    const ledger = { ...emptyLedger }
-    const series = Metrics.ofTarget(target)
-    const ended = (job: Job) => {
-      ledger[job.state]++
-      if (job.state !== "pending") series[job.state](1)
-      series.queueDepth(--ledger.pending)
-      archive.ended(job)
-      if (--pending === 0) watch.notify()
-    }
-    const account = {
-      ledger,
-      series,
-      alerts: new Map(),
-      ended,
-      durable: false,
-      mayStart: constTrue,
-      retrying: constVoid,
-      gone: constVoid
-    }
-    accounts.set(target, account)
+  const accountOf = (target: string): Account => {
+    let account = accounts.get(target)
+    if (!account) accounts.set(target, (account = { ledger: { ...emptyLedger }, alerts: new Map() }))
     return account
   }
 
-  const rememberAlert = ({ alerts }: Account, topic: string, job: Job) => {
+  const end = (target: string, delivery: QueuedDelivery, state: FinalState) => {
+    const { ledger } = accountOf(target)
+    const series = Metrics.ofTarget(target)
+    ledger[state]++
+    series[state](1)
+    series.queueDepth(--ledger.pending)
+    history.record({ target, delivery, state, finishedAt: time.wall() })
+    if (--pending === 0) watch.notify()
+  }
+
+  const forget = (target: string) => {
+    if (!accounts.has(target)) return
+    removed.add(target)
+    for (const oldest of removed) {
+      if (removed.size <= REMOVED_LEDGERS_KEPT) break
+      removed.delete(oldest)
+      if (registry.unsafeGenerations(oldest).length === 0) accounts.delete(oldest)
+    }
+  }
+
+  const report = (report: Report) => {
+    const { target } = report
+    if (report._tag === "Ended") end(target, report.delivery, report.state)
+    else if (report._tag === "Retrying") history.record({ target, delivery: report.delivery, state: "pending" })
+    else if (report._tag === "Removed") forget(target)
+  }
+  registry.unsafeSetTerms({ report })
+
+  const rememberAlert = ({ alerts }: Account, topic: string, delivery: QueuedDelivery) => {
     alerts.delete(topic)
-    alerts.set(topic, job)
+    alerts.set(topic, delivery)
     // Trimmed by half at a time, since finding the first key of a Map that is trimmed one by one gets slow.
     if (alerts.size > 2 * ALERT_TOPICS_KEPT)
       for (const old of [...alerts.keys()].slice(0, ALERT_TOPICS_KEPT)) alerts.delete(old)
   }
 
-  /** `replayed` is the delivery that this one repeats. */
-  const send = (target: string, envelope: Envelope, replayed?: Job) => {
-    const account = accounts.get(target) ?? open(target)
-    const job = new Job(++lastId, target, envelope, account, replayed ? time.wall() : envelope.event.occurredAt)
-    if (replayed) Object.assign(job, { bounded: false, attempts: replayed.attempts })
+  /** A replay keeps the attempts of `replayed`, and is taken even by a full queue. */
+  const send = (target: string, envelope: Envelope, replayed?: QueuedDelivery) => {
+    const account = accountOf(target)
+    const offeredAt = replayed ? time.wall() : envelope.event.occurredAt
+    const delivery = { id: ++lastId, envelope, offeredAt, attemptCount: 0, attempts: replayed?.attempts ?? NO_ATTEMPTS }
     const topic = alertTopic(envelope)
-    if (topic) rememberAlert(account, topic, job)
-    archive.offered(job)
+    if (topic) rememberAlert(account, topic, delivery)
+    history.record({ target, delivery, state: "pending" })
     account.ledger.offered++
-    account.series.queueDepth(++account.ledger.pending)
+    Metrics.ofTarget(target).queueDepth(++account.ledger.pending)
     pending++
-    if (registry.unsafeActors().get(target)?.offer(job)) return
+    if (
+      registry
+        .unsafeActors()
+        .get(target)
+        ?.offer(delivery, replayed !== undefined)
+    )
+      return
 
-    Object.assign(job, { state: "dropped", phase: "ended", finishedAt: job.offeredAt })
-    account.ended(job)
+    end(target, delivery, "dropped")
     warn("A queue is full, and an event was dropped", { target, event: envelope.event.name })
   }
 
+  const recordOf = ({ delivery, finishedAt, state, target }: HistoryEntry): DeliveryRecord => {
+    const { attemptCount, attempts, dueAt, envelope, id, offeredAt } = delivery
+    const nextAttemptAt = dueAt === undefined ? undefined : Math.round(time.wall() + dueAt - time.monotonic())
+    return { id, target, event: envelope.event, state, offeredAt, attemptCount, attempts, nextAttemptAt, finishedAt }
+  }
+
+  const actors = () => [...accounts.keys()].flatMap(registry.unsafeGenerations)
+
   const held = () =>
-    [...accounts.keys()]
-      .flatMap(registry.unsafeGenerations)
-      .flatMap((actor) => [...actor.jobs].map((job) => ({ actor, job })))
+    actors().flatMap(({ deliveries, target }) =>
+      Array.from(deliveries.values(), (delivery): HistoryEntry => ({ target: target.name, delivery, state: "pending" }))
+    )
 
-  const matching = (jobs: ReadonlyArray<Job>, filter: DeliveryFilter) =>
-    jobs.filter((job) => matchesFilter(recordOf(job, time), job.envelope, filter))
+  const matching = (entries: ReadonlyArray<HistoryEntry>, filter: DeliveryFilter) =>
+    entries.filter((entry) => matchesFilter(recordOf(entry), entry.delivery.envelope, filter))
 
-  const canReplay = ({ envelope, target }: Job) => {
+  const canReplay = ({ delivery: { envelope }, target }: HistoryEntry) => {
     const topic = alertTopic(envelope)
     const latest = topic ? accounts.get(target)?.alerts.get(topic)?.envelope : envelope
     return latest === envelope && isStillWanted(registry, target, envelope)
   }
 
   const replay = (filter: DeliveryFilter) => {
-    const found = matching(archive.all(), filter).filter((job) => filter.state || undelivered.includes(job.state))
-    const chosen = found.filter(canReplay).sort((a, b) => a.id - b.id)
-    archive.remove(new Set(chosen))
-    for (const job of chosen) send(job.target, job.envelope, job)
-    return { replayed: chosen.length, skipped: found.length - chosen.length }
+    const found = matching(history.ended(), filter).filter(({ state }) => filter.state || undelivered.includes(state))
+    const chosen = new Set(found.filter(canReplay).sort((a, b) => a.delivery.id - b.delivery.id))
+    history.remove((entry) => chosen.has(entry))
+    for (const { delivery, target } of chosen) send(target, delivery.envelope, delivery)
+    return { replayed: chosen.size, skipped: found.length - chosen.size }
+  }
+
+  const isAlertPending = (topic: string, target: string) => {
+    const latest = accounts.get(target)?.alerts.get(topic)
+    return (
+      latest !== undefined && registry.unsafeGenerations(target).some(({ deliveries }) => deliveries.has(latest.id))
+    )
   }
 
   const historyLimit = () => historyLimitOf(settings())
@@ -124,27 +168,22 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     isReachable: constTrue,
     ledger: (target) => ({ ...(accounts.get(target)?.ledger ?? emptyLedger) }),
     targets: () => accounts.keys(),
-    recent: () => archive.fires().map((job) => recordOf(job, time)),
+    recent: () => history.fires().map(recordOf),
     refreshRecent: Effect.void,
     deliveries: (filter, { before = Infinity, limit }) =>
       Effect.sync(() =>
-        matching([...archive.all(), ...held().map(({ job }) => job)], filter)
-          .filter((job) => job.id < before)
-          .sort((a, b) => b.id - a.id)
+        matching([...history.ended(), ...held()], filter)
+          .filter(({ delivery }) => delivery.id < before)
+          .sort((a, b) => b.delivery.id - a.delivery.id)
           .slice(0, limit)
-          .map((job) => recordOf(job, time))
+          .map(recordOf)
       ),
     replay: (filter, onProgress) =>
       Effect.tap(
         Effect.sync(() => replay(filter)),
         onProgress
       ),
-    giveUp: (id) =>
-      Effect.sync(() => {
-        const found = held().find(({ job }) => job.id === id)
-        found?.actor.end(found.job, "abandoned")
-        return found !== undefined
-      }),
+    giveUp: (id) => Effect.sync(() => actors().some((actor) => actor.abandon(id))),
     setPaused: (target, paused) =>
       Effect.sync(() => {
         for (const actor of registry.unsafeGenerations(target)) {
@@ -152,8 +191,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
           else actor.resume()
         }
       }),
-    pendingAlerts: () =>
-      Effect.succeed((topic, target) => accounts.get(target)?.alerts.get(topic)?.state === "pending"),
+    pendingAlerts: () => Effect.succeed(isAlertPending),
     alertHistory: Effect.sync(() => alertHistory.toReversed().slice(0, historyLimit()))
   }
 }

@@ -5,23 +5,20 @@ import * as Iterable from "effect/Iterable"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings } from "../config/Settings.ts"
+import { makeStoredDispatch } from "../dispatch/StoredDispatch.ts"
+import { BY_OPERATOR } from "../dispatch/StoredQueue.ts"
+import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { budgetFires } from "../events/Event.ts"
 import { type DeliveryRecord, emptyLedger } from "../events/History.ts"
 import { runId } from "../events/ids.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
-import type { StoreService, TargetRow } from "../store/Store.ts"
-import type { TargetRegistryService } from "../dispatch/TargetRegistry.ts"
-import { closeStored } from "../dispatch/closing.ts"
+import type { Replayable, StoreService, TargetRow } from "../store/Store.ts"
 import { makeCommit } from "./commit.ts"
 import { makeCommitter } from "./Committer.ts"
 import { isLive } from "./decide.ts"
-import { makeFeeder } from "../dispatch/Feeder.ts"
 import type { Memory } from "./Offer.ts"
 import { historyLimitOf, type Outbox, RECENT_FIRES } from "./Outbox.ts"
-import { BY_OPERATOR } from "../dispatch/pauses.ts"
-import { makeRoster } from "../dispatch/Roster.ts"
 import { StoreClock } from "./StoreClock.ts"
-import { makeStoredReplay } from "../dispatch/storedReplay.ts"
 
 interface Parts {
   readonly store: StoreService
@@ -35,6 +32,7 @@ const HEARTBEAT_MS = 4000
 const PRUNE_EVERY_MS = 60_000
 /** How long an operator's call waits for its own change to show in the snapshot. */
 const CATCH_UP_MS = 2000
+const REPLAY_PAGE = 1000
 
 export const makeStoredOutbox = ({
   config,
@@ -47,22 +45,22 @@ export const makeStoredOutbox = ({
     const { time } = tasks
     const historyLimit = () => historyLimitOf(settings())
     const clock = new StoreClock(yield* runId, time.wall() - time.monotonic())
-    const roster = makeRoster(store, clock, time)
-    const feeder = makeFeeder({ store, registry, roster, clock, tasks })
-    const committer = makeCommitter(makeCommit(store, clock, time, historyLimit), tasks, feeder.expect)
-    const caughtUp = feeder.until(() => true, CATCH_UP_MS, "give up")
+    const dispatch = makeStoredDispatch({ store, registry, clock, tasks })
+    const { leases } = dispatch
+    const committer = makeCommitter(makeCommit(store, clock, time, historyLimit), tasks, dispatch.receive)
+    const caughtUp = dispatch.until(() => true, CATCH_UP_MS, "give up")
 
     let recent: ReadonlyArray<DeliveryRecord> = []
     let recentRevision = 0
     const refreshRecent = Effect.suspend(() => {
-      const revision = roster.revision()
+      const revision = leases.revision()
       return Effect.map(store.history({ event: budgetFires }, { limit: RECENT_FIRES }), (fires) => {
         recent = fires
         recentRevision = revision
       })
     })
     const keepRecent = Effect.suspend(() =>
-      roster.revision() === recentRevision ? Effect.void : Effect.ignore(refreshRecent)
+      leases.revision() === recentRevision ? Effect.void : Effect.ignore(refreshRecent)
     )
 
     const prune = Effect.suspend(() => store.prune(settings().process.retentionMs)).pipe(
@@ -71,23 +69,27 @@ export const makeStoredOutbox = ({
     const every = (ms: number, work: Effect.Effect<unknown>) =>
       Effect.forever(Effect.flatMap(time.idle(ms), () => work))
     const housekeeping = Effect.all(
-      [every(HEARTBEAT_MS, feeder.beat), every(HEARTBEAT_MS, keepRecent), every(PRUNE_EVERY_MS, Effect.ignore(prune))],
+      [
+        every(HEARTBEAT_MS, dispatch.heartbeat),
+        every(HEARTBEAT_MS, keepRecent),
+        every(PRUNE_EVERY_MS, Effect.ignore(prune))
+      ],
       { concurrency: "unbounded" }
     )
 
     const housekeeper = yield* FiberHandle.make()
     const keepHouse = yield* FiberHandle.runtime(housekeeper)()
     let isOn = false
-    yield* store.onChange(() => void (isOn && feeder.refresh()))
-    yield* Effect.addFinalizer(() => closeStored(committer, feeder, registry))
+    yield* store.onChange(() => void (isOn && dispatch.refresh()))
+    yield* Effect.addFinalizer(() => dispatch.close(committer.close))
     // The first snapshot is taken here, so that `stats` and pauses are right from the start.
-    if (settings().enabled) yield* Effect.ignore(Effect.zipRight(roster.sync, keepRecent))
+    if (settings().enabled) yield* Effect.ignore(Effect.zipRight(leases.sync, keepRecent))
     yield* config.subscribe(({ enabled }) =>
       Effect.sync(() => {
         // Once on it stays on: a target that was turned off still drains, under the lease.
         if (enabled && !isOn) keepHouse(Effect.interruptible(housekeeping))
         isOn ||= enabled
-        if (isOn) feeder.refresh(true)
+        if (isOn) dispatch.refresh(true)
       })
     )
 
@@ -102,15 +104,38 @@ export const makeStoredOutbox = ({
         })
     }
 
-    const keptSince = () => clock.toShared(time.monotonic()) - settings().process.retentionMs
-    const replay = makeStoredReplay(store, registry, keptSince, feeder.refresh)
+    const canReplay = ({ envelope, superseded, target }: Replayable) => {
+      // Whatever superseded an alert older than `retention` may have been pruned.
+      const keptSince = clock.toShared(time.monotonic()) - settings().process.retentionMs
+      const isStale = "alert" in envelope.event && envelope.event.occurredAt < keptSince
+      return !superseded && !isStale && isStillWanted(registry, target, envelope)
+    }
 
-    const ledger = (target: string) => roster.rows.get(target)?.ledger ?? emptyLedger
+    const replay: Outbox["replay"] = (filter, onProgress) =>
+      Effect.gen(function* () {
+        // A replayed event that dies again gets a new id, and this replay must not meet it a second time.
+        const [newest] = yield* store.history({}, { limit: 1 })
+        let totals = { replayed: 0, skipped: 0 }
+        for (let after: number | undefined = 0; after !== undefined;) {
+          const found: ReadonlyArray<Replayable> = yield* store.replayable(filter, after, REPLAY_PAGE)
+          const page = found.filter(({ id }) => id <= (newest?.id ?? 0))
+          const ids = page.filter(canReplay).map(({ id }) => id)
+          const replayed = ids.length > 0 ? yield* store.reoffer(ids) : 0
+          if (replayed > 0) dispatch.refresh()
+          totals = { replayed: totals.replayed + replayed, skipped: totals.skipped + page.length - ids.length }
+          yield* onProgress(totals)
+          after = page[REPLAY_PAGE - 1]?.id
+        }
+        yield* caughtUp
+        return totals
+      })
+
+    const ledger = (target: string) => leases.rows.get(target)?.ledger ?? emptyLedger
     const isDraining = ({ ledger: { pending }, name }: TargetRow) =>
       pending > 0 && registry.unsafeGenerations(name).length > 0
     const nothingPending = () =>
       settings().targets.every(({ name }) => ledger(name).pending === 0) &&
-      !Iterable.some(roster.rows.values(), isDraining)
+      !Iterable.some(leases.rows.values(), isDraining)
 
     return {
       memory,
@@ -122,18 +147,18 @@ export const makeStoredOutbox = ({
           const deadline = time.monotonic() + timeoutMs
           const isFlushed =
             (yield* committer.flush(timeoutMs)) &&
-            (yield* feeder.until(nothingPending, deadline - time.monotonic(), "wait"))
+            (yield* dispatch.until(nothingPending, deadline - time.monotonic(), "wait"))
           if (isFlushed) yield* keepRecent
           return isFlushed
         }),
-      isIdle: () => committer.isEmpty() && feeder.isReachable() && nothingPending(),
-      isReachable: () => committer.isReachable() && feeder.isReachable(),
-      targets: () => roster.rows.keys(),
+      isIdle: () => committer.isEmpty() && dispatch.isReachable() && nothingPending(),
+      isReachable: () => committer.isReachable() && dispatch.isReachable(),
+      targets: () => leases.rows.keys(),
       ledger,
       recent: () => recent,
       refreshRecent,
       deliveries: store.history,
-      replay: (filter, onProgress) => Effect.zipLeft(replay(filter, onProgress), caughtUp),
+      replay,
       giveUp: (id) => Effect.zipLeft(store.giveUp(id), caughtUp),
       setPaused: (target, paused) => Effect.zipLeft(store.setPause(target, paused ? BY_OPERATOR : undefined), caughtUp),
       pendingAlerts: (topics) =>

@@ -1,11 +1,53 @@
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { Admin, type AdminService, type TargetStatus, UnknownTarget } from "../Admin.ts"
-import { Delivery } from "../destinations/Delivery.ts"
+import * as Schedule from "effect/Schedule"
+import {
+  Admin,
+  type AdminService,
+  type TargetStatus,
+  type TestOptions,
+  type TestResult,
+  UnknownTarget
+} from "../Admin.ts"
+import type { Target } from "../config/Settings.ts"
+import { Delivery, type DeliveryService } from "../destinations/Delivery.ts"
+import type { Outcome } from "../destinations/Destination.ts"
+import type { Environment } from "../detect/Detector.ts"
+import type { Attempt } from "../events/History.ts"
+import { sampleEvent } from "../events/sample.ts"
 import type { Signals, SignalType } from "../events/Signal.ts"
-import type { Actor } from "../dispatch/Actor.ts"
+import { isRetryable, retrySchedule, throttleMs } from "../dispatch/Pacing.ts"
+import type { TargetActor } from "../dispatch/TargetActor.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import type { Pipeline } from "./Pipeline.ts"
-import { sendSample } from "./sample.ts"
+
+/** A test delivery: a sample event along the target's real path, past its queues, pauses and ledger. */
+const sendSample = (
+  { nextId, settings, time, trace }: Environment,
+  delivery: DeliveryService,
+  target: Target,
+  { event: chosen, onAttempt = () => Effect.void, retry = false }: TestOptions
+): Effect.Effect<TestResult> =>
+  Effect.gen(function* () {
+    const [first = "rate_limit_exceeded"] = target.events
+    const event = sampleEvent(chosen ?? first, { id: nextId(), occurredAt: time.wall(), routerId: settings().routerId })
+    const message = (yield* delivery.open(target)).prepare([{ event, trace: trace() }])
+    const attempts: Array<Attempt> = []
+    const attempt = Effect.suspend(() => message.attempt(attempts.length + 1)).pipe(
+      Effect.tap((outcome) => void attempts.push(outcome.attempt)),
+      Effect.tap((outcome) => onAttempt(outcome.attempt))
+    )
+    const schedule = Schedule.identity<Outcome>().pipe(
+      Schedule.zipLeft(retrySchedule(target.retry, 0)),
+      Schedule.whileInput((outcome: Outcome) => retry && isRetryable(target, outcome)),
+      Schedule.modifyDelay((outcome, delay) =>
+        Duration.max(delay, Math.min(throttleMs(target, outcome), target.retry.maxDelayMs))
+      )
+    )
+    const delivered = (yield* Effect.repeat(attempt, schedule))._tag === "Delivered"
+    message.close(delivered ? "delivered" : "dead")
+    return { eventId: event.id, event: event.name, delivered, attempts }
+  }).pipe(Effect.scoped)
 
 export const makeAdmin = ({
   alerts,
@@ -24,7 +66,7 @@ export const makeAdmin = ({
         return actor ? Effect.succeed(actor) : Effect.fail(new UnknownTarget({ target: name }))
       })
 
-    const statusOf = ({ health, target }: Actor): TargetStatus => ({
+    const statusOf = ({ health, target }: TargetActor): TargetStatus => ({
       target,
       health: health(),
       ledger: outbox.ledger(target.name)

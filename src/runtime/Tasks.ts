@@ -1,4 +1,8 @@
-/** Lets synchronous code, such as a signal on the request path, start work that belongs to a Scope. */
+/**
+ * Lets synchronous code, such as a signal on the request path, start work that belongs to a Scope. It supervises that
+ * work: whatever throws or dies is logged, and stops nothing else.
+ */
+import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -13,22 +17,42 @@ export interface Tasks {
   /** Runs `effect` at once, in a fiber that ends with the scope. */
   readonly fork: (effect: Effect.Effect<unknown>) => Cancel
   /** Runs the effect that `make` gives, and hands `done` its value: nothing, if either throws or dies. */
-  readonly start: <A>(make: () => Effect.Effect<A>, done: (value: A | undefined) => void) => Cancel
-  /** Runs `task` once this turn of the event loop is over. Those of one turn share a fiber, and a crowd takes several. */
+  readonly start: <A>(make: () => Effect.Effect<A>, done: (value: A | undefined) => void, target?: string) => Cancel
+  /** Runs `task` now, and gives nothing if it throws. `target` is for the log. */
+  readonly guard: <A>(task: () => A, target?: string) => A | undefined
+  /** Runs `task` once this turn of the event loop is over. Those of one turn share a fiber. */
   readonly nextTurn: (task: () => void) => void
   /** Runs `task` after `ms`. */
   readonly after: (ms: number, task: () => void) => Cancel
+  /** A timer for `task` that can be moved. It is set to a monotonic time, and `Infinity` turns it off. */
+  readonly alarm: (task: () => void) => { readonly set: (at: number) => void }
 }
 
 /** One event can wake ten thousand actors, and the host's requests must get through in between. */
 const TASKS_PER_TURN = 128
+const LOG_WINDOW_MS = 10_000
+const DEFECTS_PER_WINDOW = 10
 
-const orDie = <A>(make: () => Effect.Effect<A>): Effect.Effect<A> => {
-  try {
-    return make()
-  } catch (defect) {
-    return Effect.die(defect)
+/** Logs at most `lines` in ten seconds, off the caller's turn. The next line says how many were left out. */
+export const boundedLog = (tasks: Tasks, lines: number): ((line: () => Effect.Effect<void>) => void) => {
+  let windowEnd = -Infinity
+  let logged = 0
+  let omitted = 0
+  return (line) => {
+    const now = tasks.time.monotonic()
+    if (now >= windowEnd) [windowEnd, logged] = [now + LOG_WINDOW_MS, 0]
+    if (logged++ >= lines) return void omitted++
+    const log = omitted > 0 ? Effect.annotateLogs(line(), { omitted }) : line()
+    omitted = 0
+    tasks.nextTurn(() => tasks.fork(log))
   }
+}
+
+/** The error's name and where it was thrown. Its message is left out, since it may quote a URL or a secret. */
+const redacted = (defect: unknown): Error => {
+  const { name, stack = "" } = defect instanceof Error ? defect : { name: typeof defect }
+  const frames = stack.split("\n").filter((line) => /^ {4}at .*:\d+\)?$/.test(line))
+  return Object.assign(new Error("(message withheld)"), { name, stack: [name, ...frames].join("\n") })
 }
 
 export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(function* () {
@@ -41,9 +65,20 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     return Fiber.interruptAll([...fibers])
   })
 
+  const logDefect = (defect: unknown, target?: string) =>
+    log(() => {
+      const line = Effect.logError(
+        "Tollbell, or a Layer that was provided to it, threw an error; other work goes on",
+        Cause.die(redacted(defect))
+      )
+      return target === undefined ? line : Effect.annotateLogs(line, { target })
+    })
+
   const fork: Tasks["fork"] = (effect) => {
     // A layer is built uninterruptibly, and a fork inherits that.
-    const fiber = run(Effect.interruptible(effect))
+    const fiber = run(
+      Effect.catchAllDefect(Effect.interruptible(effect), (defect) => Effect.sync(() => logDefect(defect)))
+    )
     const cancel = () => fiber.unsafeInterruptAsFork(FiberId.none)
     fibers.add(fiber)
     fiber.addObserver(() => fibers.delete(fiber))
@@ -51,23 +86,56 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     return cancel
   }
 
+  const guard: Tasks["guard"] = (task, target) => {
+    try {
+      return task()
+    } catch (defect) {
+      return void logDefect(defect, target)
+    }
+  }
+
   const waiting: Array<() => void> = []
   const runWaiting: Effect.Effect<void> = Effect.map(time.nextTurn, () => {
     const due = waiting.splice(0, TASKS_PER_TURN)
     if (waiting.length > 0) fork(runWaiting)
-    for (const task of due) task()
+    for (const task of due) guard(task)
   })
 
-  return {
+  const after: Tasks["after"] = (ms, task) =>
+    fork(Effect.map(Effect.sleep(Duration.millis(Math.min(Math.ceil(ms), Time.MAX_TIMER_MS))), task))
+
+  const tasks: Tasks = {
     time,
     fork,
-    start: (make, done) => {
-      const effect = orDie(make)
+    guard,
+    after,
+    start: (make, done, target) => {
+      const effect = guard(make, target) ?? Effect.succeed(undefined)
       if (effect instanceof Call) return effect.unsafeStart(done)
-      return fork(Effect.matchCause(effect, { onSuccess: done, onFailure: () => done(undefined) }))
+      const onFailure = (cause: Cause.Cause<never>) => {
+        if (!Cause.isInterruptedOnly(cause)) logDefect(Cause.squash(cause), target)
+        done(undefined)
+      }
+      return fork(Effect.matchCause(effect, { onSuccess: done, onFailure }))
     },
     nextTurn: (task) => void (waiting.push(task) === 1 && fork(runWaiting)),
-    after: (ms, task) =>
-      fork(Effect.map(Effect.sleep(Duration.millis(Math.min(Math.ceil(ms), Time.MAX_TIMER_MS))), task))
+    alarm: (task) => {
+      let setTo = Infinity
+      let cancel: Cancel | undefined
+      const ring = () => {
+        ;[setTo, cancel] = [Infinity, undefined]
+        task()
+      }
+      return {
+        set: (at) => {
+          if (at === setTo) return
+          cancel?.()
+          setTo = at
+          cancel = at === Infinity ? undefined : after(at - time.monotonic(), ring)
+        }
+      }
+    }
   }
+  const log = boundedLog(tasks, DEFECTS_PER_WINDOW)
+  return tasks
 })

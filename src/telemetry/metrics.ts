@@ -3,7 +3,7 @@ import * as Metric from "effect/Metric"
 import * as MetricBoundaries from "effect/MetricBoundaries"
 import * as MetricKey from "effect/MetricKey"
 import type * as MetricKeyType from "effect/MetricKeyType"
-import * as MetricLabel from "effect/MetricLabel"
+import * as MutableHashMap from "effect/MutableHashMap"
 import type { EventName } from "../events/Event.ts"
 import type { SignalType } from "../events/Signal.ts"
 
@@ -97,18 +97,32 @@ const dead = counter("notification_dead_total", "Events that ran out of attempts
 const abandoned = counter("notification_abandoned_total", "Events given up at shutdown, by hand or by a changed filter")
 const queueDepth = gauge("notification_queue_depth", "Events pending")
 
-export const ofTarget: (target: string) => TargetSeries = memoized((target) => {
-  const labels = [MetricLabel.make("target", target)]
-  const tagged = (key: Key) => series(MetricKey.taggedWithLabels(key, labels))
+const targets = new Map<string, TargetSeries>()
+
+const ofTargetKey = (key: Key, target: string): Key => MetricKey.tagged(key, "target", target)
+
+export const ofTarget = (target: string): TargetSeries => {
+  const known = targets.get(target)
+  if (known) return known
   // Prometheus sees no increase in a series that is born above zero, so all of a target's counters start together.
-  const started = (key: Key): Series => Metric.globalMetricRegistry.get(MetricKey.taggedWithLabels(key, labels)).update
-  return {
+  const started = (key: Key): Series => Metric.globalMetricRegistry.get(ofTargetKey(key, target)).update
+  const made = {
     delivered: started(sent),
     retries: started(retries),
     dropped: started(dropped),
     dead: started(dead),
     abandoned: started(abandoned),
-    deliverySeconds: tagged(latency),
-    queueDepth: tagged(queueDepth)
+    deliverySeconds: series(ofTargetKey(latency, target)),
+    queueDepth: series(ofTargetKey(queueDepth, target))
   }
-})
+  targets.set(target, made)
+  return made
+}
+
+/** Effect has no public way to remove a series, so this reaches for its registry's map. A test pins that. */
+const unregister = (key: Key): void => void MutableHashMap.remove(Reflect.get(Metric.globalMetricRegistry, "map"), key)
+
+export const forgetTarget = (target: string): void => {
+  if (!targets.delete(target)) return
+  for (const key of [sent, retries, dropped, dead, abandoned, latency, queueDepth]) unregister(ofTargetKey(key, target))
+}

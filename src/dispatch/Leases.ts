@@ -5,14 +5,16 @@ import { LEASE_MS, type StoreError, type StoreService, type TargetRow } from "..
 import * as Metrics from "../telemetry/metrics.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 
-export interface Roster {
+export interface Leases {
   readonly rows: ReadonlyMap<string, TargetRow>
   readonly revision: () => number
-  readonly isLeased: () => boolean
+  /** Until when, on the monotonic clock, this replica may start attempts. */
+  readonly leasedUntil: () => number
   /** Whether asking for the target could succeed. */
   readonly isFree: (name: string) => boolean
-  /** These return the names of the targets that need a look. */
+  /** Renews the lease, and gives the names of the targets whose row or holder may have changed. */
   readonly sync: Effect.Effect<Iterable<string>, StoreError>
+  /** Gives the names that it now holds. */
   readonly acquire: (names: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<string>, StoreError>
 }
 
@@ -21,18 +23,26 @@ const LEASE_MARGIN_MS = 6000
 
 const endings = ["delivered", "dead", "abandoned"] as const
 
-export const makeRoster = (store: StoreService, clock: StoreClock, time: Time): Roster => {
+/** A target has metrics while `isKnown` says that this process runs it, or while it has events pending. */
+export const makeLeases = (
+  store: StoreService,
+  clock: StoreClock,
+  time: Time,
+  isKnown: (name: string) => boolean
+): Leases => {
   const rows = new Map<string, TargetRow>()
   let revision = 0
   let alive: ReadonlyArray<string> = []
   let leasedUntil = -Infinity
 
-  const isLeased = () => time.monotonic() < leasedUntil
-
   const take = (row: TargetRow) => {
     const before = rows.get(row.name)
-    const series = Metrics.ofTarget(row.name)
     rows.set(row.name, row)
+    if (!isKnown(row.name) && row.ledger.pending === 0) {
+      Metrics.forgetTarget(row.name)
+      return row.name
+    }
+    const series = Metrics.ofTarget(row.name)
     series.queueDepth(row.ledger.pending)
     // A target's holder counts its endings from the ledger, which also has those by `retention` and by hand.
     if (before?.holder === clock.replica && row.holder === clock.replica)
@@ -43,7 +53,7 @@ export const makeRoster = (store: StoreService, clock: StoreClock, time: Time): 
   return {
     rows,
     revision: () => revision,
-    isLeased,
+    leasedUntil: () => leasedUntil,
     isFree: (name) => {
       const holder = rows.get(name)?.holder
       return holder === undefined || holder === clock.replica || !alive.includes(holder)
@@ -53,10 +63,10 @@ export const makeRoster = (store: StoreService, clock: StoreClock, time: Time): 
       const snapshot = yield* store.sync(clock.replica, revision)
       clock.observe(snapshot.now, askedAt, time.monotonic())
       const changed = snapshot.targets.map(take)
-      const concernsAll = !isLeased() || alive.some((replica) => !snapshot.alive.includes(replica))
+      const affectsAll = time.monotonic() >= leasedUntil || alive.some((replica) => !snapshot.alive.includes(replica))
       ;({ alive, revision } = snapshot)
       leasedUntil = askedAt + LEASE_MS - LEASE_MARGIN_MS
-      return concernsAll ? rows.keys() : changed
+      return affectsAll ? rows.keys() : changed
     }),
     acquire: (names) => Effect.map(store.acquire(clock.replica, names), (held) => held.map(take))
   }
