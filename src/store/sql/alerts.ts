@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { AlertRecord } from "../../events/History.ts"
 import type { Batch } from "../Store.ts"
+import { decoding } from "./codec.ts"
 import type { Database, Query } from "./Database.ts"
 import { fromText, toLabel } from "./text.ts"
 
@@ -16,9 +17,10 @@ export const recordAlerts = ({ sql, given }: Database, { records, keep }: NonNul
     yield* sql`DELETE FROM tollbell_alerts WHERE id <= ${newest} - ${keep}`
   })
 
-export const alertHistory = ({ sql }: Database, limit: number): Query<ReadonlyArray<AlertRecord>> =>
-  Effect.map(sql<{ record: string }>`SELECT record FROM tollbell_alerts ORDER BY id DESC LIMIT ${limit}`, (rows) =>
-    rows.map(({ record }): AlertRecord => JSON.parse(record))
+export const alertHistory = (db: Database, limit: number): Query<ReadonlyArray<AlertRecord>> =>
+  Effect.flatMap(
+    db.sql<{ id: number; record: string }>`SELECT id, record FROM tollbell_alerts ORDER BY id DESC LIMIT ${limit}`,
+    (rows) => decoding(db, (decode) => rows.flatMap(({ id, record }) => decode.alert(id, record) ?? []))
   )
 
 export const pendingAlerts = (

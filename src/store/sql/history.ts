@@ -1,13 +1,13 @@
 /** Looking back over deliveries, and forgetting old ones. */
 import * as Effect from "effect/Effect"
-import type { DeliveryFilter, DeliveryRecord, DeliveryState, Page } from "../../events/History.ts"
 import type { Envelope } from "../../events/Envelope.ts"
+import type { DeliveryFilter, DeliveryRecord, DeliveryState, Page } from "../../events/History.ts"
 import { PRUNE_ROWS, REPLICA_KEPT_MS, undelivered } from "../limits.ts"
 import type { Replayable } from "../Store.ts"
+import { type Decoder, decoding } from "./codec.ts"
 import { type Database, type Query, write } from "./Database.ts"
 import { end } from "./pending.ts"
-import { decodeProgress } from "./progress.ts"
-import { search } from "./search.ts"
+import { type Search, search } from "./search.ts"
 import { fromText } from "./text.ts"
 
 interface Row {
@@ -20,25 +20,46 @@ interface Row {
   readonly envelope: string
 }
 
-const toRecord = (row: Row): DeliveryRecord => {
-  const { backoff, ...progress } = decodeProgress(row.id, row.state, row.progress)
-  const { event }: Envelope = JSON.parse(row.envelope)
-  return {
-    ...progress,
-    target: fromText(row.target),
-    event,
-    offeredAt: row.offered_at,
-    nextAttemptAt: backoff?.dueAt,
-    finishedAt: row.finished_at ?? undefined
-  }
-}
+/** As `search`, but it reads on past unreadable rows, so that a short page is still the last. */
+const readPage = <Found extends Pick<Row, "id" | "envelope">, A>(
+  db: Database,
+  columns: string,
+  wanted: Search,
+  make: (row: Found, envelope: Envelope, decode: Decoder) => A
+): Query<ReadonlyArray<A>> =>
+  Effect.gen(function* () {
+    const rows = yield* search<Found>(db, columns, wanted)
+    const page = yield* decoding(db, (decode) =>
+      rows.flatMap((row) => {
+        const envelope = decode.envelope(row.id, row.envelope)
+        return envelope ? [make(row, envelope, decode)] : []
+      })
+    )
+    if (page.length === rows.length || rows.length < wanted.limit) return page
+    const onwards = {
+      [wanted.order === "ASC" ? "after" : "before"]: rows.at(-1)?.id,
+      limit: wanted.limit - page.length
+    }
+    return [...page, ...(yield* readPage(db, columns, { ...wanted, ...onwards }, make))]
+  })
 
 export const history = (db: Database, filter: DeliveryFilter, page: Page): Query<ReadonlyArray<DeliveryRecord>> =>
-  search<Row>(db, "id, target, state, offered_at, finished_at, progress, envelope", {
-    ...filter,
-    ...page,
-    order: "DESC"
-  }).pipe(Effect.map((rows) => rows.map(toRecord)))
+  readPage(
+    db,
+    "id, target, state, offered_at, finished_at, progress, envelope",
+    { ...filter, ...page, order: "DESC" },
+    (row: Row, { event }, decode) => {
+      const { backoff, ...progress } = decode.progress(row.id, row.state, row.progress)
+      return {
+        ...progress,
+        target: fromText(row.target),
+        event,
+        offeredAt: row.offered_at,
+        nextAttemptAt: backoff?.dueAt,
+        finishedAt: row.finished_at ?? undefined
+      }
+    }
+  )
 
 const laterAlert = `(
   SELECT first_id FROM tollbell_deliveries
@@ -50,20 +71,16 @@ export const replayable = (
   after: number,
   limit: number
 ): Query<ReadonlyArray<Replayable>> =>
-  Effect.gen(function* () {
-    if (filter.state === "pending") return []
-    const rows = yield* search<Pick<Row, "id" | "target" | "envelope"> & { later: number | null }>(
-      db,
-      `id, target, envelope, ${laterAlert} AS later`,
-      { ...filter, state: filter.state ?? undelivered, after, limit, order: "ASC" }
-    )
-    return rows.map(({ id, target, envelope, later }) => ({
-      id,
-      target: fromText(target),
-      envelope: JSON.parse(envelope),
-      superseded: later !== null
-    }))
-  })
+  filter.state === "pending"
+    ? Effect.succeed([])
+    : readPage(
+        db,
+        `id, target, envelope, ${laterAlert} AS later`,
+        { ...filter, state: filter.state ?? undelivered, after, limit, order: "ASC" },
+        ({ id, target, later }: Pick<Row, "id" | "target" | "envelope"> & { later: number | null }, envelope) => {
+          return { id, target: fromText(target), envelope, superseded: later !== null }
+        }
+      )
 
 export const prune = (db: Database, retentionMs: number): Query<boolean> =>
   write(db, {}, (turn) =>

@@ -1,14 +1,14 @@
 /** The ways in which a delivery becomes pending: a group commit, and a replay. */
 import * as Effect from "effect/Effect"
+import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { subjectKey, teamKey } from "../../events/filter.ts"
-import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { Runs } from "../limits.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
+import { decoding } from "./codec.ts"
 import { type Cell, type Database, type Query, type Turn, write } from "./Database.ts"
 import { writeStates } from "./states.ts"
-import { decodeProgress } from "./progress.ts"
 import { Tally } from "./Tally.ts"
 import { toLabel, toText } from "./text.ts"
 
@@ -140,31 +140,41 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
   write(db, { ids: ids.length, announce: true }, (turn) =>
     Effect.gen(function* () {
       const { sql, among } = db
-      const ended = yield* sql<{ delivery: number; progress: string | null }>`
-        DELETE FROM tollbell_progress WHERE delivery ${among(ids.filter(Number.isSafeInteger))} AND state <> 'pending'
-        RETURNING delivery, progress`
-      const progressOf = new Map(ended.map(({ delivery, progress }) => [delivery, progress]))
-      const removed = yield* sql<{ id: number; first_id: number; target: string; envelope: string }>`
-        DELETE FROM tollbell_deliveries WHERE id ${among([...progressOf.keys()])} RETURNING id, first_id, target, envelope`
-      const byId = new Map(removed.map((row) => [row.id, row]))
+      const finished = yield* sql<{
+        id: number
+        first_id: number
+        target: string
+        envelope: string
+        progress: string | null
+      }>`
+        SELECT id, first_id, target, envelope, progress FROM tollbell_progress CROSS JOIN tollbell_deliveries
+        WHERE delivery ${among(ids.filter(Number.isSafeInteger))} AND state <> 'pending' AND id = delivery`
+      const byId = new Map(finished.map((row) => [row.id, row]))
       const tally = new Tally()
-      const rows = [...new Set(ids)]
-        .flatMap((id) => byId.get(id) ?? [])
-        .map((old, index): NewRow => {
-          const id = turn.firstId + index
-          const envelope: Envelope = JSON.parse(old.envelope)
-          const kind = kindOf(envelope.event.name)
-          const { attempts } = decodeProgress(id, "pending", progressOf.get(old.id) ?? null)
+      const rows: Array<NewRow> = []
+      const replayed: Array<number> = []
+      yield* decoding(db, (decode) => {
+        for (const old of [...new Set(ids)].flatMap((id) => byId.get(id) ?? [])) {
+          const envelope = decode.envelope(old.id, old.envelope)
+          if (!envelope) continue
+          const [id, kind] = [turn.firstId + rows.length, kindOf(envelope.event.name)]
+          const { attempts } = decode.progress(old.id, "pending", old.progress)
           tally.offer(old.target, kind, id)
-          return {
+          rows.push({
             id,
             firstId: old.first_id,
             target: old.target,
             kind,
             envelope,
             progress: { attemptCount: 0, attempts }
-          }
-        })
+          })
+          replayed.push(old.id)
+        }
+      })
+      yield* db.changes(
+        sql`DELETE FROM tollbell_progress WHERE delivery ${among(replayed)}`,
+        sql`DELETE FROM tollbell_deliveries WHERE id ${among(replayed)}`
+      )
       yield* db.changes(...enqueuing(db, turn, rows, tally))
       return rows.length
     })

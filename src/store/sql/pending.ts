@@ -3,8 +3,8 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { DeliveryState, FinalState } from "../../events/History.ts"
 import type { Cursor, PendingDelivery, Settlement } from "../Store.ts"
+import { decoding, storedPart } from "./codec.ts"
 import { type Database, type Query, type Turn, write } from "./Database.ts"
-import { storedPart, untried } from "./progress.ts"
 import { Tally } from "./Tally.ts"
 import { toText } from "./text.ts"
 
@@ -15,11 +15,7 @@ interface Row {
   readonly envelope: string
 }
 
-const toJson = ({ id, progress, envelope }: Row) =>
-  `{"id":${id},"state":"pending","envelope":${envelope},${(progress ?? untried).slice(1)}`
-
-/** The result of `load` as JSON, spliced from the stored text so that it can cross threads and be parsed just once. */
-export const loadJson = ({ sql, given, amongResults }: Database, cursors: ReadonlyArray<Cursor>): Query<string> =>
+const readPending = ({ sql, given, amongResults }: Database, cursors: ReadonlyArray<Cursor>) =>
   Effect.gen(function* () {
     const lists = cursors.map((): Array<Row> => [])
     // SQLite cannot take a limit from the outer row, so cursors whose limits are within a factor of two share a query.
@@ -38,12 +34,29 @@ export const loadJson = ({ sql, given, amongResults }: Database, cursors: Readon
         WHERE delivery ${amongResults(next)} AND id = delivery`
       for (const row of rows) lists[row.place]?.push(row)
     }
-    const pages = lists.map((list, place) => list.sort((a, b) => a.id - b.id).slice(0, cursors[place]?.limit))
-    return `[${pages.map((page) => `[${page.map(toJson).join()}]`).join()}]`
+    return lists.map((list, place) => list.sort((a, b) => a.id - b.id).slice(0, cursors[place]?.limit))
   })
 
+/** A delivery whose event is unreadable can never be sent. It is made dead, so that it holds up no other. */
 export const load = (db: Database, cursors: ReadonlyArray<Cursor>): Query<Array<Array<PendingDelivery>>> =>
-  Effect.map(loadJson(db, cursors), (json) => JSON.parse(json))
+  Effect.gen(function* () {
+    const pages = yield* readPending(db, cursors)
+    const unreadable: Array<number> = []
+    const lists = yield* decoding(db, (decode) =>
+      pages.map((page) => {
+        const list: Array<PendingDelivery> = []
+        for (const row of page) {
+          const envelope = decode.envelope(row.id, row.envelope)
+          if (envelope) list.push(Object.assign(decode.progress(row.id, "pending", row.progress), { envelope }))
+          else unreadable.push(row.id)
+        }
+        return list
+      })
+    )
+    if (unreadable.length === 0) return lists
+    yield* write(db, { announce: true }, (turn) => end(db, turn, unreadable, "dead"))
+    return yield* load(db, cursors)
+  })
 
 export const settle = (db: Database, replica: string, settlements: ReadonlyArray<Settlement>): Query<void> =>
   write(db, {}, (turn) =>

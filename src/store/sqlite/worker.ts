@@ -3,9 +3,8 @@ import { parentPort, workerData } from "node:worker_threads"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Logger from "effect/Logger"
-import { loadJson } from "../sql/pending.ts"
 import { makeSqlStore } from "../sql/store.ts"
-import type { Cursor, StoreError } from "../Store.ts"
+import type { StoreError } from "../Store.ts"
 import { openFile } from "./database.ts"
 import { meetNeighbours } from "./neighbours.ts"
 import { type Message, type Method, OPENING, pack, type Parcel, type Request, unpack } from "./protocol.ts"
@@ -26,8 +25,6 @@ const serve = Effect.gen(function* () {
   }
 
   const answer = (method: Method, args: Parcel): Effect.Effect<Parcel, StoreError> => {
-    if (method === "load")
-      return Effect.map(db.run(loadJson(db, ...unpack<[Array<Cursor>]>(args))), (json) => ({ json }))
     const member = store[method]
     const result: Effect.Effect<unknown, StoreError> =
       typeof member === "function" ? Reflect.apply(member, store, unpack<Array<unknown>>(args)) : member

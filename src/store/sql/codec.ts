@@ -1,0 +1,109 @@
+/**
+ * The JSON in the store's rows. A value's `v` is its version, and is left out for version 1, the only one so far. The
+ * schemas name the required fields only: optional ones pass through, so that adding one needs no new version.
+ */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Envelope } from "../../events/Envelope.ts"
+import { alertTypes } from "../../events/Event.ts"
+import type { AlertRecord, DeliveryState } from "../../events/History.ts"
+import { scopes } from "../../events/Signal.ts"
+import type { Progress } from "../Store.ts"
+import type { Database } from "./Database.ts"
+
+const { Literal, Number, optional, String, Struct } = Schema
+
+const v = optional(Literal(1))
+const subject = Struct({ scope: Literal(...scopes), id: String })
+const event = { id: String, occurredAt: Number, routerId: String }
+
+const alert = {
+  key: String,
+  type: Literal(...alertTypes),
+  severity: Literal("critical", "warning"),
+  state: Literal("firing", "resolved"),
+  message: String,
+  startedAt: Number,
+  updatedAt: Number
+}
+
+const StoredEnvelope: Schema.Schema<Envelope> = Struct({
+  v,
+  about: optional(subject),
+  event: Schema.Union(
+    Struct({ ...event, name: Literal("rate_limit_exceeded"), limitType: String, suppressed: Number }),
+    Struct({
+      ...event,
+      name: Literal("quota_exhausted", "quota_low", "budget.threshold", "budget.exhausted"),
+      subject,
+      spent: Number,
+      limit: Number,
+      remaining: Number,
+      unit: String
+    }),
+    Struct({ ...event, name: Literal("key.disabled", "key.rotated", "key.deleted"), subject }),
+    Struct({ ...event, name: Literal("alert.firing", "alert.resolved"), alert: Struct(alert) })
+  )
+})
+
+type StoredProgress = Omit<Progress, "id" | "state">
+
+const StoredProgress: Schema.Schema<StoredProgress> = Struct({
+  v,
+  attemptCount: Number,
+  attempts: Schema.Array(Struct({ at: Number, durationMs: Number })),
+  backoff: optional(Struct({ failedAt: Number, dueAt: Number }))
+})
+
+const StoredAlert: Schema.Schema<AlertRecord> = Struct({ v, id: String, ...alert })
+
+/** A store logs this many unreadable rows, each once. */
+const MAX_LOGGED = 1000
+
+export interface Decoder {
+  readonly envelope: (id: number, text: string) => Envelope | undefined
+  /** The column is NULL until there is something to tell. Unreadable progress counts as none. */
+  readonly progress: (id: number, state: DeliveryState, text: string | null) => Progress
+  readonly alert: (id: number, text: string) => AlertRecord | undefined
+}
+
+const logged = new WeakMap<Database, Set<string>>()
+
+const [isEnvelope, isProgress, isAlert] = [Schema.is(StoredEnvelope), Schema.is(StoredProgress), Schema.is(StoredAlert)]
+
+/** Runs `read`, and logs the rows that it could not decode. */
+export const decoding = <A>(db: Database, read: (decode: Decoder) => A): Effect.Effect<A> =>
+  Effect.suspend(() => {
+    const seen = logged.get(db) ?? new Set<string>()
+    const unreadable: Array<string> = []
+    const parse = <Value>(what: string, is: (value: unknown) => value is Value, id: number, text: string) => {
+      try {
+        const value: unknown = JSON.parse(text)
+        if (is(value)) return value
+      } catch {
+        // Reported below, without the parser's message, which quotes the text.
+      }
+      const row = `${what} ${id}`
+      if (!seen.has(row) && seen.size < MAX_LOGGED) unreadable.push(row)
+      if (seen.size < MAX_LOGGED) logged.set(db, seen.add(row))
+      return undefined
+    }
+    const result = read({
+      envelope: (id, text) => parse("event of delivery", isEnvelope, id, text),
+      alert: (id, text) => parse("alert", isAlert, id, text),
+      progress: (id, state, text) => {
+        const stored = text === null ? undefined : parse("attempts of delivery", isProgress, id, text)
+        const { attemptCount = 0, attempts = [], backoff } = stored ?? {}
+        return { id, state, attemptCount, attempts, backoff: state === "pending" ? backoff : undefined }
+      }
+    })
+    const log = (row: string) =>
+      Effect.annotateLogs(Effect.logError("A row of Tollbell's store is unreadable, and is skipped"), { row })
+    return Effect.as(Effect.forEach(unreadable, log), result)
+  })
+
+export const storedPart = ({ attemptCount, attempts, backoff }: Progress): StoredProgress => ({
+  attemptCount,
+  attempts,
+  backoff
+})

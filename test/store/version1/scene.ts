@@ -1,0 +1,28 @@
+/** The configuration under which the stores of version 1 were written, and under which they are opened again. */
+export const MASTER_KEY = "the master key of the fixtures"
+export const SECRET = `whsec_${Buffer.from("the secret of the stored target").toString("base64")}`
+export const SIGNING_KEY = "the stored signing key"
+
+/** It is in a sealed URL, so it cannot be chosen afresh. The tests that open the stores send nothing to it. */
+export const PORT = 18_471
+
+const target = (name: string, more: object = {}) => ({
+  name,
+  url: `http://127.0.0.1:${PORT}/${name}`,
+  format: "standard",
+  allow_http: true,
+  events: ["rate_limit_exceeded", "quota_exhausted", "quota_low", "budget.*", "key.*", "alert.*"],
+  ...more
+})
+
+export const config = (store: string, master_key: string) => ({
+  tollbell: { store, master_key, retention: "3650d" },
+  alerts: { enabled: true, evaluation_interval: "100ms", cooldown: "3650d" },
+  notifications: {
+    enabled: true,
+    cooldown: "3650d",
+    thresholds: [50, 80, 95],
+    allowed_networks: ["127.0.0.0/8"],
+    targets: [target("well"), target("dead", { retry: { max_attempts: 1 } }), target("down")]
+  }
+})
