@@ -14,6 +14,8 @@ export interface TraceContext {
   readonly traceId: string
   readonly spanId: string
   readonly sampled: boolean
+  /** The W3C `tracestate`. */
+  readonly state?: string
 }
 
 export interface Envelope {

@@ -1,4 +1,4 @@
-/** Times as the formats write them. */
+/** Times as formats and HTTP headers spell them. */
 
 export const unixSeconds = (unixMs: number): number => Math.floor(unixMs / 1000)
 
@@ -24,3 +24,14 @@ export const isoMillis = (unixMs: number): string =>
 
 export const maybeIsoMillis = (unixMs: number | undefined): string | undefined =>
   unixMs === undefined ? undefined : isoMillis(unixMs)
+
+/** HTTP's dates are in UTC, but `Date.parse` reads one without a zone, as asctime's is, in local time. */
+const parseDate = (text: string): number =>
+  Date.parse(/([a-z]|[+-]\d\d:?\d\d)$/i.test(text) ? text : `${text.replace(/(?<=\d)T/, " ")} GMT`)
+
+/** The wait that a `Retry-After` header asks for. One that makes no sense asks for none. */
+export const retryAfterMs = (header: string, now: number): number | undefined => {
+  const seconds = Number(header)
+  const askedMs = Number.isNaN(seconds) ? parseDate(header) - now : seconds * 1000
+  return askedMs > 0 ? askedMs : undefined
+}

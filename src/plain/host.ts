@@ -6,7 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import { ResolveError, Resolver } from "../network/Resolver.ts"
-import { ActiveSpan } from "../telemetry/ActiveSpan.ts"
+import { ActiveSpan, withTraceState } from "../telemetry/ActiveSpan.ts"
 import type { LogEntry, NotifierOptions } from "./Notifier.ts"
 
 const levelOf = (level: LogLevel.LogLevel): LogEntry["level"] =>
@@ -48,7 +48,8 @@ const tracing = async (provider: TracerProvider) => {
   const activeSpan = () => {
     const span = trace.getActiveSpan()?.spanContext()
     if (!span || !isSpanContextValid(span)) return undefined
-    return { traceId: span.traceId, spanId: span.spanId, sampled: (span.traceFlags & TraceFlags.SAMPLED) !== 0 }
+    const sampled = (span.traceFlags & TraceFlags.SAMPLED) !== 0
+    return withTraceState({ traceId: span.traceId, spanId: span.spanId, sampled }, span.traceState?.serialize())
   }
   return Layer.merge(
     Layer.provide(Tracer.layerWithoutOtelTracer, Layer.succeed(Tracer.OtelTracer, provider.getTracer("tollbell"))),

@@ -8,6 +8,7 @@ import * as Option from "effect/Option"
 import { Admin } from "../Admin.ts"
 import { Config } from "../config/Config.ts"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
+import { TraceState } from "../telemetry/ActiveSpan.ts"
 import { type Access, makeAccess } from "./access.ts"
 import { type Incoming, makeBodyReader, type RequestHeaders } from "./body.ts"
 import { storeUnavailable } from "./failures.ts"
@@ -31,12 +32,19 @@ const disabled = refusal("disabled", "Everything is off: turn a section on in th
 
 const noMasterKey = configError("tollbell.master_key", "the HTTP routes need one; set it, or TOLLBELL_MASTER_KEY")
 
-const underTraceparent = <A, E>(effect: Effect.Effect<A, E>, { traceparent }: RequestHeaders): Effect.Effect<A, E> =>
+const underTraceparent = <A, E>(
+  effect: Effect.Effect<A, E>,
+  { traceparent, tracestate }: RequestHeaders
+): Effect.Effect<A, E> =>
   typeof traceparent !== "string"
     ? effect
     : Option.match(HttpTraceContext.w3c(Headers.fromInput({ traceparent })), {
         onNone: () => effect,
-        onSome: (parent) => Effect.withParentSpan(effect, parent)
+        onSome: (parent) =>
+          Effect.withParentSpan(
+            effect,
+            typeof tracestate === "string" ? { ...parent, context: Context.make(TraceState, tracestate) } : parent
+          )
       })
 
 const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, Admin | Config> =>

@@ -14,8 +14,6 @@ const signals = {
 } as const
 type Signal = keyof typeof signals
 
-const EXPORT_TIMEOUT_MS = 10_000
-
 /** A signal's own variable wins over the general one, and an empty variable is unset. */
 const variable = (env: Environment, signal: Signal, suffix: string): string | undefined =>
   env[`OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_${suffix}`] || env[`OTEL_EXPORTER_OTLP_${suffix}`] || undefined
@@ -31,19 +29,6 @@ const endpointOf = (otlp: ProcessSettings["otlp"], env: Environment, signal: Sig
   return env[`OTEL_EXPORTER_OTLP_${signal.toUpperCase()}_ENDPOINT`] || under(variable(env, signal, "ENDPOINT"))
 }
 
-const load = Effect.promise(() =>
-  Promise.all([
-    import("@effect/opentelemetry/OtlpMetrics"),
-    import("@effect/opentelemetry/OtlpSerialization"),
-    import("@effect/opentelemetry/OtlpTracer"),
-    import("@effect/platform/FetchHttpClient"),
-    import("@effect/platform/HttpClient"),
-    import("@effect/platform/HttpClientError"),
-    import("@effect/platform/HttpClientRequest"),
-    import("@opentelemetry/core")
-  ])
-)
-
 const exporter = (signal: Signal, url: string, otlp: ProcessSettings["otlp"], env: Environment) =>
   Effect.gen(function* () {
     const protocol = variable(env, signal, "PROTOCOL") ?? "http/protobuf"
@@ -52,37 +37,16 @@ const exporter = (signal: Signal, url: string, otlp: ProcessSettings["otlp"], en
     }
     if (!/^https?:/i.test(url) || !URL.canParse(url)) return yield* invalid("ENDPOINT", "must be an http or https URL")
 
-    const [Metrics, Serialization, Tracer, Fetch, Client, { RequestError }, Request, core] = yield* load
-    const headers = otlp
-      ? Record.map(otlp.headers, (value) => Redacted.value(value))
-      : core.parseKeyPairsIntoRecord(variable(env, signal, "HEADERS"))
-    const fetch = Client.filterStatusOk(yield* Effect.provide(Client.HttpClient, Fetch.layer))
-
-    // The exporter logs a failed request whole, so it never sees the real URL or headers.
-    const client = Client.make((request) =>
-      fetch.execute(request.pipe(Request.setUrl(url), Request.setHeaders(headers))).pipe(
-        Effect.provideService(Fetch.RequestInit, { redirect: "error" }),
-        Effect.timeout(EXPORT_TIMEOUT_MS),
-        Effect.tapError((error) => {
-          const outcome = error._tag === "ResponseError" ? `answered ${error.response.status}` : "is not reachable"
-          return Effect.logWarning(`The OTLP collector for ${signal} ${outcome}`)
-        }),
-        Effect.mapError(() => new RequestError({ request, reason: "Transport" }))
-      )
-    )
-
+    const { layerExporter, parsePairs } = yield* Effect.promise(() => import("./otlpExporter.ts"))
     const { intervalMs, intervalVariable } = signals[signal]
-    const named = core.parseKeyPairsIntoRecord(env.OTEL_RESOURCE_ATTRIBUTES)["service.name"]
-    return (signal === "traces" ? Tracer : Metrics)
-      .layer({
-        url: "http://collector.invalid",
-        resource: { serviceName: env.OTEL_SERVICE_NAME || named || "tollbell" },
-        exportInterval: Number(env[intervalVariable]) > 0 ? Number(env[intervalVariable]) : intervalMs
-      })
-      .pipe(
-        Layer.provide(protocol === "http/json" ? Serialization.layerJson : Serialization.layerProtobuf),
-        Layer.provide(Layer.succeed(Client.HttpClient, client))
-      )
+    return layerExporter({
+      signal,
+      url,
+      protocol,
+      headers: otlp ? Record.map(otlp.headers, Redacted.value) : parsePairs(variable(env, signal, "HEADERS")),
+      serviceName: env.OTEL_SERVICE_NAME || parsePairs(env.OTEL_RESOURCE_ATTRIBUTES)["service.name"] || "tollbell",
+      intervalMs: Number(env[intervalVariable]) > 0 ? Number(env[intervalVariable]) : intervalMs
+    })
   })
 
 /**

@@ -7,6 +7,7 @@ import * as Option from "effect/Option"
 import * as Tracer from "effect/Tracer"
 import type { Attempt, DeliveryState } from "../events/History.ts"
 import type { Envelope, TraceContext } from "../events/Envelope.ts"
+import { sdkSpanOf } from "./ActiveSpan.ts"
 
 /** What the span of each attempt at one target starts with. */
 export interface SpanTemplate {
@@ -28,6 +29,9 @@ export interface DeliverySpan {
 }
 
 export type Spans = (target: string, template: SpanTemplate) => (envelope: Envelope) => DeliverySpan | undefined
+
+/** OpenTelemetry's `SpanStatusCode.ERROR`. */
+const STATUS_ERROR = 2
 
 const builtInTracer = Context.get(DefaultServices.liveServices, Tracer.Tracer)
 
@@ -55,18 +59,22 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
       })
 
     const end = (span: Tracer.Span, errorType: string | undefined) => {
+      const now = clock.unsafeCurrentTimeNanos()
       if (errorType !== undefined) span.attribute("error.type", errorType)
-      span.end(clock.unsafeCurrentTimeNanos(), errorType === undefined ? Exit.void : Exit.fail(errorType))
+      // Ended through Effect, a failed span of the SDK would record an exception that nothing threw.
+      const sdkSpan = errorType === undefined ? undefined : sdkSpanOf(span)
+      if (sdkSpan) return sdkSpan.setStatus({ code: STATUS_ERROR, message: errorType }).end(Number(now) / 1e6)
+      span.end(now, errorType === undefined ? Exit.void : Exit.fail(errorType))
     }
 
     return (target, template) => {
-      const attemptUnder = (delivery: Tracer.Span) =>
+      const attemptUnder = (delivery: Tracer.Span, state: string | undefined) =>
         harmless((number: number): AttemptSpan => {
           const span = start(template.name, delivery, "client")
           for (const [key, value] of Object.entries(template.attributes)) span.attribute(key, value)
           if (number > 1) span.attribute(template.resendCount, number - 1)
           return {
-            context: span,
+            context: { traceId: span.traceId, spanId: span.spanId, sampled: span.sampled, state },
             end: harmless((result) => {
               if (result?.status !== undefined) span.attribute("http.response.status_code", result.status)
               end(span, !result ? "aborted" : result.failure && String(result.status ?? result.failure))
@@ -74,13 +82,15 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
           }
         })
 
-      return harmless(({ event, trace }: Envelope): DeliverySpan => {
+      return harmless(({ event, trace }: Envelope): DeliverySpan | undefined => {
+        // The reporter chose not to record this trace, and receivers get its context as it is.
+        if (trace?.sampled === false) return undefined
         const delivery = start("tollbell.deliver", trace && Tracer.externalSpan(trace), "internal")
         delivery.attribute("tollbell.target", target)
         delivery.attribute("tollbell.event.name", event.name)
         delivery.attribute("tollbell.event.id", event.id)
         return {
-          attempt: attemptUnder(delivery),
+          attempt: attemptUnder(delivery, trace?.state),
           end: harmless((state) => {
             delivery.attribute("tollbell.state", state)
             end(delivery, state === "delivered" || state === "pending" ? undefined : state)
@@ -91,6 +101,8 @@ export const current: Effect.Effect<Spans | undefined> = Effect.zipWith(
   }
 )
 
-/** The W3C `traceparent` header. */
-export const traceparent = ({ traceId, spanId, sampled }: TraceContext): string =>
-  `00-${traceId}-${spanId}-${sampled ? "01" : "00"}`
+/** The W3C Trace Context headers. */
+export const traceHeaders = ({ sampled, spanId, state, traceId }: TraceContext): Record<string, string> => ({
+  traceparent: `00-${traceId}-${spanId}-${sampled ? "01" : "00"}`,
+  ...(state !== undefined && { tracestate: state })
+})

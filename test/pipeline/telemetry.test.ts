@@ -67,7 +67,7 @@ it.scopedLive.each(["memory", "sqlite"])(
         { ...common, "http.response.status_code": 204, "http.request.resend_count": 1 }
       ])
       expect(attempts).toMatchObject([
-        { kind: SpanKind.CLIENT, status: { code: SpanStatusCode.ERROR } },
+        { kind: SpanKind.CLIENT, status: { code: SpanStatusCode.ERROR }, events: [] },
         { kind: SpanKind.CLIENT, status: { code: SpanStatusCode.OK } }
       ])
       expect(attempts.map((span) => span.parentSpanContext?.spanId)).toEqual(
@@ -159,7 +159,9 @@ it.scopedLive.each(["memory", "sqlite"])(
         ])
       )
 
-      const files = readdirSync(directory).map((name) => readFileSync(join(directory, name), "latin1"))
+      const files = readdirSync(directory, { withFileTypes: true })
+        .filter((each) => each.isFile())
+        .map(({ name }) => readFileSync(join(directory, name), "latin1"))
       const traces = spans().map(({ attributes, events, name, status }) => ({ attributes, events, name, status }))
       const everything = inspect([seen, logs, traces, files, unsafePrometheusText()], {
         depth: 20,

@@ -4,7 +4,8 @@ import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
 import type { Target } from "../../config/Settings.ts"
 import type { Attempt } from "../../events/History.ts"
-import { traceparent } from "../../telemetry/spans.ts"
+import { retryAfterMs } from "../../events/time.ts"
+import { traceHeaders } from "../../telemetry/spans.ts"
 import { type Client, type Destination, isRejection, type Outcome, outcomeOf } from "../Destination.ts"
 import type { Format } from "../Format.ts"
 import { continuum } from "./formats/continuum.ts"
@@ -20,17 +21,6 @@ import { type Channel, type Reply, type Request, Transport } from "./Transport.t
 
 export { sharedFields } from "./proxy.ts"
 export { fields } from "./settings.ts"
-
-/** HTTP's dates are in UTC, but `Date.parse` reads one without a zone, as asctime's is, in local time. */
-const parseDate = (text: string): number =>
-  Date.parse(/([a-z]|[+-]\d\d:?\d\d)$/i.test(text) ? text : `${text.replace(/(?<=\d)T/, " ")} GMT`)
-
-/** The wait that a `Retry-After` header asks for. One that makes no sense asks for none. */
-const retryAfterMs = (header: string, now: number): number | undefined => {
-  const seconds = Number(header)
-  const askedMs = Number.isNaN(seconds) ? parseDate(header) - now : seconds * 1000
-  return askedMs > 0 ? askedMs : undefined
-}
 
 const judge = (format: Format, reply: Reply, at: number, durationMs: number): Outcome => {
   if (reply._tag === "Failed") {
@@ -63,7 +53,7 @@ const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<
       return (attempt, at, trace) => {
         const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
         const headers: Record<string, string> = Object.assign({}, fixedHeaders, signed)
-        if (trace && target.propagateTrace) headers["traceparent"] = traceparent(trace)
+        if (trace && target.propagateTrace) Object.assign(headers, traceHeaders(trace))
         return { headers, body, codes: format.goneCodes }
       }
     },
