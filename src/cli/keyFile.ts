@@ -1,6 +1,6 @@
 /** The master key of a server that was given none. */
-import { randomBytes } from "node:crypto"
-import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
+import { randomBytes, randomUUID } from "node:crypto"
+import { existsSync, linkSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
 import { dirname, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
@@ -44,8 +44,16 @@ export const readKeyFile = (file: string): Effect.Effect<Redacted.Redacted, Conf
 const makeKeyFile = (file: string): Effect.Effect<void, ConfigError> =>
   onFile(file, "made", () => {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
-    // Flushed, because what is sealed under a lost key is lost too.
-    writeFileSync(file, `${randomBytes(32).toString("hex")}\n`, { flag: "wx", mode: 0o600, flush: true })
+    // Flushed, because what is sealed under a lost key is lost too. Linked, because two servers may start at once.
+    const draft = `${file}.${randomUUID()}`
+    writeFileSync(draft, `${randomBytes(32).toString("hex")}\n`, { flag: "wx", mode: 0o600, flush: true })
+    try {
+      linkSync(draft, file)
+    } catch (error) {
+      if (errorCode(error) !== "EEXIST") throw error
+    } finally {
+      rmSync(draft)
+    }
   })
 
 /** Reads the key file, after making it if there is none. */

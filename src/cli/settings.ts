@@ -2,9 +2,9 @@
 import * as Effect from "effect/Effect"
 import { ConfigError } from "../config/ConfigError.ts"
 import { Place } from "../config/schema/Place.ts"
-import { type Overrides, readProcess } from "../config/schema/process.ts"
+import { keyFallbacks, type Overrides, readProcess } from "../config/schema/process.ts"
 import { referencesOf } from "../config/schema/schema.ts"
-import { fetchReferences, readVariable } from "../config/file/references.ts"
+import { fetchReferences } from "../config/file/references.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
 import { directoryOf, readDocument, type Source } from "../config/file/source.ts"
 import { DEFAULT_STORE } from "./keyFile.ts"
@@ -26,8 +26,8 @@ export const processSettings = (
     const [root, stamps] = [Place.root("configuration"), new Map()]
     const { tollbell } = (yield* readDocument(options, stamps, root)).document
     const expand = yield* fetchReferences(referencesOf({ tollbell }), directoryOf(options), stamps)
-    const fallbackMasterKey = yield* readVariable("TOLLBELL_MASTER_KEY")
-    const settings = readProcess(tollbell, { ...options, expand, fallbackMasterKey }, undefined, root)
+    const fallbacks = yield* keyFallbacks()
+    const settings = readProcess(tollbell, { ...options, expand, fallbacks }, undefined, root)
     const problems = root.problems.filter(({ path }) => needed.some((key) => path === `tollbell.${key}`))
     return problems.length > 0 ? yield* new ConfigError({ problems }) : settings
   })

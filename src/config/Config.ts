@@ -15,6 +15,8 @@ export interface ConfigService {
   readonly current: Effect.Effect<Settings>
   /** Swaps in `config`, or with no argument reads the source again. A bad one changes nothing. */
   readonly reload: (config?: object) => Effect.Effect<void, ConfigError>
+  /** Takes up at once the targets that other processes have stored. */
+  readonly catchUp?: Effect.Effect<void, Error>
   /** Runs `apply` with the present settings, and again after each change, one at a time, until the scope closes. */
   readonly subscribe: (apply: (settings: Settings) => Effect.Effect<void>) => Effect.Effect<void, never, Scope.Scope>
 }

@@ -18,6 +18,10 @@ export type SubjectFilter = Readonly<Record<`${SubjectScope}s`, ReadonlySet<stri
 export interface Target {
   readonly name: string
   readonly source: "config" | "database"
+  /** The customer who made it, through the portal. Its name is then `TENANT/NAME`. */
+  readonly tenant?: string
+  /** This process routes events to it, but cannot send them: it lacks the master key, or the format. */
+  readonly routeOnly?: true
   /** A hash that is equal exactly when all the settings are, secrets included. */
   readonly fingerprint: string
   readonly destination: Destination
@@ -71,14 +75,28 @@ export type StoreAddress =
   | { readonly kind: "sqlite"; readonly path: string }
   | { readonly kind: "postgres"; readonly url: Redacted.Redacted }
 
+export interface PortalSettings {
+  /** What the page calls the operator. */
+  readonly name?: string
+  /** Where the routes are reached from outside, with no closing slash. */
+  readonly url?: string
+  /** For each tenant. */
+  readonly maxTargets: number
+  /** The non-public networks that tenants' targets may reach. */
+  readonly allowedNetworks: ReadonlyArray<string>
+}
+
 /** The `tollbell` section, which is read at start only. */
 export interface ProcessSettings {
   readonly store: StoreAddress
   readonly host: string
   readonly port: number
   readonly masterKey?: Redacted.Redacted
+  /** It only unseals. */
+  readonly previousMasterKey?: Redacted.Redacted
   readonly ingestToken?: Redacted.Redacted
   readonly retentionMs: number
+  readonly portal: PortalSettings
   readonly otlp?: {
     readonly endpoint: Redacted.Redacted
     readonly headers: Readonly<Record<string, Redacted.Redacted>>
@@ -99,4 +117,6 @@ export interface Settings {
   /** Left out while alerts are off. */
   readonly alerts?: AlertSettings
   readonly process: ProcessSettings
+  /** The version of the store's settings that these include. */
+  readonly storeVersion: number
 }

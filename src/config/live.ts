@@ -38,6 +38,10 @@ export const refuse = (faults: ReadonlyArray<Problem>): Effect.Effect<void, Conf
   return problems.length > 0 ? new ConfigError({ problems }) : Effect.void
 }
 
+/** A stored target's fault is logged, and hurts only that target. */
+const faultsOfFile = ({ targets }: Plan): ReadonlyArray<Problem> =>
+  [...targets.values()].flatMap(({ faults, override }) => (override ? [] : faults))
+
 const keepProcess = (file: Loaded, { process }: Loaded): Loaded => {
   const warning = { path: "tollbell", message: "has changed, but is read at start only: restart to apply it" }
   const warnings = sameProcess(file.process, process) ? file.warnings : [...file.warnings, warning]
@@ -66,13 +70,13 @@ export const makeLiveConfig = (
         const report = merged.commit(planned)
         const changes = quiet ? [] : firstOf(report.changes)
         if (changes.length > 0) yield* Effect.logInfo(`The configuration changed: ${changes.join("; ")}`)
-        for (const warning of firstOf(report.warnings)) yield* Effect.logWarning(warning)
+        for (const warning of firstOf(new Set(report.warnings))) yield* Effect.logWarning(warning)
         if (merged.settings === before) return
         for (const apply of subscribers) yield* Effect.catchAllCause(apply(merged.settings), Effect.logError)
       }).pipe(Effect.uninterruptible)
 
     const initial = yield* plan(first)
-    yield* refuse([...initial.targets.values()].flatMap(({ faults }) => faults))
+    yield* refuse(faultsOfFile(initial))
     yield* commit(initial, { quiet: true })
 
     const watcher = yield* makeWatcher
@@ -86,7 +90,7 @@ export const makeLiveConfig = (
         const running = { stamps, durable: present.commons.durable, holdsKey: true, present }
         const file = yield* inEnvironment(load(source, { ...options, ...configFile }, running))
         const planned = yield* plan({ file: keepProcess(file, present) })
-        yield* refuse([...planned.targets.values()].flatMap(({ faults, override }) => (override ? [] : faults)))
+        yield* refuse(faultsOfFile(planned))
         return planned.count > MAX_TARGETS ? yield* configError("configuration", tooManyTargets) : planned
       })
 

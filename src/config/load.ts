@@ -1,7 +1,6 @@
 /** Reads and checks a configuration. It changes nothing and knows nothing of what is in the store. */
 import { isDeepStrictEqual } from "node:util"
 import * as Effect from "effect/Effect"
-import * as Redacted from "effect/Redacted"
 import { builtinFormats } from "../destinations/all.ts"
 import type { Resolver } from "../network/Resolver.ts"
 import { checkDestinations } from "./target/addresses.ts"
@@ -13,8 +12,8 @@ import type { Stamps } from "./file/files.ts"
 import { pemChecker } from "./target/pem.ts"
 import { Place } from "./schema/Place.ts"
 import { checkRetry } from "./target/policy.ts"
-import { type Overrides, readProcess } from "./schema/process.ts"
-import { fetchReferences, readVariable } from "./file/references.ts"
+import { keyFallbacks, type Overrides, readProcess } from "./schema/process.ts"
+import { fetchReferences } from "./file/references.ts"
 import { referencesOf } from "./schema/schema.ts"
 import { alertsOf, type General, generalOf, readNetworks, sharedOf } from "./schema/sections.ts"
 import type { AlertSettings, ProcessSettings } from "./Settings.ts"
@@ -54,15 +53,15 @@ export const load = (
     const { alerts, notifications, tollbell, webhooks } = document
     const expand = yield* fetchReferences(referencesOf(document), directoryOf(options), stamps)
 
-    const keptKey = present?.process.masterKey
-    const fallbackMasterKey = keptKey ? Redacted.value(keptKey) : yield* readVariable("TOLLBELL_MASTER_KEY")
-    const process = readProcess(tollbell, { ...options, expand, fallbackMasterKey }, present?.process, root)
+    const fallbacks = yield* keyFallbacks(present?.process)
+    const process = readProcess(tollbell, { ...options, expand, fallbacks }, present?.process, root)
 
     const credentialSource = { origin: "file" in source ? "file" : "object", expand, checkPems: pemChecker() } as const
     const latest: Commons = {
       formats: new Map([...builtinFormats, ...(options.formats ?? [])].map((format) => [format.name, format])),
       durable: durable ?? process.store.kind !== "memory",
       allowedNetworks: readNetworks(notifications?.allowed_networks, root.at("notifications").at("allowed_networks")),
+      tenantNetworks: (present?.process ?? process).portal.allowedNetworks,
       shared: sharedOf(notifications),
       byDestination: yield* readDestinationCommons(
         notifications ?? {},
@@ -95,7 +94,7 @@ export const load = (
     )
     // Where a key may be stored, only the store can tell whether a missing variable matters.
     const keyed = commons.durable || holdsKey ? [] : [...byName.values()].filter(takesSigningKey)
-    const [keyProblems] = yield* Effect.partition(keyed, (entry) => withSigningKey(entry, undefined))
+    const [keyProblems] = yield* Effect.partition(keyed, (entry) => withSigningKey(entry, "none"))
 
     const problems = [...root.problems, ...keyProblems]
     if (problems.length > 0) return yield* new ConfigError({ problems })

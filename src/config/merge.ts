@@ -3,44 +3,47 @@
  * nothing, and then committed. Only the targets that it names are worked out again, unless the file changed.
  */
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
-import type * as Redacted from "effect/Redacted"
 import type { Problem } from "./ConfigError.ts"
 import type { Loaded } from "./load.ts"
 import { sectionChanges, targetChanges } from "./masked.ts"
 import type { Settings } from "./Settings.ts"
 import { WEBHOOKS } from "./target/blocks.ts"
-import type { Commons, Entry } from "./target/Entry.ts"
-import { takesSigningKey, withSigningKey } from "./target/signingKey.ts"
+import { asRouteOnly, type Commons, type Entry } from "./target/Entry.ts"
+import { type StoredKey, takesSigningKey, withSigningKey } from "./target/signingKey.ts"
 import { subscriptionWarnings, targetPath } from "./warnings.ts"
 
-/** A stored target, read under the file's shared settings. `undefined` turns the file's target of that name off. */
-export type Override = (commons: Commons) => Either.Either<Entry | undefined, ReadonlyArray<Problem>>
+/** With `faults`, `entry` is only fit to route to. With neither, the file's target of that name is off. */
+export interface Resolved {
+  readonly entry?: Entry | undefined
+  readonly faults: ReadonlyArray<Problem>
+}
 
-/** The stored key of the `webhooks` target, or why it cannot be read. */
-export type SigningKey = Either.Either<Redacted.Redacted | undefined, Problem>
+/** A stored target, read under the file's shared settings. */
+export type Override = (commons: Commons) => Resolved
 
 export interface Change {
   readonly file?: Loaded
   /** By target name. `undefined` takes an override away. */
   readonly overrides?: ReadonlyMap<string, Override | undefined>
-  readonly signingKey?: SigningKey
+  readonly signingKey?: StoredKey
+  readonly storeVersion?: number
 }
 
 /** How one target name stands. */
 export interface Merged {
   readonly override: Override | undefined
-  readonly stored: ReturnType<Override> | undefined
+  readonly stored: Resolved | undefined
   /** Undefined while the target is off. */
   readonly running: Entry | undefined
-  /** Why it cannot run as it is now written. It keeps its last good settings, if it has any. */
+  /** Why it cannot run as it is now written. */
   readonly faults: ReadonlyArray<Problem>
   readonly warnings: ReadonlyArray<Problem>
 }
 
 export interface Plan {
   readonly file: Loaded
-  readonly signingKey: SigningKey
+  readonly signingKey: StoredKey
+  readonly storeVersion: number
   /** The names that the change concerns. */
   readonly targets: ReadonlyMap<string, Merged>
   /** How many targets would be on. */
@@ -49,13 +52,36 @@ export interface Plan {
 
 const NONE: ReadonlyArray<never> = []
 
-const warningsOf = (name: string, file: Loaded, overridden: boolean, running?: Entry): ReadonlyArray<Problem> => {
+const signed = (resolved: Resolved, key: StoredKey): Effect.Effect<Resolved> => {
+  const { entry } = resolved
+  if (entry === undefined || entry.target.routeOnly || !takesSigningKey(entry)) return Effect.succeed(resolved)
+  return Effect.match(withSigningKey(entry, key), {
+    onSuccess: (withKey) => ({ entry: withKey, faults: NONE }),
+    onFailure: (fault) => ({ entry: asRouteOnly(entry), faults: [fault] })
+  })
+}
+
+const warningsOf = (
+  name: string,
+  file: Loaded,
+  { faults, override, running }: Omit<Merged, "warnings">
+): ReadonlyArray<Problem> => {
   const warnings = running ? [...subscriptionWarnings(running, file.on.alerts)] : []
-  if (overridden && file.entries.get(name)?.on) {
+  if (name === WEBHOOKS && running?.target.routeOnly && faults.length === 0) {
+    const message = "signs with a stored key that this process cannot open, so its events are left to one that can"
+    warnings.push({ path: targetPath(name), message })
+  }
+  if (override && file.entries.get(name)?.on) {
     const message = `was ${running ? "replaced" : "deleted"} through the API, so the file's settings are not used`
     warnings.push({ path: targetPath(name), message })
   }
-  if (name === WEBHOOKS && running && takesSigningKey(running) && running.target.secrets.length === 0) {
+  if (
+    name === WEBHOOKS &&
+    running &&
+    takesSigningKey(running) &&
+    !running.target.routeOnly &&
+    running.target.secrets.length === 0
+  ) {
     const message = "deliveries are UNSIGNED, so anyone can forge them: set signing_key_env, or store a signing key"
     warnings.push({ path: WEBHOOKS, message })
   }
@@ -69,10 +95,16 @@ const sectionWarnings = (file: Loaded, count: number): ReadonlyArray<Problem> =>
 
 const line = ({ message, path }: Problem): string => `${path}: ${message}`
 
-const remarksOf = (merged: Merged | undefined): ReadonlyArray<string> =>
-  merged
-    ? [...merged.faults.map((fault) => `${line(fault)} (the target stays as it was)`), ...merged.warnings.map(line)]
-    : NONE
+const remarksOf = (merged: Merged | undefined): ReadonlyArray<string> => {
+  if (merged === undefined) return NONE
+  const { faults, running, warnings } = merged
+  const fate = !running
+    ? "the target is off"
+    : running.target.routeOnly
+      ? "its events are stored, for another process to send"
+      : "the target stays as it was"
+  return [...faults.map((fault) => `${line(fault)} (${fate})`), ...warnings.map(line)]
+}
 
 const added = (after: ReadonlyArray<string>, before: ReadonlyArray<string>): ReadonlyArray<string> =>
   after.filter((remark) => !before.includes(remark))
@@ -82,12 +114,13 @@ function* lazily<A>(first: Iterable<string>, items: Iterable<A>, linesOf: (item:
   for (const item of items) yield* linesOf(item)
 }
 
-const settingsOf = (file: Loaded, targets: Settings["targets"]): Settings => ({
+const settingsOf = (file: Loaded, targets: Settings["targets"], storeVersion = 0): Settings => ({
   enabled: file.on.notifications || file.on.alerts || targets.length > 0,
   ...file.general,
   targets,
   ...(file.on.alerts && { alerts: file.alerts }),
-  process: file.process
+  process: file.process,
+  storeVersion
 })
 
 /** What a commit has to say, worked out only as far as it is read. */
@@ -100,7 +133,7 @@ export interface Report {
 export class MergedConfig {
   file: Loaded
   settings: Settings
-  #signingKey: SigningKey = Either.right(undefined)
+  #signingKey: StoredKey = "none"
   #targets = new Map<string, Merged>()
   #warnings: ReadonlyArray<string> = []
 
@@ -116,7 +149,12 @@ export class MergedConfig {
 
   plan(change: Change): Effect.Effect<Plan> {
     return Effect.gen(this, function* () {
-      const { file = this.file, overrides = new Map(), signingKey = this.#signingKey } = change
+      const {
+        file = this.file,
+        overrides = new Map(),
+        signingKey = this.#signingKey,
+        storeVersion = this.settings.storeVersion
+      } = change
       const names = new Set(change.file ? [...file.entries.keys(), ...this.#targets.keys()] : [])
       for (const name of overrides.keys()) names.add(name)
       if (change.signingKey) names.add(WEBHOOKS)
@@ -129,28 +167,29 @@ export class MergedConfig {
         const isRead = override === before?.override && file.commons === this.file.commons
         const stored = isRead ? before?.stored : override?.(file.commons)
         const inFile = file.entries.get(name)
-        let wanted: ReturnType<Override> = stored ?? Either.right(inFile?.on ? inFile : undefined)
-        if (Either.isRight(wanted) && wanted.right && takesSigningKey(wanted.right)) {
-          const unsigned = wanted.right
-          const signed = yield* Effect.either(Effect.flatMap(signingKey, (key) => withSigningKey(unsigned, key)))
-          wanted = Either.mapLeft(signed, (problem) => [problem])
-        }
-        let running = Either.getOrElse(wanted, () => before?.running)
+        const { entry, faults } = yield* signed(
+          stored ?? { entry: inFile?.on ? inFile : undefined, faults: NONE },
+          signingKey
+        )
+        // A faulty target keeps its last good settings, unless it was stored anew: then those must send no more.
+        const last = before?.running
+        let running = entry
+        if (faults.length > 0 && last) running = override === before.override ? last : (entry ?? asRouteOnly(last))
         // A target that did not change keeps its identity, by which its actor is left alone.
         const kept = before?.running?.target
         if (running && kept !== running.target && kept?.fingerprint === running.target.fingerprint) {
           running = { ...running, target: kept }
         }
-        const faults = Either.isLeft(wanted) ? wanted.left : NONE
-        targets.set(name, { override, stored, running, faults, warnings: warningsOf(name, file, !!override, running) })
+        const merged = { override, stored, running, faults }
+        targets.set(name, { ...merged, warnings: warningsOf(name, file, merged) })
         count += Number(running !== undefined) - Number(kept !== undefined)
       }
-      return { file, signingKey, targets, count }
+      return { file, signingKey, storeVersion, targets, count }
     })
   }
 
   /** `plan` must have been made since the last commit. `settings` stays the same object if nothing in it changed. */
-  commit({ count, file, signingKey, targets }: Plan): Report {
+  commit({ count, file, signingKey, storeVersion, targets }: Plan): Report {
     const pairs = Array.from(targets, ([name, after]) => ({ name, before: this.#targets.get(name), after }))
     const changes = sectionChanges(this.file, file)
     const warnings = sectionWarnings(file, count).map(line)
@@ -166,7 +205,9 @@ export class MergedConfig {
     if (!sameSections || pairs.some(({ after, before }) => after.running?.target !== before?.running?.target)) {
       const running = []
       for (const merged of this.#targets.values()) if (merged.running) running.push(merged.running.target)
-      this.settings = settingsOf(file, running)
+      this.settings = settingsOf(file, running, storeVersion)
+    } else if (storeVersion !== this.settings.storeVersion) {
+      this.settings = { ...this.settings, storeVersion }
     }
     this.file = file
     this.#signingKey = signingKey

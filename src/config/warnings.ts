@@ -46,7 +46,7 @@ export const hostKeyWarnings = (
 }
 
 /** A format's default events may well include some that are not in use, so those count only if none is left. */
-const blockedEvents = ({ choseEvents, target }: Entry, alertsOn: boolean): ReadonlyArray<Problem> => {
+export const subscriptionWarnings = ({ choseEvents, target }: Entry, alertsOn: boolean): ReadonlyArray<Problem> => {
   const blocked = [...target.events].flatMap((name) => {
     const why = obstacle(name, target, alertsOn)
     return why === undefined ? [] : { name, why }
@@ -57,14 +57,3 @@ const blockedEvents = ({ choseEvents, target }: Entry, alertsOn: boolean): Reado
     return { path: targetPath(target.name), message: `nothing can trigger ${names.join(", ")}, because ${cause}` }
   })
 }
-
-const idleSettings = ({ target: { filter, name, source } }: Entry): ReadonlyArray<Problem> => {
-  const ids = filter && source === "config" ? Object.values(filter).flatMap((each) => [...each]) : []
-  const message = "a ${VAR} in a subject filter is taken as it stands: write the id itself"
-  return ids.some((id) => /\$\{\w+\}/.test(id)) ? [{ path: targetPath(name), message }] : []
-}
-
-export const subscriptionWarnings = (entry: Entry, alertsOn: boolean): ReadonlyArray<Problem> => [
-  ...blockedEvents(entry, alertsOn),
-  ...idleSettings(entry)
-]

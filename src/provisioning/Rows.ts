@@ -4,15 +4,23 @@ import type * as Scope from "effect/Scope"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
 import { MAX_TARGETS, tooManyTargets } from "../config/file/limits.ts"
 import { type LiveConfig, refuse } from "../config/live.ts"
+import { tenantOf } from "../config/target/Entry.ts"
 import * as Time from "../runtime/Time.ts"
 import type { StoreError, StoreService } from "../store/Store.ts"
-import { changeOf, type RowChanges } from "./codec.ts"
-import type { Sealer } from "./seal.ts"
+import { decodeRow, hasKeyOf, targetOfRow } from "./codec.ts"
+import { changeOf, type RowChanges } from "./read.ts"
+import type { Keyring } from "./seal.ts"
+import { makeUpkeep } from "./upkeep.ts"
 
 const POLL_MS = 1000
+const UPKEEP_MS = 60_000
 
 export interface Rows {
   readonly get: (row: string) => string | undefined
+  /** The whole names of a tenant's targets. */
+  readonly targetsOf: (tenant: string) => ReadonlySet<string>
+  /** Takes up what other processes have written. */
+  readonly catchUp: Effect.Effect<void, StoreError>
   /**
    * Runs `decide` on the latest state and writes its rows, unless they would break a target. If another process wrote
    * first, it starts over.
@@ -24,67 +32,108 @@ export interface Rows {
 
 interface Options {
   readonly store: StoreService
-  readonly sealer: Sealer | undefined
+  readonly keys: Keyring
   readonly live: LiveConfig
   /** The rows that `live` started with. */
   readonly snapshot: Effect.Effect.Success<StoreService["settings"]>
 }
 
-export const makeRows = ({ live, sealer, snapshot, store }: Options): Effect.Effect<Rows, never, Scope.Scope> =>
+export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effect<Rows, never, Scope.Scope> =>
   Effect.gen(function* () {
     const time = yield* Time.current
     const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
-    const isShared = store.durable && store.kind !== "sqlite"
-    const values = new Map(snapshot.values)
+    const upkeep = makeUpkeep(keys, live)
+    const needsUpkeep = yield* Effect.makeLatch(false)
+    const texts = new Map<string, string>()
+    const byTenant = new Map<string, Set<string>>()
     let version = snapshot.version
 
-    const changed = (rows: Iterable<readonly [string, string | undefined]>): RowChanges =>
-      new Map([...rows].filter(([row, value]) => values.get(row) !== value))
+    const remember = (row: string, text: string | undefined): void => {
+      if (text === undefined) texts.delete(row)
+      else texts.set(row, text)
+      if (upkeep.note(row, text)) needsUpkeep.unsafeOpen()
+      const name = targetOfRow(row) ?? ""
+      const tenant = tenantOf(name)
+      if (tenant === undefined) return
+      const names = byTenant.get(tenant) ?? new Set()
+      if (text !== undefined) byTenant.set(tenant, names.add(name))
+      else if (names.delete(name) && names.size === 0) byTenant.delete(tenant)
+    }
+    for (const [row, text] of snapshot.values) remember(row, text)
 
-    const apply = (next: number, rows: RowChanges, change = changeOf(rows, sealer)): Effect.Effect<void> =>
+    const changed = (rows: Iterable<readonly [string, string | undefined]>): RowChanges =>
+      new Map([...rows].filter(([row, text]) => texts.get(row) !== text))
+
+    /** A process that still has the old master key goes on with what it has read, while the content stays the same. */
+    const isOnlyResealed = ([row, text]: readonly [string, string | undefined]): boolean => {
+      const [before, after] = [texts.get(row), text].map((each) => (each === undefined ? undefined : decodeRow(each)))
+      return before !== undefined && hasKeyOf(keys, before) && before.revision === after?.revision
+    }
+
+    const apply = (storeVersion: number, rows: RowChanges): Effect.Effect<void> =>
       Effect.suspend(() => {
-        version = next
-        for (const [row, value] of rows) {
-          if (value === undefined) values.delete(row)
-          else values.set(row, value)
-        }
-        return live.apply(change)
+        const change = changeOf(new Map([...rows].filter((row) => !isOnlyResealed(row))), keys)
+        version = storeVersion
+        for (const [row, text] of rows) remember(row, text)
+        return live.apply({ ...change, storeVersion })
       }).pipe(Effect.uninterruptible)
 
-    const catchUp = Effect.gen(function* () {
+    const readChanges = Effect.gen(function* () {
       if ((yield* store.settingsVersion) === version) return
       const latest = yield* store.settings
-      const names = new Set([...values.keys(), ...latest.values.keys()])
+      const names = new Set([...texts.keys(), ...latest.values.keys()])
       yield* apply(latest.version, changed(Array.from(names, (row) => [row, latest.values.get(row)])))
     })
+
+    /** False if another process wrote first. */
+    const commit = (rows: RowChanges): Effect.Effect<boolean, StoreError> =>
+      Effect.uninterruptibleMask((restore) => {
+        const written = store.writeSettings(version, rows)
+        // A write that lands unseen is picked up by the next poll, but only a durable store is polled.
+        return Effect.tap(store.durable ? restore(written) : written, (won) => won && apply(version + 1, rows))
+      })
 
     const write: Rows["write"] = (decide) =>
       Effect.gen(function* () {
         for (;;) {
-          yield* catchUp
+          yield* readChanges
           const [result, wanted] = yield* decide
           const rows = changed(wanted)
           if (rows.size === 0) return result
-          const change = changeOf(rows, sealer)
-          const { count, targets } = yield* live.plan(change)
+          const { count, targets } = yield* live.plan(changeOf(rows, keys))
           yield* refuse([...targets.values()].flatMap(({ faults }) => faults))
           if (count > Math.max(MAX_TARGETS, live.merged.settings.targets.length)) {
             return yield* configError("configuration", tooManyTargets)
           }
-          const commit = store.writeSettings(version, rows)
-          // A write that lands unseen is picked up by the next poll, but only a shared store is polled.
-          const won = yield* Effect.uninterruptibleMask((restore) =>
-            Effect.tap(isShared ? restore(commit) : commit, (ok) =>
-              ok ? apply(version + 1, rows, change) : Effect.void
-            )
-          )
-          if (won) return result
+          if (yield* commit(rows)) return result
         }
       }).pipe(inTurn)
 
-    if (isShared) {
-      const poll = Effect.zipRight(time.idle(POLL_MS), Effect.ignore(inTurn(catchUp)))
-      yield* poll.pipe(Effect.forever, Effect.interruptible, Effect.forkScoped)
-    }
-    return { get: (row) => values.get(row), write }
+    const upkeepStep = Effect.gen(function* () {
+      yield* readChanges
+      const { done, rows } = upkeep.due(time.wall())
+      if (rows.size > 0 && (yield* commit(rows))) yield* done
+      if (upkeep.isIdle()) yield* needsUpkeep.close
+      return rows.size > 0
+    })
+    const keepUp = Effect.repeat(inTurn(upkeepStep), { while: (more) => more }).pipe(
+      Effect.catchAll((error) => Effect.logWarning(`Stored targets could not be brought up to date: ${error.message}`))
+    )
+
+    const every = <E>(periodMs: number, task: Effect.Effect<unknown, E>, when: Effect.Effect<void> = Effect.void) =>
+      Effect.all([when, time.idle(periodMs), Effect.ignore(task)]).pipe(
+        Effect.forever,
+        Effect.interruptible,
+        Effect.forkScoped
+      )
+
+    // The version is read out of turn, so that a request which finds nothing new waits for no write.
+    const catchUp = Effect.flatMap(store.settingsVersion, (latest) =>
+      latest === version ? Effect.void : inTurn(readChanges)
+    )
+
+    if (!upkeep.isIdle()) yield* keepUp
+    yield* every(UPKEEP_MS, keepUp, needsUpkeep.await)
+    if (store.durable) yield* every(POLL_MS, Effect.zipRight(catchUp, Effect.when(keepUp, upkeep.hasOldKeys)))
+    return { get: (row) => texts.get(row), targetsOf: (tenant) => byTenant.get(tenant) ?? new Set(), catchUp, write }
   })

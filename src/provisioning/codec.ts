@@ -1,86 +1,92 @@
-/** Stored targets as the store's settings hold them: the body that the API took, masks restored, sealed whole. */
-import * as Either from "effect/Either"
-import * as Redacted from "effect/Redacted"
-import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
-import type { Problem } from "../config/ConfigError.ts"
-import { decoder } from "../config/schema/decode.ts"
-import { type Commons, type Entry, readEntry } from "../config/target/Entry.ts"
-import { type CheckPems, pemChecker } from "../config/target/pem.ts"
-import { Place } from "../config/schema/Place.ts"
-import { verbatim } from "../config/file/references.ts"
-import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
-import type { Sealer } from "./seal.ts"
-import type { Change, Override } from "../config/merge.ts"
-import { targetPath } from "../config/warnings.ts"
+/**
+ * The store's settings rows. A target's row holds the body that the API took, sealed, and beside it in the clear what
+ * routing needs, so that a process without the master key can still route to it.
+ */
+import { randomUUID } from "node:crypto"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Key, Keyring } from "./seal.ts"
 
 const TARGET = "target:"
 
-export const SIGNING_KEY = "signing-key"
+export const targetRow = (name: string): string => TARGET + name
 
-/** The value of a row that keeps the file's target of that name off. */
+/** The name of the target that a row is about, if it is about one. */
+export const targetOfRow = (row: string): string | undefined =>
+  row.startsWith(TARGET) ? row.slice(TARGET.length) : undefined
+
+/** The key that the `webhooks` target signs with. */
+export const SIGNING_KEY_ROW = "signing-key"
+
+/** Its text changes whenever the tenant's portal links are ended. */
+export const linksRow = (tenant: string): string => `links:${tenant}`
+
+/** The text of a row that keeps the file's target of that name off. */
 export const DELETED = "deleted"
 
-export const rowName = (target: string): string => TARGET + target
+const Body = Schema.Record({ key: Schema.String, value: Schema.Unknown })
 
-/** By row name. `undefined` deletes a row. */
-export type RowChanges = ReadonlyMap<string, string | undefined>
+/** What the API was given, masks restored, and by which route. Defaults are left open, so that they follow the file. */
+const Submission = Schema.Struct({
+  route: Schema.Literal("target", "webhooks"),
+  body: Body,
+  /** The signing secrets that a rotation has replaced. They sign until `retireAt`. */
+  retiring: Schema.optional(Schema.Array(Schema.String))
+})
+export type Submission = typeof Submission.Type
 
-/** What the API was given, and by which route. Defaults are left open, so that they follow the file. */
-export interface Submission {
-  readonly route: "target" | "webhooks"
-  readonly body: Readonly<Record<string, unknown>>
-}
+const Routing = Schema.Struct({
+  /** The target's events, subjects, `on_jump` and own thresholds, in the configuration's spelling. */
+  settings: Body,
+  format: Schema.Struct({
+    name: Schema.String,
+    dollarsOnly: Schema.optional(Schema.Boolean),
+    thresholds: Schema.optional(Schema.Array(Schema.Number))
+  })
+})
+export type Routing = typeof Routing.Type
 
-const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
-
-export const readSubmission = (
-  name: string,
-  { body, route }: Submission,
-  context: Commons & { readonly present?: Entry | undefined; readonly checkPems: CheckPems },
-  place: Place
-): Entry | undefined => {
-  const written = decoders[route](body, place)
-  if ((written.name ?? name) !== name) place.at("name").problem("differs from the name in the path: leave it out")
-  if (name !== WEBHOOKS && "signing_key_env" in written) {
-    place.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
-  }
-  const surroundings = { ...context, origin: "api", expand: verbatim, present: () => context.present } as const
-  const block = route === "webhooks" ? webhooksBlock : ordinary
-  return readEntry({ ...written, name }, block, surroundings, place, route === "target")
-}
-
-const unsealable = (sealer: Sealer | undefined): Problem => ({
-  path: "tollbell.master_key",
-  message: `${sealer ? "does not open" : "is needed for"} the sealed settings in the store: set it, or TOLLBELL_MASTER_KEY, to the key that they were stored under. Nothing was changed`
+const Version2 = Schema.Struct({
+  version: Schema.Literal(2),
+  /** Changes with the content, and not when the same content is sealed again. */
+  revision: Schema.String,
+  updatedAt: Schema.optional(Schema.Number),
+  retireAt: Schema.optional(Schema.Number),
+  routing: Schema.optional(Routing),
+  keyId: Schema.String,
+  sealed: Schema.String
 })
 
-/** What some rows mean for the live configuration. */
-export const changeOf = (rows: RowChanges, sealer: Sealer | undefined): Change => {
-  const checkPems = pemChecker()
-  const open = (row: string, sealed: string): Either.Either<string, Problem> =>
-    Either.fromNullable(sealer?.open(row, sealed), () => unsealable(sealer))
+/** Version 1 has `sealed` alone. */
+export type SealedRow = Partial<Omit<typeof Version2.Type, "version">> & { readonly sealed: string }
 
-  const overrideOf =
-    (name: string, sealed: string): Override =>
-    (commons) => {
-      if (sealed === DELETED) return Either.right(undefined)
-      const text = open(rowName(name), sealed)
-      if (Either.isLeft(text)) return Either.left([text.left])
-      const root = Place.root("body")
-      const entry = readSubmission(name, JSON.parse(text.right), { ...commons, checkPems }, root)
-      if (root.problems.length === 0) return Either.right(entry)
-      return Either.left(
-        root.problems.map(({ message, path }) => ({ path: `stored ${targetPath(name)}: ${path}`, message }))
-      )
-    }
+const VERSION_1 = "v1:"
 
-  const overrides = new Map<string, Override | undefined>()
-  for (const [row, sealed] of rows) {
-    const name = row.slice(TARGET.length)
-    if (row.startsWith(TARGET)) overrides.set(name, sealed === undefined ? undefined : overrideOf(name, sealed))
-  }
-  if (!rows.has(SIGNING_KEY)) return { overrides }
-  const key = rows.get(SIGNING_KEY)
-  const signingKey = key === undefined ? Either.right(undefined) : Either.map(open(SIGNING_KEY, key), Redacted.make)
-  return { overrides, signingKey }
-}
+const decodeVersion2 = Schema.decodeUnknownOption(Schema.parseJson(Version2))
+
+/** Undefined if the text is damaged, or of a later version. */
+export const decodeRow = (text: string): SealedRow | undefined =>
+  text.startsWith(VERSION_1) ? { sealed: text.slice(VERSION_1.length) } : Option.getOrUndefined(decodeVersion2(text))
+
+export const encodeRow = (key: Key, row: string, secret: string, facts: Omit<SealedRow, "sealed">): string =>
+  JSON.stringify({
+    ...facts,
+    version: 2,
+    revision: facts.revision ?? randomUUID(),
+    keyId: key.id,
+    sealed: key.seal(row, secret)
+  } satisfies typeof Version2.Type)
+
+/** Whether a row names one of these keys as the one that sealed it. */
+export const hasKeyOf = (keys: Keyring, { keyId }: SealedRow): boolean => keys.some(({ id }) => id === keyId)
+
+export const unseal = (keys: Keyring, row: string, { keyId, sealed }: SealedRow): string | undefined =>
+  keys.reduce<string | undefined>(
+    (text, key) => text ?? ((keyId ?? key.id) === key.id ? key.open(row, sealed) : undefined),
+    undefined
+  )
+
+const decodeSubmission = Schema.decodeUnknownOption(Schema.parseJson(Submission))
+
+export const openSubmission = (keys: Keyring, name: string, row: SealedRow): Submission | undefined =>
+  Option.getOrUndefined(decodeSubmission(unseal(keys, targetRow(name), row)))

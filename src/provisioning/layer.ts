@@ -1,24 +1,24 @@
 /** Joins the configuration to its store: reads the one, opens the other, and lays the stored targets over the file's. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Redacted from "effect/Redacted"
 import { Config, type ConfigOptions } from "../config/Config.ts"
-import type { ConfigError } from "../config/ConfigError.ts"
+import { ConfigError } from "../config/ConfigError.ts"
 import { sourceOf } from "../config/file/source.ts"
-import { makeLiveConfig, refuse } from "../config/live.ts"
+import { makeLiveConfig } from "../config/live.ts"
 import { load } from "../config/load.ts"
 import type { Overrides } from "../config/schema/process.ts"
 import type { StoreAddress } from "../config/Settings.ts"
 import type { Resolver } from "../network/Resolver.ts"
 import { openStore } from "../store/open.ts"
 import { Store, type StoreError } from "../store/Store.ts"
-import { changeOf } from "./codec.ts"
+import { makeStoredTargets } from "./changes.ts"
+import { changeOf, keyProblem } from "./read.ts"
 import { makeRows } from "./Rows.ts"
-import { makeSealer, transientKey } from "./seal.ts"
-import { makeStoredTargets, StoredTargets } from "./StoredTargets.ts"
+import { makeKeyring, transientKey } from "./seal.ts"
+import { StoredTargets } from "./StoredTargets.ts"
 
 export type LiveOptions = ConfigOptions &
   Overrides & {
@@ -36,17 +36,19 @@ const make = (options: LiveOptions) =>
     const masterKey = process.masterKey ?? (options.masterKey && (yield* options.masterKey(process.store)))
     const file = masterKey ? { ...loaded, process: { ...process, masterKey } } : loaded
 
-    const store = provided ?? (yield* openStore(process.store))
+    const lazily = !Object.values(file.on).includes(true) && options.masterKey === undefined
+    const store = provided ?? (yield* openStore(process.store, { lazily }))
     const sealingKey = masterKey ?? (store.durable ? undefined : transientKey)
-    const sealer = sealingKey && makeSealer(sealingKey)
+    const keys = sealingKey ? makeKeyring(sealingKey, process.previousMasterKey) : []
     const snapshot = yield* store.settings
-    const stored = changeOf(snapshot.values, sealer)
-    if (stored.signingKey) yield* refuse(Option.toArray(Either.getLeft(stored.signingKey)))
+    const problem = keyProblem(snapshot.values, keys)
+    if (problem !== undefined) return yield* new ConfigError({ problems: [problem] })
 
-    const live = yield* makeLiveConfig(options, { ...stored, file, stamps })
-    const rows = yield* makeRows({ store, sealer, live, snapshot })
-    return Context.make(Config, live.service).pipe(
-      Context.add(StoredTargets, makeStoredTargets({ store, sealer, live, rows })),
+    const first = { ...changeOf(snapshot.values, keys), storeVersion: snapshot.version, file, stamps }
+    const live = yield* makeLiveConfig(options, first)
+    const rows = yield* makeRows({ store, keys, live, snapshot })
+    return Context.make(Config, { ...live.service, catchUp: rows.catchUp }).pipe(
+      Context.add(StoredTargets, yield* makeStoredTargets({ store, keys, live, rows })),
       Context.add(Store, store)
     )
   })

@@ -11,7 +11,16 @@ import { integerText } from "./wire/common.ts"
 import { Alerts, DeliveryPage, DeliveryQuery, RecentFires, Replayed, ReplayFilter } from "./wire/deliveries.ts"
 import { BadBody, Disabled, Invalid, NotFound, Unavailable } from "./wire/refusal.ts"
 import { Accepted, Signal } from "./wire/signals.ts"
-import { Configuration, SigningKey, Target, TargetPage, TargetQuery, TestQuery, TestResult } from "./wire/targets.ts"
+import {
+  Configuration,
+  Rotation,
+  SigningKey,
+  Target,
+  TargetPage,
+  TargetQuery,
+  TestQuery,
+  TestResult
+} from "./wire/targets.ts"
 
 const { Description, Summary } = OpenApi
 
@@ -60,7 +69,16 @@ const targets = HttpApiGroup.make("targets")
       .addSuccess(TestResult)
       .addError(NotFound)
       .addError(Invalid)
+      .addError(Unavailable)
       .annotate(Summary, "Make one attempt with a sample event")
+  )
+  .add(
+    post("rotateSecret")`/admin/targets/${name}/rotate-secret`
+      .addSuccess(Rotation)
+      .addError(NotFound)
+      .addError(Invalid)
+      .addError(Unavailable)
+      .annotate(Summary, "Give a stored target a new signing secret")
   )
   .add(
     post("pause")`/admin/targets/${name}/pause`

@@ -5,6 +5,7 @@ import type { AlertRecord, Attempt, DeliveryRecord } from "../events/History.ts"
 import { budgetFields, rateLimitFields } from "../destinations/webhook/formats/fields.ts"
 import { isoMillis, maybeIsoMillis } from "../events/time.ts"
 import type { Health } from "../dispatch/Health.ts"
+import type { Rotation } from "../provisioning/StoredTargets.ts"
 import type * as Wire from "./wire/deliveries.ts"
 import type * as WireTargets from "./wire/targets.ts"
 
@@ -63,11 +64,19 @@ const healthView = (health: Health): WireTargets.Target["health"] => ({
   last_attempt: health.lastAttempt && attemptView(health.lastAttempt)
 })
 
+export const rotationView = ({ previousExpiresAt, signingSecret }: Rotation): WireTargets.Rotation => ({
+  signing_secret: signingSecret,
+  previous_expires_at: maybeIsoMillis(previousExpiresAt) ?? null
+})
+
 export const targetView = ({ health, ledger, target }: TargetStatus, masked: object): WireTargets.Target => ({
   ...masked,
   name: target.name,
   format: target.format.name,
   source: target.source,
+  tenant: target.tenant,
+  origin: target.destination.origin(target) || undefined,
+  route_only: target.routeOnly,
   signed: target.secrets.length > 0,
   health: healthView(health),
   ledger

@@ -83,11 +83,28 @@ notifications:
     })
   )
 
+  it.scoped.each([
+    ["a.yaml", `---\nwebhooks:\n  url: ${url}\n---\n`],
+    ["a.yaml", `# top\n---\n---\nwebhooks:\n  url: ${url}\n...\n--- # more to come\n`],
+    [
+      "a.yaml",
+      `models:\n  - a: 1\n    a: 2\nwebhooks:\n  url: ${url}\nport: 1\nport: 2\nlog: { alerts: 1, alerts: 2 }`
+    ],
+    ["a.json", `{"log": {"a": 1, "a": 2}, "webhooks": {"url": "${url}"}, "log": 3}`]
+  ] as const)("%s loads: %j", ([name, text]) =>
+    Effect.gen(function* () {
+      expect((yield* start(fileOf(name, text))).names()).toEqual(["webhooks"])
+    })
+  )
+
   const bomb = Array.from({ length: 12 }, (_, n) => `a${n + 1}: &a${n + 1} [${`*a${n},`.repeat(10)}]`).join("\n")
 
   it.scoped.each(
     [
       ["a.yaml", "line 3: a key is given twice", "alerts:\n  enabled: true\n  enabled: false"],
+      ["a.yaml", "line 5: a key is given twice", "a: 1\na: 2\nalerts:\n  thresholds: { oom: on,\n    oom: off }\nb: 1"],
+      ["a.yaml", "line 3: a key is given twice", "alerts: {}\nmode: fast\nalerts: {}"],
+      ["a.json", "line 2: a key is given twice", '{"a": 1, "alerts": {"enabled": true,\n"enabled": false}}'],
       ["a.json", "line 2: a key is given twice", '{"alerts": {},\n"alerts": {}}'],
       ["a.toml", "line 2: a key is given twice", "[alerts]\n[alerts]"],
       ["a.json", "comments", '{ // off\n"alerts": {}}'],

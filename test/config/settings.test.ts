@@ -62,6 +62,7 @@ retry_base_ms = 100
         maxQueue: 64,
         timeoutMs: 1500,
         retry: { maxAttempts: 7, initialDelayMs: 100 },
+        retryOn: "transient",
         shutdown: { drainMs: 0, inFlight: "abort" }
       })
       expect(secretsOf(target())).toEqual(["k"])
@@ -120,6 +121,20 @@ retry_base_ms = 100
     })
   )
 
+  it.scoped("the Ollama gateway's webhooks have a switch each, and may have an empty secret", () =>
+    Effect.gen(function* () {
+      const webhooks = [
+        { name: "on", url, secret: "", enabled: true },
+        { name: "off", url: "https://missing.test", secret: "s", enabled: false }
+      ]
+      const { api, config, names, target } = yield* start({ config: { alerts: { enabled: true, webhooks } } })
+      yield* config.reload(yield* api.maskedConfig)
+      expect([names(), secretsOf(target())]).toEqual([["on"], []])
+      yield* config.reload({ alerts: { enabled: true, webhooks: [{ ...webhooks[0], enabled: false }] } })
+      expect(names()).toEqual([])
+    })
+  )
+
   it.scoped("inferplane's budget_alerts draws a warning whose target loads", () =>
     Effect.gen(function* () {
       const budget_alerts = { webhook_url_ref: { env: "ALERT_URL" }, thresholds: [0.57, 1], timeout: "3s" }
@@ -133,6 +148,19 @@ retry_base_ms = 100
 })
 
 describe("defaults", () => {
+  it.scoped("unnamed targets on one host get names that depend on neither their order nor their other settings", () =>
+    Effect.gen(function* () {
+      const [a, b, alone] = [{ url: `${url}/a` }, { url: `${url}/b` }, { url: "https://alone.test" }]
+      const first = yield* start({ config: withTargets(a, b, alone) })
+      const digested = expect.stringMatching(/^hooks\.test-[\da-f]{8}$/)
+      expect(first.names()).toEqual([digested, digested, "alone.test"])
+      const second = yield* start({ config: withTargets(alone, { ...b, timeout: "1s" }, a) })
+      expect(second.names()?.toReversed()).toEqual(first.names())
+      yield* first.config.reload(yield* first.api.maskedConfig)
+      expect(first.seen).toHaveLength(1)
+    })
+  )
+
   it.scoped("patience follows the store, each key on its own", () =>
     Effect.gen(function* () {
       const config = withTargets({ url }, { name: "b", url, retry: { max_attempts: 5 } })

@@ -13,13 +13,13 @@ const durable = makeMemoryStore({ durable: true })
 const body = { url, keys: ["k"] }
 
 describe("stored targets", () => {
-  it.scoped("turn on a process that had nothing on, unexpanded and confined", () =>
+  it.scoped("turn on a process that had nothing on, confined", () =>
     Effect.gen(function* () {
       const { api, seen, target } = yield* start({ config: {} }, { env: { A: "b" } })
-      yield* api.put("a", { url, keys: ["*"], signing_secret: "${A}", proxy: null })
+      yield* api.put("a", { url, keys: ["*"], signing_secret: "s", proxy: null })
       expect(seen.map(({ enabled }) => enabled)).toEqual([false, true])
       expect(target("a")).toMatchObject({ source: "database", addresses: { confined: true } })
-      expect([target().filter, secretsOf(target())]).toEqual([undefined, ["${A}"]])
+      expect([target().filter, secretsOf(target())]).toEqual([undefined, ["s"]])
       expect([yield* api.remove("a"), yield* api.remove("a"), seen.at(-1)?.enabled]).toEqual([true, false, false])
     })
   )
@@ -28,6 +28,7 @@ describe("stored targets", () => {
     [{ url }, "keys"],
     [{ ...body, signing_secret: { env: "A" } }, "signing_secret"],
     [{ ...body, tls: { ca: { file: "package.json" } } }, "tls.ca"],
+    [{ ...body, signing_secret: "${A}" }, "signing_secret"],
     [{ ...body, signing_key_env: "A" }, "signing_key_env"],
     [{ ...body, allow_private_network: true }, "allow_private_network"],
     [{ ...body, url: "http://internal.test", allow_http: true }, "url"],
@@ -71,10 +72,12 @@ describe("stored targets", () => {
       yield* first.api.put("a", { ...body, url: `${url}/m4rk3r`, signing_secret: "m4rk3r", headers: { a: "m4rk3r" } })
       yield* first.api.putSigningKey("m4rk3r")
       const rows = [...(yield* store.settings).values.values()]
-      expect(rows.map((row) => row + Buffer.from(row.slice(3), "base64").toString()).join()).not.toMatch(/m4rk3r|hooks/)
-      for (const setup of [{ store }, { store, env: { TOLLBELL_MASTER_KEY: "wrong" } }]) {
-        expect(Object.keys(yield* refusal(start({ config: {} }, setup)))).toEqual(["tollbell.master_key"])
-      }
+      expect(rows.map((row) => row + Buffer.from(JSON.parse(row).sealed, "base64url").toString()).join()).not.toMatch(
+        /m4rk3r|hooks/
+      )
+      const wrong = { store, env: { TOLLBELL_MASTER_KEY: "wrong" } }
+      expect(Object.keys(yield* refusal(start({ config: {} }, wrong)))).toEqual(["tollbell.master_key"])
+      expect((yield* start({ config: {} }, { store })).target().routeOnly).toBe(true)
       const again = yield* start({ config: {} }, { env, store })
       expect([again.target().fingerprint, again.lookups]).toEqual([first.target().fingerprint, []])
     })
@@ -127,16 +130,34 @@ describe("LUMEN's routes", () => {
   it.scoped("name the source, and take back what they report", () =>
     Effect.gen(function* () {
       const { api, config, target } = yield* start({ config: {} })
-      expect(yield* api.getWebhooks).toEqual({ enabled: false, source: "none", signed: false })
+      expect(yield* api.getWebhooks).toEqual({
+        enabled: false,
+        source: "none",
+        signed: false,
+        signing_key_stored: false
+      })
       yield* config.reload({ webhooks: { url, channel_capacity: 9 } })
       const view = yield* api.getWebhooks
       expect(view).toMatchObject({ source: "config", url: "<redacted>", channel_capacity: 9, timeout_ms: 5000 })
       yield* api.putWebhooks({ ...view, max_attempts: 8 })
-      expect(yield* api.getWebhooks).toEqual({ ...view, source: "database", max_attempts: 8 })
+      expect(yield* api.getWebhooks).toEqual({
+        ...view,
+        source: "database",
+        max_attempts: 8,
+        updated_at: 0,
+        settings: { ...view.settings, max_attempts: 8 }
+      })
+      yield* api.putWebhooks({ ...view.settings, max_attempts: 9 })
+      expect(target().retry.maxAttempts).toBe(9)
       expect(Redacted.value(target().url).href).toBe(url)
       yield* api.deleteWebhooks
       yield* config.reload()
-      expect(yield* api.getWebhooks).toEqual({ enabled: false, source: "database", signed: false })
+      expect(yield* api.getWebhooks).toEqual({
+        enabled: false,
+        source: "database",
+        signed: false,
+        signing_key_stored: false
+      })
     })
   )
 

@@ -33,6 +33,29 @@ describe("targets", () => {
     expect((await call("POST /v1/signals", { body: refused("b") })).status).toBe(409)
   })
 
+  it("a new one is given a secret, once, and shows its origin; after a rotation both secrets verify", async () => {
+    const [{ call }, receiver] = [await startServer(), await testReceiver()]
+    const body = { url: `${receiver.url}/hook?x=1`, allow_http: true, format: "standard", keys: ["a"] }
+    const made = (await call("PUT /admin/targets/a", { body })).json
+    expect(made).toMatchObject({ signed: true, origin: receiver.url, signing_secret: expect.stringMatching(/^whsec_/) })
+    expect((await call("PUT /admin/targets/a", { body })).json).toEqual({ ...made, signing_secret: "<redacted>" })
+
+    const rotation = (await call("POST /admin/targets/a/rotate-secret")).json
+    expect(Date.parse(rotation.previous_expires_at)).toBeGreaterThan(Date.now())
+    await call("POST /admin/targets/a/test")
+    for (const secret of [made.signing_secret, rotation.signing_secret]) {
+      expect(verify({ format: "standard", secret, ...receiver.requests[0] })).toHaveProperty("type")
+    }
+    expect((await call("POST /admin/targets/b/rotate-secret")).status).toBe(404)
+  })
+
+  it("the previous master key opens no route", async () => {
+    const { call } = await startServer({ tollbell: { previous_master_key: "old" } })
+    for (const route of ["GET /admin/targets", "POST /v1/signals"]) {
+      expect((await call(route, { token: "old" })).status).toBe(401)
+    }
+  })
+
   it("bad settings are refused with every problem, and nothing is stored", async () => {
     const { call } = await startServer()
     const { json, status } = await call("PUT /admin/targets/x", {
@@ -140,7 +163,10 @@ describe("LUMEN's routes", () => {
     await call("PUT /admin/webhooks", { body: settings })
     const [before, view] = [await call("GET /admin/targets/webhooks"), await call("GET /admin/webhooks")]
     expect(view.json).toMatchObject({ allow_http: true, channel_capacity: 7, signing_secret: "<redacted>" })
-    expect((await call("PUT /admin/webhooks", { body: view.json })).json).toEqual(view.json)
+    expect((await call("PUT /admin/webhooks", { body: view.json })).json).toEqual({
+      ...view.json,
+      updated_at: expect.any(Number)
+    })
     expect((await call("GET /admin/targets/webhooks")).json).toEqual(before.json)
 
     await call("POST /v1/signals", { body: settled("a", 80) })
@@ -151,7 +177,12 @@ describe("LUMEN's routes", () => {
 
   it("go from none to a signed stored target and back to off", async () => {
     const [{ call }, receiver] = [await startServer(), await testReceiver()]
-    expect((await call("GET /admin/webhooks")).json).toEqual({ enabled: false, source: "none", signed: false })
+    expect((await call("GET /admin/webhooks")).json).toEqual({
+      enabled: false,
+      source: "none",
+      signed: false,
+      signing_key_stored: false
+    })
 
     const stored = await call("PUT /admin/webhooks", {
       body: { url: receiver.url, allow_http: true, thresholds: [80], timeout_ms: 900 }
@@ -164,7 +195,12 @@ describe("LUMEN's routes", () => {
       timeout_ms: 900
     })
     expect((await call("PUT /admin/webhooks/signing-key", { body: { secret: "secret" } })).status).toBe(204)
-    expect((await call("GET /admin/webhooks")).json.signed).toBe(true)
+    expect((await call("GET /admin/webhooks")).json).toMatchObject({
+      signed: true,
+      signing_key_stored: true,
+      updated_at: expect.closeTo(Date.now() / 1000, -3),
+      settings: { thresholds: [80], timeout_ms: 900, retry_base_ms: 500 }
+    })
 
     await call("POST /v1/signals", { body: settled("a", 80) })
     const [request] = await receiver.received(1)
@@ -176,6 +212,11 @@ describe("LUMEN's routes", () => {
     expect((await call("DELETE /admin/webhooks/signing-key")).status).toBe(204)
     expect((await call("GET /admin/webhooks")).json.signed).toBe(false)
     expect((await call("DELETE /admin/webhooks")).status).toBe(204)
-    expect((await call("GET /admin/webhooks")).json).toEqual({ enabled: false, source: "database", signed: false })
+    expect((await call("GET /admin/webhooks")).json).toEqual({
+      enabled: false,
+      source: "database",
+      signed: false,
+      signing_key_stored: false
+    })
   })
 })

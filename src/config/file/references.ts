@@ -3,31 +3,55 @@ import { resolve } from "node:path"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
-import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import { readText, type Stamps } from "./files.ts"
 import type { Place } from "../schema/Place.ts"
-import type { Secret } from "../schema/values.ts"
+import { isSecret, type Secret } from "../schema/values.ts"
 
 export const MASK = "<redacted>"
 
 const FILES_AT_ONCE = 16
 const VARIABLE = /\$\{([A-Za-z_]\w*)\}/g
 
+const MALFORMED =
+  "has a malformed reference, or another tool's: write ${VAR} with no spaces or default, { env: VAR } or { file: PATH }"
+
+/** Text with its variables filled in. A `Left` says what is wrong. */
+export type Interpolate = (text: string) => Either.Either<string, string>
+
 /** The text that a value stands for. A `Left` says what is wrong. */
 export type Expand = (secret: Secret) => Either.Either<string, string>
 
-/** For API input, which is never expanded. */
-export const verbatim: Expand = (secret) => Either.right(String(secret))
+/** How other tools point to a secret. Taken as it stands, such text would be a secret that anyone can guess. */
+const FOREIGN_REFERENCES = [
+  /(^|[\s=])(os\.environ[/[.]|process\.env[.[]|\$?env[:.(]|\$(ENV|secret):\/\/)/i,
+  /(^|[\s=])(\$[A-Z_][A-Z\d_]*|%[A-Z_][A-Z\d_]+%|\$\(\w+\))($|[\s;,])/,
+  /(^|\s)(\{?vault:|(op|sm|file|ref\+\w+):\/\/|arn:aws[\w-]*:(secretsmanager|ssm):|@Microsoft\.KeyVault\(|ENC\[)/,
+  /\{\{[^{}]{1,256}\}\}/
+]
+
+const isForeign = (text: string): boolean => FOREIGN_REFERENCES.some((pattern) => pattern.test(text))
+
+const NOT_EXPANDED = "looks like a reference, which the API does not expand: give the value itself"
+
+/** For any text that the API is given. */
+export const refuseVariable: Interpolate = (text) =>
+  /\$\{[^{}]{1,256}\}/.test(text) ? Either.left(NOT_EXPANDED) : Either.right(text)
+
+/** For a secret that the API is given. */
+export const refuseReference: Expand = (secret) =>
+  isForeign(String(secret)) ? Either.left(NOT_EXPANDED) : refuseVariable(String(secret))
 
 export const isReference = (secret: Secret): boolean => typeof secret !== "string" || secret.includes("${")
+
+const withoutLineEnd = (text: string): string => text.replace(/\r?\n$/, "")
 
 /** Undefined when it is unset or blank. */
 export const readVariable = (name: string): Effect.Effect<string | undefined> =>
   Effect.match(Config.string(name), {
     onFailure: () => undefined,
-    onSuccess: (value) => (value.trim() === "" ? undefined : value)
+    onSuccess: (value) => (value.trim() === "" ? undefined : withoutLineEnd(value))
   })
 
 /** Only a name that looks like one is quoted: people paste the secret itself in its place. */
@@ -37,9 +61,7 @@ export const unset = (name: string): string =>
 type Finder = (value: unknown) => ReadonlyArray<Secret>
 
 const finderOf = (ast: AST.AST): Finder => {
-  if (Option.contains(AST.getIdentifierAnnotation(ast), "Secret")) {
-    return (value) => (Array.isArray(value) ? [] : [value as Secret])
-  }
+  if (isSecret(ast)) return (value) => (Array.isArray(value) ? [] : [value as Secret])
   if (AST.isTypeLiteral(ast)) {
     const fields = new Map(ast.propertySignatures.map(({ name, type }) => [name, finderOf(type)]))
     const [anyKey] = ast.indexSignatures.map(({ type }) => finderOf(type))
@@ -67,7 +89,7 @@ const variablesOf = (secret: Secret): ReadonlyArray<string> => {
 const readSecretFile = (path: string, stamps: Stamps): Effect.Effect<Either.Either<string, string>> =>
   readText(path, stamps).pipe(
     Effect.mapBoth({
-      onSuccess: (text) => text.replace(/\r?\n$/, ""),
+      onSuccess: withoutLineEnd,
       onFailure: (cause) => `the file ${cause} (a relative path starts from the configuration file's directory)`
     }),
     Effect.filterOrFail(
@@ -83,7 +105,18 @@ const readAll = <A>(keys: ReadonlyArray<string>, read: (key: string) => Effect.E
     (entries) => new Map(entries)
   )
 
-/** Reads each variable and file that the references name, once. What they hold is not expanded again. */
+/** Reads each variable that the texts name, once. What it holds is not expanded again. */
+export const fetchVariables = (texts: ReadonlyArray<Secret>): Effect.Effect<Interpolate> =>
+  Effect.map(readAll(texts.flatMap(variablesOf), readVariable, 1), (variables) => (text) => {
+    if (!text.includes("${")) return Either.right(text)
+    if (text.replaceAll(VARIABLE, "").includes("${")) return Either.left(MALFORMED)
+    const missing = variablesOf(text).find((name) => variables.get(name) === undefined)
+    return missing === undefined
+      ? Either.right(text.replaceAll(VARIABLE, (_, name: string) => variables.get(name) ?? ""))
+      : Either.left(unset(missing))
+  })
+
+/** Reads each variable and file that the references name, once. */
 export const fetchReferences = (
   references: ReadonlyArray<Secret>,
   directory: string,
@@ -91,22 +124,13 @@ export const fetchReferences = (
 ): Effect.Effect<Expand> =>
   Effect.gen(function* () {
     const paths = references.flatMap((secret) => (typeof secret !== "string" && "file" in secret ? [secret.file] : []))
-    const variables = yield* readAll(references.flatMap(variablesOf), readVariable, 1)
     const files = yield* readAll(paths, (path) => readSecretFile(resolve(directory, path), stamps), FILES_AT_ONCE)
-
-    const interpolate = (text: string): Either.Either<string, string> => {
-      if (!text.includes("$")) return Either.right(text)
-      if (text.replaceAll(VARIABLE, "").includes("${") || /^\$[A-Z_][A-Z\d_]*$/.test(text)) {
-        return Either.left("has a malformed reference: write ${VAR}, with braces and with no spaces or default")
-      }
-      const missing = variablesOf(text).find((name) => variables.get(name) === undefined)
-      return missing === undefined
-        ? Either.right(text.replaceAll(VARIABLE, (_, name: string) => variables.get(name) ?? ""))
-        : Either.left(unset(missing))
-    }
+    const interpolate = yield* fetchVariables(references)
     return (secret) => {
-      if (typeof secret === "string") return interpolate(secret)
-      return "env" in secret ? interpolate(`\${${secret.env}}`) : (files.get(secret.file) ?? Either.right(""))
+      if (typeof secret !== "string") {
+        return "env" in secret ? interpolate(`\${${secret.env}}`) : (files.get(secret.file) ?? Either.right(""))
+      }
+      return isForeign(secret) ? Either.left(MALFORMED) : interpolate(secret)
     }
   })
 

@@ -7,6 +7,7 @@ import { readText, type Stamps } from "./files.ts"
 import { excess, MAX_TARGETS, tooManyTargets } from "./limits.ts"
 import type { Place } from "../schema/Place.ts"
 import { Document } from "../schema/schema.ts"
+import { fetchVariables } from "./references.ts"
 import { parseFile } from "./syntax.ts"
 import { hostKeyWarnings } from "../warnings.ts"
 
@@ -32,6 +33,11 @@ const sections = Object.keys(Document.fields)
 
 const decodeDocument = decoder(Document)
 
+const textsIn = (value: unknown): ReadonlyArray<string> => {
+  if (typeof value === "string") return value.includes("${") ? [value] : []
+  return typeof value === "object" && value !== null ? Object.values(value).flatMap(textsIn) : []
+}
+
 const lengthAt = (section: unknown, key: string): number =>
   isSection(section) && Array.isArray(section[key]) ? section[key].length : 0
 
@@ -44,12 +50,15 @@ export const readDocument = (
   Effect.gen(function* () {
     const input: unknown =
       "file" in source
-        ? yield* Effect.flatMap(readText(resolve(source.file), stamps), (text) => parseFile(source.file, text))
+        ? yield* Effect.flatMap(readText(resolve(source.file), stamps), (text) =>
+            parseFile(source.file, text, sections)
+          )
         : source.config
     if (!isSection(input)) return yield* Effect.fail("must hold sections by name, such as notifications")
     const ours = Object.fromEntries(sections.map((section) => [section, input[section] ?? undefined]))
     const count = lengthAt(ours.notifications, "targets") + lengthAt(ours.alerts, "webhooks") + (ours.webhooks ? 1 : 0)
     const problem = count > MAX_TARGETS ? tooManyTargets : excess(ours)
     if (problem !== undefined) return yield* Effect.fail(problem)
-    return { document: decodeDocument(ours, root), warnings: hostKeyWarnings(input, sections) }
+    const interpolate = yield* fetchVariables(textsIn(ours))
+    return { document: decodeDocument(ours, root, interpolate), warnings: hostKeyWarnings(input, sections) }
   }).pipe(Effect.mapError((message) => configError("file" in source ? source.file : "configuration", message)))

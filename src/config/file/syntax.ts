@@ -1,9 +1,11 @@
 /** Text to plain data. A parser's own error shows the source, so only its position and fixed words are passed on. */
 import { extname } from "node:path"
 import * as Effect from "effect/Effect"
+import type { LoadOptions } from "js-yaml"
 import { MAX_BYTES, MAX_DEPTH, tooDeep } from "./limits.ts"
 
-type Parser = (text: string) => Effect.Effect<unknown, string>
+/** `sections` are the top-level keys that Tollbell reads. The others belong to the host. */
+type Parser = (text: string, sections: ReadonlyArray<string>) => Effect.Effect<unknown, string>
 
 const mendFor = (reason: string, mends: ReadonlyArray<readonly [RegExp, string]>): string | undefined =>
   mends.find(([pattern]) => pattern.test(reason))?.[1]
@@ -28,7 +30,6 @@ const yamlMends = [
   [/^nesting exceeded/, `it ${tooDeep}`],
   [/^merge keys exceeded/, "it merges too many keys with <<: write them out"],
   [/^tab characters/, "indent with spaces, not tabs"],
-  [/^expected a single document/, "it holds several documents: keep one"],
   [/^unexpected end of/, "a quote or bracket is not closed"],
   [/alias|anchor|tag/, "put quotes around a value that begins with *, & or !"],
   [/flow collection/, "inside [ ] or { }, put commas between items and quotes around ${VAR}"],
@@ -41,14 +42,27 @@ const yamlMends = [
  */
 export const TAGGED: unique symbol = Symbol("tagged")
 
+/** A key may repeat in the host's sections, as its own parser may allow. js-yaml's `json` flag is what permits it. */
+const repeatsOnlyOutside = (sections: ReadonlyArray<string>): LoadOptions["listener"] => {
+  let depth = 0
+  let topLevel: number | undefined
+  return (event, state) => {
+    if (event === "open") return void depth++
+    // The first node of a document to close is its first key.
+    topLevel ??= depth
+    if (depth === topLevel && typeof state.result === "string") state.json = !sections.includes(state.result)
+    if (--depth === 0) topLevel = undefined
+  }
+}
+
 /** Every scalar stays text until its Schema reads it, so that the id `007` and the team `no` survive. */
 const yamlAs =
   (language: string): Parser =>
-  (text) =>
+  (text, sections) =>
     Effect.flatMap(
       Effect.promise(() => import("js-yaml")),
       (module) => {
-        const { FAILSAFE_SCHEMA, load, Type, YAMLException } = module
+        const { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } = module
         const implicit = [
           new Type("tag:yaml.org,2002:null", {
             kind: "scalar",
@@ -62,18 +76,24 @@ const yamlAs =
         )
         const options = {
           schema: FAILSAFE_SCHEMA.extend({ implicit, explicit }),
+          listener: repeatsOnlyOutside(sections),
           maxDepth: MAX_DEPTH * 2,
           maxTotalMergeKeys: MAX_BYTES / 16
         }
         return Effect.try({
-          try: () => load(text, options),
+          // A `---` with nothing after it opens an empty document.
+          try: () => loadAll(text, null, options).filter((document) => document != null),
           catch: (error) => {
             const { mark, reason } = error instanceof YAMLException ? error : { mark: undefined, reason: "" }
             const mend =
               mendFor(reason, yamlMends) ?? "check the indentation, the quotes and the space after each colon"
             return invalid(language, text, mark && mark.line + 1, mend)
           }
-        })
+        }).pipe(
+          Effect.flatMap(([first, ...more]) =>
+            more.length > 0 ? Effect.fail("holds several documents: keep one") : Effect.succeed(first)
+          )
+        )
       }
     )
 
@@ -103,7 +123,7 @@ const toml: Parser = (text) =>
   )
 
 /** `JSON.parse` judges the syntax, but lets a repeated key win and rounds a long id. Read as YAML, neither happens. */
-const json: Parser = (text) =>
+const json: Parser = (text, sections) =>
   Effect.try({
     try: () => JSON.parse(text),
     catch: (error) => {
@@ -116,7 +136,7 @@ const json: Parser = (text) =>
         "use double quotes, close every bracket, and remove comments, NaN and trailing commas"
       )
     }
-  }).pipe(Effect.zipRight(yamlAs("JSON")(text)))
+  }).pipe(Effect.zipRight(yamlAs("JSON")(text, sections)))
 
 const parsers = new Map([
   [".yaml", yamlAs("YAML")],
@@ -126,9 +146,13 @@ const parsers = new Map([
 ])
 
 /** Fails with the end of a sentence that begins with the file's name. */
-export const parseFile = (path: string, text: string): Effect.Effect<unknown, string> => {
+export const parseFile = (
+  path: string,
+  text: string,
+  sections: ReadonlyArray<string>
+): Effect.Effect<unknown, string> => {
   const parser = parsers.get(extname(path).toLowerCase())
   if (parser === undefined) return Effect.fail("is of no known type: end its name in .yaml, .yml, .toml or .json")
   // A file is empty for a moment while it is being rewritten, and that must not turn everything off.
-  return text.trim() === "" ? Effect.fail("is empty: add a section, such as notifications") : parser(text)
+  return text.trim() === "" ? Effect.fail("is empty: add a section, such as notifications") : parser(text, sections)
 }

@@ -4,14 +4,16 @@
  */
 import * as Either from "effect/Either"
 import * as ParseResult from "effect/ParseResult"
+import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import type { Place } from "./Place.ts"
 import { nearest, suggest } from "./suggest.ts"
+import type { Interpolate } from "../file/references.ts"
 import { TAGGED } from "../file/syntax.ts"
-import { describe, tidyOf, whenBlank } from "./values.ts"
+import { describe, isSecret, tidyOf, whenBlank } from "./values.ts"
 
-type Decoder = (input: unknown, place: Place) => unknown
+type Decoder<A = unknown> = (input: unknown, place: Place, interpolate?: Interpolate) => A
 
 export const isSection = (input: unknown): input is Readonly<Record<string, unknown>> =>
   Object.prototype.toString.call(input) === "[object Object]"
@@ -23,28 +25,41 @@ const causeOf = (issue: ParseResult.ParseIssue): string | undefined => {
   return issue.issue._tag === "Type" ? issue.issue.message : undefined
 }
 
+/** A secret's own text is expanded later, where it is kept apart. Here only the path of its file is. */
+const interpolated = (input: unknown, secret: boolean, interpolate: Interpolate): Either.Either<unknown, string> => {
+  if (typeof input === "string") return secret ? Either.right(input) : interpolate(input)
+  if (Array.isArray(input)) return Either.all(input.map((item) => interpolated(item, secret, interpolate)))
+  if (!isSection(input)) return Either.right(input)
+  return Either.all(Record.map(input, (child, key) => interpolated(child, secret && key !== "file", interpolate)))
+}
+
 const valueDecoder = (ast: AST.AST): Decoder => {
   const decode = ParseResult.decodeUnknownEither(Schema.make(ast), { onExcessProperty: "error" })
   const tidy = tidyOf(ast)
   const expected = `must be ${describe(ast)}`
-  return (input, place) => {
+  const secret = isSecret(ast) || (AST.isUnion(ast) && ast.types.some(isSecret))
+  return (input, place, interpolate) => {
     if (input == null) return place.reject(`has no value: it ${expected}`)
     if (input === TAGGED)
       return place.reject("has a YAML tag: remove it, or put quotes around a value that begins with !")
     // YAML takes them for part of the text, which would then match no key and verify no signature.
     if (typeof input === "string" && /^[“‘].*[”’]$/.test(input))
       return place.reject("is in curly quotes: use straight ones")
-    return Either.getOrElse(decode(tidy(input)), (issue) => place.reject(causeOf(issue) ?? expected))
+    const expanded = interpolate ? interpolated(input, secret, interpolate) : Either.right(input)
+    if (Either.isLeft(expanded)) return place.reject(expanded.left)
+    return Either.getOrElse(decode(tidy(expanded.right)), (issue) => place.reject(causeOf(issue) ?? expected))
   }
 }
 
 const listDecoder = (list: AST.AST, item: AST.AST): Decoder => {
   const decodeItem = decoderOf(item)
   const mend = whenBlank(list)
-  return (input, place) => {
+  return (input, place, interpolate) => {
     if (input === null) return mend === undefined ? undefined : place.reject(`has no value: ${mend}`)
     if (!Array.isArray(input)) return place.reject("must be a list, even of one item: put [ ] around it")
-    return input.map((each, index) => decodeItem(each, place.at(index))).filter((each) => each !== undefined)
+    return input
+      .map((each, index) => decodeItem(each, place.at(index), interpolate))
+      .filter((each) => each !== undefined)
   }
 }
 
@@ -59,14 +74,14 @@ const sectionDecoder = (ast: AST.TypeLiteral): Decoder => {
   const known = [...fields.keys()]
   const required = ast.propertySignatures.filter(({ isOptional }) => !isOptional).map(({ name }) => String(name))
   const [anyKey] = ast.indexSignatures.map(({ type }) => decoderOf(type))
-  return (input, place) => {
+  return (input, place, interpolate) => {
     const section = input ?? {}
     const decoded: Array<[string, unknown]> = []
     if (!isSection(section)) return place.reject("must be a section of keys and values") ?? {}
     for (const [key, written] of Object.entries(section)) {
       if (written === undefined || place.isFull) continue
       const decode = fields.get(key) ?? anyKey
-      const value = decode?.(written, place.at(key))
+      const value = decode?.(written, place.at(key), interpolate)
       if (decode === undefined) reportUnknown(key, written, known, place)
       if (value !== undefined) decoded.push([key, value])
     }
@@ -81,5 +96,5 @@ const decoderOf = (ast: AST.AST): Decoder => {
 }
 
 /** Whatever it reports at `place` is left out of the result, required or not; a section keeps its position in a list. */
-export const decoder = <A extends object, I>(schema: Schema.Schema<A, I>): ((input: unknown, place: Place) => A) =>
-  decoderOf(schema.ast) as (input: unknown, place: Place) => A
+export const decoder = <A extends object, I>(schema: Schema.Schema<A, I>): Decoder<A> =>
+  decoderOf(schema.ast) as Decoder<A>

@@ -1,4 +1,5 @@
 /** The `tollbell` section. */
+import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
 import { given } from "../target/blocks.ts"
@@ -6,9 +7,10 @@ import { readUrl } from "../target/credentials.ts"
 import { DAY_MS, spellDuration } from "./durations.ts"
 import { type Headers, readHeaders } from "../target/headers.ts"
 import type { Place } from "./Place.ts"
-import { type Expand, MASK, reveal } from "../file/references.ts"
+import { type Expand, MASK, readVariable, reveal } from "../file/references.ts"
 import type { Document } from "./schema.ts"
-import type { ProcessSettings, StoreAddress } from "../Settings.ts"
+import { readNetworks } from "./sections.ts"
+import type { PortalSettings, ProcessSettings, StoreAddress } from "../Settings.ts"
 
 /** What the command line and the environment say about the section. */
 export interface Overrides {
@@ -22,18 +24,26 @@ export interface Overrides {
 
 interface Source extends Overrides {
   readonly expand: Expand
-  readonly fallbackMasterKey: string | undefined
+  /** For the keys that the section leaves out. */
+  readonly fallbacks: Readonly<Partial<Record<"master_key" | "previous_master_key", string>>>
 }
 
 /** The section in its own spelling, with each secret as `show` gives it. */
-const spell = ({ otlp, store, ...process }: ProcessSettings, show: (secret: Redacted.Redacted) => string) =>
+const spell = ({ otlp, portal, store, ...process }: ProcessSettings, show: (secret: Redacted.Redacted) => string) =>
   given({
     store: store.kind === "postgres" ? show(store.url) : store.kind === "sqlite" ? `sqlite:${store.path}` : "memory",
     host: process.host,
     port: process.port,
     master_key: process.masterKey && show(process.masterKey),
+    previous_master_key: process.previousMasterKey && show(process.previousMasterKey),
     ingest_token: process.ingestToken && show(process.ingestToken),
     retention: spellDuration(process.retentionMs),
+    portal: given({
+      name: portal.name,
+      url: portal.url,
+      max_targets: portal.maxTargets,
+      allowed_networks: portal.allowedNetworks
+    }),
     otlp: otlp && { endpoint: show(otlp.endpoint), headers: Record.map(otlp.headers, show) }
   })
 
@@ -74,6 +84,28 @@ const readOtlp = (
   return { endpoint: Redacted.make(url), headers: Record.map(headers, (value) => Redacted.make(value)) }
 }
 
+const readPortal = (written: NonNullable<Document["tollbell"]>["portal"] = {}, place: Place): PortalSettings => {
+  const url = readUrl(written.url, place.at("url"))
+  if (url !== undefined && !/^https?:\/\/[^@?#]+$/.test(url)) {
+    place.at("url").problem("must be an http or https URL, with no credentials, query or fragment")
+  }
+  return given({
+    name: written.name,
+    url: url?.replace(/\/$/, ""),
+    maxTargets: written.max_targets ?? 20,
+    allowedNetworks: readNetworks(written.allowed_networks, place.at("allowed_networks"))
+  })
+}
+
+/** A process that is running keeps the keys that it started with. */
+export const keyFallbacks = (present?: ProcessSettings): Effect.Effect<Source["fallbacks"]> =>
+  Effect.all({
+    master_key: present?.masterKey
+      ? Effect.succeed(Redacted.value(present.masterKey))
+      : readVariable("TOLLBELL_MASTER_KEY"),
+    previous_master_key: readVariable("TOLLBELL_PREVIOUS_MASTER_KEY")
+  })
+
 export const readProcess = (
   written: Document["tollbell"] = {},
   source: Source,
@@ -82,7 +114,7 @@ export const readProcess = (
 ): ProcessSettings => {
   const place = root.at("tollbell")
   const kept = present && spell(present, Redacted.value)
-  const clear = (key: "store" | "master_key" | "ingest_token") =>
+  const clear = (key: "store" | "master_key" | "previous_master_key" | "ingest_token") =>
     reveal(source.expand, written[key], kept?.[key], place.at(key))
 
   const address = source.store ?? clear("store") ?? source.defaultStore ?? "memory"
@@ -92,12 +124,28 @@ export const readProcess = (
   const host = (written.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
   if (/[\s@]|^[^:]*:[^:]*$/.test(host)) place.at("host").problem("must be a name or an address alone: set port apart")
 
-  const masterKey = readToken(clear("master_key") ?? source.fallbackMasterKey, place.at("master_key"))
+  const masterKey = readToken(clear("master_key") ?? source.fallbacks.master_key, place.at("master_key"))
+  const previous = clear("previous_master_key") ?? source.fallbacks.previous_master_key
+  const previousMasterKey = readToken(previous, place.at("previous_master_key"))
   const ingestToken = readToken(clear("ingest_token"), place.at("ingest_token"))
   if (masterKey && ingestToken && Redacted.value(masterKey) === Redacted.value(ingestToken)) {
     place.at("ingest_token").problem("is the master key, so it would open the admin routes: choose another")
   }
+  if (previousMasterKey && ingestToken && Redacted.value(previousMasterKey) === Redacted.value(ingestToken)) {
+    place.at("ingest_token").problem("is the previous master key, which must open no route: choose another")
+  }
+  const portal = readPortal(written.portal, place.at("portal"))
   const retentionMs = written.retention ?? 7 * DAY_MS
   const otlp = written.otlp && readOtlp(written.otlp, source.expand, kept?.otlp, place.at("otlp"))
-  return given({ store: store ?? { kind: "memory" }, host, port, masterKey, ingestToken, retentionMs, otlp })
+  return given({
+    store: store ?? { kind: "memory" },
+    host,
+    port,
+    masterKey,
+    previousMasterKey,
+    ingestToken,
+    retentionMs,
+    portal,
+    otlp
+  })
 }

@@ -68,7 +68,7 @@ const fileFields = targetFields(Value.Secret)
 
 const Webhooks = Schema.Struct({ enabled: optional(Flag), ...fileFields, ...lumenFields })
 
-const AlertWebhook = Schema.Struct({ ...fileFields, secret: fileFields.signing_secret })
+const AlertWebhook = Schema.Struct({ enabled: optional(Flag), ...fileFields, secret: fileFields.signing_secret })
 
 const Notifications = Schema.Struct({
   enabled: optional(Flag),
@@ -113,8 +113,17 @@ const Process = Schema.Struct({
   host: optional(Value.Name),
   port: optional(whole(0, 65_535)),
   master_key: optional(Value.Secret),
+  previous_master_key: optional(Value.Secret),
   ingest_token: optional(Value.Secret),
   retention: optional(duration(1, TEN_YEARS_MS)),
+  portal: optional(
+    Schema.Struct({
+      name: optional(Value.Label),
+      url: optional(Value.Url),
+      max_targets: optional(whole(0, 100)),
+      allowed_networks: listOf(Value.Network)
+    })
+  ),
   otlp: optional(Schema.Struct({ endpoint: Value.Secret, headers: fileFields.headers }))
 })
 
@@ -137,16 +146,6 @@ export const ApiTarget = Schema.Struct({ ...apiFields, signing_key_env: lumenFie
 export type TargetBody = typeof ApiTarget.Encoded
 
 export const ApiWebhooks = Schema.Struct({ ...apiFields, ...lumenFields })
-
-/** `ApiWebhooks` as it is read back: each setting once, under LUMEN's name where it has one. */
-export const ShownWebhooks = Schema.Struct({
-  enabled: Flag,
-  source: oneOf("database", "config", "none").annotations({
-    description: "`database` also after a deletion, which overrides the file."
-  }),
-  signed: Flag,
-  ...ApiWebhooks.omit("name", "max_queue", "timeout").fields
-})
 
 /** A target from any block. Even `url` may be missing, once that has been reported. */
 export type WrittenTarget = Partial<typeof Webhooks.Type & typeof AlertWebhook.Type>

@@ -119,7 +119,20 @@ export const Name: Schema.Schema<string> = value(
   toTrimmed
 )
 
+export const nameProblem = (name: string): string | undefined =>
+  Schema.is(Name)(name) && name === name.trim()
+    ? undefined
+    : `must be ${describe(Name.ast)}, and no space at either end`
+
 export const Id: Schema.Schema<string> = value(Schema.NonEmptyString, "an id, as text: put it in quotes", toTrimmed)
+
+export const Label: Schema.Schema<string> = value(
+  Schema.String.pipe(Schema.pattern(/^\P{Cc}{1,100}$/u, { jsonSchema: { minLength: 1, maxLength: 100 } })),
+  "one line of up to 100 characters",
+  toTrimmed
+)
+
+export const Url: Schema.Schema<string> = value(Schema.String, "a URL, as text")
 
 export const Network: Schema.Schema<string> = value(Schema.String, "a CIDR such as 10.0.0.0/8", toTrimmed)
 
@@ -204,6 +217,8 @@ export const Secret: Schema.Schema<Secret> = value(
   "text, ${VAR}, { env: VAR } or { file: PATH }",
   toText
 ).annotations({ identifier: "Secret" })
+
+export const isSecret = (ast: AST.AST): boolean => Option.contains(AST.getIdentifierAnnotation(ast), "Secret")
 
 /** What the API takes in place of a `Secret`. */
 export const Verbatim: Schema.Schema<string> = value(Schema.String, "text: the API follows no reference")

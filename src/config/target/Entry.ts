@@ -31,6 +31,8 @@ export interface Commons {
   readonly formats: ReadonlyMap<string, Format>
   readonly durable: boolean
   readonly allowedNetworks: ReadonlyArray<string>
+  /** In place of `allowedNetworks`, for a tenant's target. */
+  readonly tenantNetworks: ReadonlyArray<string>
   /** The keys of `notifications` that a target can also set. */
   readonly shared: WrittenTarget
   readonly byDestination: ReadonlyMap<Destination, DestinationCommons>
@@ -47,6 +49,8 @@ interface DestinationCommons {
 export interface Surroundings extends Commons, CredentialSource {
   /** The target of that name as it is now, for masks to stand for. */
   readonly present: (name: string) => Entry | undefined
+  /** In place of the format's own. */
+  readonly destination?: Destination
 }
 
 const DEFAULT_THRESHOLDS = [50, 80, 95]
@@ -74,6 +78,19 @@ export const readDestinationCommons = (
 const sharedWith = (destination: Destination, commons: Commons | undefined): unknown => {
   const found = commons?.byDestination.get(destination)
   return found && Redacted.value(found.value)
+}
+
+/** No other name has a slash. */
+export const tenantOf = (name: string): string | undefined =>
+  name.includes("/") ? name.slice(0, name.indexOf("/")) : undefined
+
+export const asRouteOnly = (entry: Entry): Entry => {
+  const { target } = entry
+  if (target.routeOnly) return entry
+  return {
+    ...entry,
+    target: { ...target, routeOnly: true, fingerprint: fingerprint(target.fingerprint, "route only") }
+  }
 }
 
 const readFormat = (name: string, { formats }: Commons, place: Place): Format | undefined =>
@@ -104,7 +121,7 @@ export const readEntry = (
 
   const present = written.name === undefined ? undefined : surroundings.present(written.name)
   const kept = present === undefined ? {} : Redacted.value(present.credentials)
-  const destination = destinationOf(format)
+  const destination = surroundings.destination ?? destinationOf(format)
   const { checkPems, expand } = surroundings
   const context = { origin, expand, checkPems, allowedNetworks, kept, format: known }
   const reading = destination.read(written, { ...context, shared: sharedWith(destination, surroundings) }, place)
@@ -125,9 +142,11 @@ export const readEntry = (
     ...spellPolicy(policy)
   }
   const filter = filterOf(subjects)
+  const tenant = tenantOf(name)
   const target: Target = {
     name,
     source,
+    ...(tenant !== undefined && { tenant }),
     fingerprint: fingerprint(masked, credentials, reading.inherited, source),
     destination,
     format,

@@ -19,7 +19,7 @@ export const ordinary: Block = { defaults: {}, settings: {} }
 
 export const webhooksBlock: Block = {
   defaults: {},
-  settings: { name: WEBHOOKS, format: "lumen", shutdown: { drain: 0, in_flight: "abort" } }
+  settings: { name: WEBHOOKS, format: "lumen", retry_on: "transient", shutdown: { drain: 0, in_flight: "abort" } }
 }
 
 /** Drops the keys that hold `undefined`, which would hide the layer below. */

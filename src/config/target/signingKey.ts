@@ -4,20 +4,25 @@ import * as Redacted from "effect/Redacted"
 import { WEBHOOKS } from "./blocks.ts"
 import type { Problem } from "../ConfigError.ts"
 import { secretProblem } from "./credentials.ts"
-import { type Entry, fingerprint } from "./Entry.ts"
+import { asRouteOnly, type Entry, fingerprint } from "./Entry.ts"
 import { readVariable, unset } from "../file/references.ts"
+
+/** `sealed` is a key that is stored, but that this process cannot open. */
+export type StoredKey = Redacted.Redacted | "none" | "sealed"
 
 export const takesSigningKey = ({ masked, target }: Entry): boolean =>
   masked.signing_key_env !== undefined ||
   (target.name === WEBHOOKS && target.secrets.length === 0 && target.format.secrets !== "none")
 
-export const withSigningKey = (entry: Entry, stored: Redacted.Redacted | undefined): Effect.Effect<Entry, Problem> =>
+export const withSigningKey = (entry: Entry, stored: StoredKey): Effect.Effect<Entry, Problem> =>
   Effect.gen(function* () {
     const { masked, path, target } = entry
     const variable = masked.signing_key_env
     const fail = (message: string) => Effect.fail({ path: `${path && `${path}.`}signing_key_env`, message })
     const fromVariable = variable === undefined ? undefined : yield* readVariable(variable)
-    const key = fromVariable ?? (stored && target.name === WEBHOOKS ? Redacted.value(stored) : undefined)
+    const fromStore = target.name === WEBHOOKS ? stored : "none"
+    if (fromVariable === undefined && fromStore === "sealed") return asRouteOnly(entry)
+    const key = fromVariable ?? (typeof fromStore === "string" ? undefined : Redacted.value(fromStore))
     if (key === undefined) return variable === undefined ? entry : yield* fail(`${unset(variable)}, or store a key`)
     const problem = secretProblem(target.format, key)
     if (problem !== undefined) return yield* fail(`the signing key ${problem}`)

@@ -9,7 +9,7 @@ import { Api } from "../api.ts"
 import { invalidSettings, storeUnavailable, unknownTarget } from "../failures.ts"
 import { Intake } from "../Intake.ts"
 import { pageOfTargets } from "../targetPage.ts"
-import { targetView, testView } from "../views.ts"
+import { rotationView, targetView, testView } from "../views.ts"
 import { SigningKey } from "../wire/targets.ts"
 import { decodeBody, incoming } from "./request.ts"
 
@@ -42,7 +42,11 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
       )
       .handle("get", ({ path }) => show(path.name))
       .handleRaw("put", ({ path: { name }, request }) =>
-        intake.withJson(incoming(request), (body) => Effect.zipRight(changing(stored.put(name, body)), show(name)))
+        intake.withJson(incoming(request), (body) =>
+          Effect.zipWith(changing(stored.put(name, body)), show(name), ({ signingSecret }, shown) =>
+            signingSecret === undefined ? shown : { ...shown, signing_secret: signingSecret }
+          )
+        )
       )
       .handle("remove", ({ path }) =>
         Effect.flatMap(changing(stored.remove(path.name)), (wasOn) =>
@@ -51,6 +55,11 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
       )
       .handle("test", ({ path, urlParams }) =>
         Effect.mapBoth(admin.test(path.name, urlParams), { onFailure: () => unknownTarget, onSuccess: testView })
+      )
+      .handle("rotateSecret", ({ path }) =>
+        Effect.flatMap(changing(stored.rotateSecret(path.name)), (rotation) =>
+          rotation ? Effect.succeed(rotationView(rotation)) : Effect.fail(unknownTarget)
+        )
       )
       .handle("pause", ({ path }) => showAfter(path.name, admin.pause(path.name)))
       .handle("resume", ({ path }) => showAfter(path.name, admin.resume(path.name)))

@@ -34,7 +34,16 @@ export const Target = Schema.Struct(
     name: Schema.String,
     format: Schema.String,
     source: Schema.Literal("database", "config"),
+    /** The customer who made it, through the portal. */
+    tenant: optional(Schema.String),
+    /** The scheme, host and port of its URL. */
+    origin: optional(Schema.String),
+    /** This process lacks its key or its format, and leaves sending to another. */
+    route_only: optional(Schema.Literal(true)),
     signed: Schema.Boolean,
+    signing_secret: optional(Schema.Union(Schema.String, Schema.Array(Schema.String))).annotations({
+      description: "Masked, except in the reply to the `PUT` for which it was made."
+    }),
     health: Health,
     ledger: Ledger,
     /** Masked. */
@@ -85,6 +94,14 @@ export const TestResult = Schema.Struct({
   attempts: Schema.Array(Attempt)
 })
 export type TestResult = typeof TestResult.Type
+
+export const Rotation = Schema.Struct({
+  signing_secret: Schema.String.annotations({ description: "It is never shown again." }),
+  previous_expires_at: Schema.NullOr(Timestamp).annotations({
+    description: "Until when the old secret signs too; `null` if the format has room for one signature."
+  })
+}).annotations({ identifier: "Rotation" })
+export type Rotation = typeof Rotation.Type
 
 export const SigningKey = Schema.Struct({ secret: Text }).annotations(strictBody)
 

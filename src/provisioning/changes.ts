@@ -1,0 +1,198 @@
+/** `StoredTargets` over a store's rows. */
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Redacted from "effect/Redacted"
+import * as Struct from "effect/Struct"
+import { type ConfigError, configError } from "../config/ConfigError.ts"
+import { MASK, refuseReference } from "../config/file/references.ts"
+import type { LiveConfig } from "../config/live.ts"
+import { maskConfig } from "../config/masked.ts"
+import { DAY_MS } from "../config/schema/durations.ts"
+import { nameProblem } from "../config/schema/values.ts"
+import { WEBHOOKS } from "../config/target/blocks.ts"
+import { type Entry, tenantOf } from "../config/target/Entry.ts"
+import * as Time from "../runtime/Time.ts"
+import type { StoreService } from "../store/Store.ts"
+import {
+  decodeRow,
+  DELETED,
+  encodeRow,
+  linksRow,
+  openSubmission,
+  SIGNING_KEY_ROW,
+  type Submission,
+  targetRow
+} from "./codec.ts"
+import { routingOf, type RowChanges } from "./read.ts"
+import type { Rows } from "./Rows.ts"
+import type { Key, Keyring } from "./seal.ts"
+import type { Change, PutResult, Rotation, StoredTargetsService, WebhooksView } from "./StoredTargets.ts"
+import { checkSubmission, isSigned, makeSecret } from "./submission.ts"
+
+/** How long a replaced signing secret goes on signing. */
+const OVERLAP_MS = DAY_MS
+
+interface Options {
+  readonly store: StoreService
+  readonly keys: Keyring
+  readonly live: LiveConfig
+  readonly rows: Rows
+}
+
+const webhooksSettings = ({ masked, target }: Entry): NonNullable<WebhooksView["settings"]> => ({
+  ...Struct.omit(masked, "name", "max_queue", "timeout"),
+  channel_capacity: target.maxQueue,
+  timeout_ms: target.timeoutMs,
+  max_attempts: target.retry.maxAttempts,
+  retry_base_ms: target.retry.initialDelayMs,
+  retry: { max_delay: masked.retry?.max_delay }
+})
+
+export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.Effect<StoredTargetsService> =>
+  Effect.map(Time.current, (time) => {
+    const { merged } = live
+    const running = (name: string) => merged.targets.get(name)?.running
+    const isStored = (name: string): boolean => rows.get(targetRow(name)) !== undefined
+    const storedRow = (name: string) => decodeRow(rows.get(targetRow(name)) ?? "")
+    const only = (row: string, text: string | undefined): RowChanges => new Map([[row, text]])
+
+    const sealingKey: Effect.Effect<Key, ConfigError> = keys[0]
+      ? Effect.succeed(keys[0])
+      : Effect.fail(
+          configError("tollbell.master_key", "is needed to seal what is stored: set it, or TOLLBELL_MASTER_KEY")
+        )
+
+    const sealTarget = (entry: Entry, submission: Submission, retireAt: number | undefined) =>
+      Effect.map(sealingKey, (key) => {
+        const row = targetRow(entry.target.name)
+        const facts = { updatedAt: time.wall(), retireAt, routing: routingOf(entry, submission) }
+        return only(row, encodeRow(key, row, JSON.stringify(submission), facts))
+      })
+
+    /** `refusal` is asked on the latest state. */
+    const put = (name: string, route: Submission["route"], body: unknown, refusal?: () => ConfigError | undefined) =>
+      rows.write(
+        Effect.gen(function* () {
+          const refused = refusal?.()
+          if (refused) return yield* refused
+          const { entry, madeSecret, submission } = yield* checkSubmission(live, name, route, body)
+          // A rotation goes on through other changes, as long as its old secret is still one of several.
+          const before = storedRow(name)
+          const secrets = entry.target.secrets.map(Redacted.value)
+          const retiring =
+            before && openSubmission(keys, name, before)?.retiring?.filter((old) => secrets.includes(old))
+          const changes = yield* retiring?.length && retiring.length < secrets.length
+            ? sealTarget(entry, { ...submission, retiring }, before?.retireAt)
+            : sealTarget(entry, submission, undefined)
+          const result: PutResult = madeSecret === undefined ? {} : { signingSecret: madeSecret }
+          return [result, changes] as const
+        })
+      )
+
+    const badName = (name: string): ConfigError | undefined => {
+      const problem = nameProblem(name)
+      return problem === undefined ? undefined : configError("name", problem)
+    }
+
+    const putForTenant = (tenant: string, name: string, body: unknown): Change<PutResult> =>
+      put(`${tenant}/${name}`, "target", body, () => {
+        const { maxTargets } = merged.file.process.portal
+        const names = rows.targetsOf(tenant)
+        return names.size >= maxTargets && !names.has(`${tenant}/${name}`)
+          ? configError("name", `would be past the limit of ${maxTargets} destinations: remove one first`)
+          : (badName(tenant) ?? badName(name))
+      })
+
+    const rotateSecret = (name: string): Change<Rotation | undefined> =>
+      rows.write<Rotation | undefined, ConfigError>(
+        Effect.gen(function* () {
+          const entry = running(name)
+          if (entry === undefined) return [undefined, new Map()]
+          const { format, routeOnly, secrets, source } = entry.target
+          const refuse = (message: string) => configError("signing_secret", message)
+          if (source === "config") return yield* refuse("is set in the file: change it there")
+          if (!routeOnly && !isSigned(format)) return yield* refuse(`is not used by the ${format.name} format`)
+          if (entry.masked.signing_key_env) return yield* refuse("comes from signing_key_env: change that variable")
+          const row = storedRow(name)
+          const before = row && openSubmission(keys, name, row)
+          if (!before || routeOnly) return yield* refuse("cannot be read by this process: try another")
+
+          const signingSecret = makeSecret()
+          // A rotation whose reply was lost is tried again, so the secrets that are already retiring sign on too.
+          const all = format.secrets === "many" ? secrets.map(Redacted.value) : []
+          const retiring = all.length > 3 ? [...all.slice(0, 2), ...all.slice(-1)] : all
+          const body = { ...before.body, signing_secret: [signingSecret, ...retiring] }
+          const previousExpiresAt = retiring.length > 0 ? time.wall() + OVERLAP_MS : undefined
+          const changes = yield* sealTarget(entry, { route: before.route, body, retiring }, previousExpiresAt)
+          return [{ signingSecret, ...(previousExpiresAt && { previousExpiresAt }) }, changes]
+        })
+      )
+
+    /** `keepsOff` says whether a row must stay, to keep the file's target of that name off. */
+    const remove = (name: string, keepsOff: () => boolean): Change<boolean> =>
+      rows
+        .write(
+          Effect.sync(() => {
+            const wasOn = running(name) !== undefined || (rows.get(targetRow(name)) ?? DELETED) !== DELETED
+            return [wasOn, only(targetRow(name), keepsOff() ? DELETED : undefined)]
+          })
+        )
+        // A pause ends with its target, so that a new one of that name does not start paused.
+        .pipe(Effect.tap((wasOn) => (wasOn && store.durable ? store.setPause(name, undefined) : Effect.void)))
+
+    const writeRow = (row: string, text: Effect.Effect<string | undefined, ConfigError>): Change =>
+      rows.write(Effect.map(text, (value) => [undefined, only(row, value)]))
+
+    const sealSigningKey = (secret: string): Effect.Effect<string, ConfigError> =>
+      Effect.suspend(() => {
+        const present = rows.get(SIGNING_KEY_ROW)
+        if (secret === MASK && present !== undefined) return Effect.succeed(present)
+        if (secret === MASK || secret.trim() === "") return configError("secret", "is missing: give the key")
+        const checked = refuseReference(secret)
+        if (Either.isLeft(checked)) return configError("secret", checked.left)
+        return Effect.map(sealingKey, (key) => encodeRow(key, SIGNING_KEY_ROW, secret, { updatedAt: time.wall() }))
+      })
+
+    const getWebhooks = Effect.sync((): WebhooksView => {
+      const entry = running(WEBHOOKS)
+      const settings = entry && webhooksSettings(entry)
+      const updatedAt = storedRow(WEBHOOKS)?.updatedAt
+      return {
+        enabled: entry !== undefined,
+        source: entry?.target.source ?? (isStored(WEBHOOKS) ? "database" : "none"),
+        signed: (entry?.target.secrets.length ?? 0) > 0,
+        signing_key_stored: rows.get(SIGNING_KEY_ROW) !== undefined,
+        ...(updatedAt !== undefined && { updated_at: Math.floor(updatedAt / 1000) }),
+        ...(settings && { settings, ...settings })
+      }
+    })
+
+    return {
+      // An operator can change a tenant's target, but only its tenant makes one.
+      put: (name, body) =>
+        put(name, "target", body, () => (tenantOf(name) && isStored(name) ? undefined : badName(name))),
+      remove: (name) =>
+        remove(name, () => (isStored(name) ? name === WEBHOOKS || merged.file.entries.has(name) : !!running(name))),
+      rotateSecret,
+      masked: (name) => Effect.sync(() => running(name)?.masked),
+      maskedConfig: Effect.sync(() =>
+        maskConfig(
+          merged.file,
+          [...merged.targets.values()].flatMap((each) => (each.override && each.running) ?? [])
+        )
+      ),
+      getWebhooks,
+      putWebhooks: (body) => Effect.asVoid(put(WEBHOOKS, "webhooks", body)),
+      deleteWebhooks: Effect.asVoid(remove(WEBHOOKS, () => true)),
+      putSigningKey: (secret) => writeRow(SIGNING_KEY_ROW, sealSigningKey(secret)),
+      deleteSigningKey: writeRow(SIGNING_KEY_ROW, Effect.succeed(undefined)),
+      tenants: {
+        targets: (tenant) => Effect.sync(() => [...rows.targetsOf(tenant)]),
+        put: putForTenant,
+        formats: Effect.sync(() => [...merged.file.commons.formats.keys()]),
+        linkGeneration: (tenant) => Effect.map(rows.catchUp, () => rows.get(linksRow(tenant)) ?? ""),
+        endLinks: (tenant) => writeRow(linksRow(tenant), Effect.sync(randomUUID))
+      }
+    }
+  })

@@ -1,0 +1,164 @@
+/** From what is stored about a target to the target that runs. */
+import * as Effect from "effect/Effect"
+import * as Either from "effect/Either"
+import * as Redacted from "effect/Redacted"
+import * as Struct from "effect/Struct"
+import type { Problem } from "../config/ConfigError.ts"
+import { type Expand, refuseReference, refuseVariable } from "../config/file/references.ts"
+import type { Change, Override } from "../config/merge.ts"
+import { decoder } from "../config/schema/decode.ts"
+import { Place } from "../config/schema/Place.ts"
+import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
+import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
+import { type Commons, type Entry, readEntry, tenantOf } from "../config/target/Entry.ts"
+import { type CheckPems, pemChecker } from "../config/target/pem.ts"
+import { targetPath } from "../config/warnings.ts"
+import { type Destination, outcomeOf } from "../destinations/Destination.ts"
+import type { Format } from "../destinations/Format.ts"
+import {
+  decodeRow,
+  DELETED,
+  hasKeyOf,
+  openSubmission,
+  type Routing,
+  SIGNING_KEY_ROW,
+  type Submission,
+  targetOfRow,
+  unseal
+} from "./codec.ts"
+import type { Keyring } from "./seal.ts"
+
+const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
+
+interface ReadOptions extends Commons {
+  /** The target that masks stand for. */
+  readonly present?: Entry | undefined
+  readonly checkPems: CheckPems
+  /** It comes from a caller, not from the store. */
+  readonly isNew?: boolean
+  readonly destination?: Destination
+}
+
+export const readSubmission = (
+  name: string,
+  { body, route }: Submission,
+  options: ReadOptions,
+  place: Place
+): Entry | undefined => {
+  const written = decoders[route](body, place, options.isNew ? refuseVariable : undefined)
+  if ((written.name ?? name) !== name) place.at("name").problem("differs from the name in the path: leave it out")
+  if (name !== WEBHOOKS && "signing_key_env" in written) {
+    place.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
+  }
+  const allowedNetworks = tenantOf(name) === undefined ? options.allowedNetworks : options.tenantNetworks
+  const expand: Expand = options.isNew ? refuseReference : (secret) => Either.right(String(secret))
+  const all = { ...options, allowedNetworks, origin: "api", expand, present: () => options.present } as const
+  return readEntry(
+    { ...written, name },
+    route === "webhooks" ? webhooksBlock : ordinary,
+    all,
+    place,
+    route === "target"
+  )
+}
+
+export const routingOf = ({ masked, target: { format } }: Entry, { body }: Submission): Routing => ({
+  settings: {
+    ...Struct.pick(masked, "events", "keys", "teams", "groups", "users", "organizations", "on_jump"),
+    ...(body.thresholds != null && { thresholds: masked.thresholds })
+  },
+  format: { name: format.name, dollarsOnly: format.dollarsOnly, thresholds: format.defaults?.thresholds }
+})
+
+/** The destination of a target whose own cannot be read here. An attempt, which dispatch never makes, fails. */
+const elsewhere: Destination = {
+  formats: [],
+  readShared: () => Effect.succeed({ value: null, masked: {} }),
+  read: () => ({ settings: { routeOnly: true }, credentials: {}, shown: {}, inherited: null, defaultName: "" }),
+  receiver: () => "",
+  origin: () => "",
+  open: () =>
+    Effect.succeed({
+      write: () => () => true,
+      send: Effect.succeed,
+      judge: (_, at, durationMs) => outcomeOf({ at, durationMs, failure: "internal" }),
+      span: { name: "send", attributes: {}, resendCount: "resend_count" }
+    })
+}
+
+const routeOnly = (name: string, { format: facts, settings }: Routing, options: ReadOptions): Entry | undefined => {
+  const format: Format = { ...facts, body: () => "", defaults: { thresholds: facts.thresholds } }
+  const submission = { route: "target", body: { ...settings, format: format.name } } as const
+  const formats = new Map([[format.name, format]])
+  // A later version may have written events or thresholds that this one does not know. They are passed over.
+  return readSubmission(name, submission, { ...options, formats, destination: elsewhere }, Place.root("routing"))
+}
+
+const noKey = (keys: Keyring): Problem => ({
+  path: "tollbell.master_key",
+  message: keys.length > 0 ? "does not open a stored target" : "is needed to send to a stored target"
+})
+
+const overrideOf =
+  (name: string, text: string, keys: Keyring, checkPems: CheckPems): Override =>
+  (commons) => {
+    if (text === DELETED) return { faults: [] }
+    const options = { ...commons, checkPems }
+    const path = `stored ${targetPath(name)}`
+    const row = decodeRow(text)
+    const failed = (faults: ReadonlyArray<Problem>) => ({
+      faults,
+      entry: row?.routing && routeOnly(name, row.routing, options)
+    })
+
+    const submission = row && openSubmission(keys, name, row)
+    if (submission === undefined) {
+      const message = "cannot be read, because its row is damaged or was written by a later version: store it again"
+      return failed([row && !hasKeyOf(keys, row) ? noKey(keys) : { path, message }])
+    }
+    const root = Place.root("body")
+    const entry = readSubmission(name, submission, options, root)
+    if (root.problems.length === 0) return { entry, faults: [] }
+    return row?.routing && !commons.formats.has(row.routing.format.name)
+      ? failed([{ path, message: "has a format that this process does not know" }])
+      : failed(root.problems.map((problem) => ({ ...problem, path: `${path}: ${problem.path}` })))
+  }
+
+/** By row name. `undefined` deletes a row. */
+export type RowChanges = ReadonlyMap<string, string | undefined>
+
+/** What some rows mean for the live configuration. */
+export const changeOf = (rows: RowChanges, keys: Keyring): Change => {
+  const checkPems = pemChecker()
+  const overrides = new Map<string, Override | undefined>()
+  for (const [row, text] of rows) {
+    const name = targetOfRow(row)
+    if (name !== undefined)
+      overrides.set(name, text === undefined ? undefined : overrideOf(name, text, keys, checkPems))
+  }
+  if (!rows.has(SIGNING_KEY_ROW)) return { overrides }
+  const text = rows.get(SIGNING_KEY_ROW)
+  if (text === undefined) return { overrides, signingKey: "none" }
+  const row = decodeRow(text)
+  const key = row && unseal(keys, SIGNING_KEY_ROW, row)
+  return { overrides, signingKey: key === undefined ? "sealed" : Redacted.make(key) }
+}
+
+/**
+ * Why a process must not start on these rows: it has a key that opens none of them, or it has no key and they do not
+ * yet say how to route.
+ */
+export const keyProblem = (rows: ReadonlyMap<string, string>, keys: Keyring): Problem | undefined => {
+  let isLockedOut = false
+  for (const [name, text] of rows) {
+    const row = decodeRow(text)
+    if (row === undefined) continue
+    if (hasKeyOf(keys, row) || unseal(keys, name, row) !== undefined) return undefined
+    isLockedOut ||= keys.length > 0 || (row.routing === undefined && targetOfRow(name) !== undefined)
+  }
+  const message =
+    keys.length > 0
+      ? "does not open the sealed settings in the store: set it, or TOLLBELL_MASTER_KEY, to the key that they were stored under, or give that one as TOLLBELL_PREVIOUS_MASTER_KEY"
+      : "is needed once, to upgrade the stored targets: set it, or TOLLBELL_MASTER_KEY, or first start a process that has it"
+  return isLockedOut ? { path: "tollbell.master_key", message: `${message}. Nothing was changed` } : undefined
+}

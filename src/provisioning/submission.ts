@@ -1,0 +1,96 @@
+/** From the body of a `PUT` to what is stored: what it must pass, and the signing secret that it gets. */
+import { randomBytes } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
+import * as Redacted from "effect/Redacted"
+import { ConfigError, configError } from "../config/ConfigError.ts"
+import { excess } from "../config/file/limits.ts"
+import { MASK } from "../config/file/references.ts"
+import type { LiveConfig } from "../config/live.ts"
+import { isSection } from "../config/schema/decode.ts"
+import { Place } from "../config/schema/Place.ts"
+import { checkDestinations } from "../config/target/addresses.ts"
+import { WEBHOOKS } from "../config/target/blocks.ts"
+import { secretProblem } from "../config/target/credentials.ts"
+import type { Entry } from "../config/target/Entry.ts"
+import { pemChecker } from "../config/target/pem.ts"
+import type { Format } from "../destinations/Format.ts"
+import type { Submission } from "./codec.ts"
+import { readSubmission } from "./read.ts"
+
+/** Every built-in format can sign with it. */
+export const makeSecret = (): string => `whsec_${randomBytes(32).toString("base64")}`
+
+export const isSigned = (format: Format): boolean => format.secrets !== "none" && format.headers !== undefined
+
+/** What each route's `GET` reports beside the settings. */
+export const reported: Readonly<Record<Submission["route"], ReadonlyArray<string>>> = {
+  target: ["source", "signed", "origin", "tenant", "route_only", "health", "ledger"],
+  webhooks: ["source", "signed", "signing_key_stored", "updated_at", "settings"]
+}
+
+/** What a `GET` returned may be sent back as it is. */
+const settingsIn = (body: Submission["body"], route: Submission["route"]): Submission["body"] => {
+  const isReported = (key: string, value: unknown) =>
+    reported[route].includes(key) || (route === "webhooks" && key === "enabled" && value === true)
+  const nested = route === "webhooks" && !("url" in body) && isSection(body.settings) ? body.settings : {}
+  return Record.filter({ ...nested, ...body }, (value, key) => value != null && !isReported(key, value))
+}
+
+/** The secret of a body that names none: the present one if it suits the format, else a new one. */
+const defaultSecret = ({ target: { format } }: Entry, present: Entry | undefined, place: Place): string | undefined => {
+  if (!isSigned(format)) return undefined
+  if (present?.target.routeOnly) {
+    return place
+      .at("signing_secret")
+      .problem("must be given, or null, because this process cannot read the present one")
+  }
+  if (present === undefined || !isSigned(present.target.format)) return makeSecret()
+  const secrets = [Redacted.value(present.credentials).signing_secret ?? []].flat()
+  if (secrets.length === 0) return undefined
+  const fits = secrets.every((secret) => secretProblem(format, String(secret)) === undefined)
+  return fits && (secrets.length === 1 || format.secrets === "many") ? MASK : makeSecret()
+}
+
+export interface Checked {
+  readonly submission: Submission
+  readonly entry: Entry
+  readonly madeSecret: string | undefined
+}
+
+export const checkSubmission = (
+  live: LiveConfig,
+  name: string,
+  route: Submission["route"],
+  input: unknown
+): Effect.Effect<Checked, ConfigError> =>
+  Effect.gen(function* () {
+    if (!isSection(input)) return yield* configError("body", "must be a JSON object of the target's settings")
+    const tooMuch = excess(input)
+    if (tooMuch !== undefined) return yield* configError("body", tooMuch)
+
+    const place = Place.root("body")
+    const { commons, entries } = live.merged.file
+    const running = live.merged.targets.get(name)?.running
+    const present = running ?? entries.get(name)
+    const options = { ...commons, present, checkPems: pemChecker(), isNew: true }
+    let body = settingsIn(input, route)
+    let entry = readSubmission(name, { route, body }, options, place)
+
+    // The target named `webhooks` has LUMEN's own order of keys.
+    const choosesSecret = input.signing_secret === undefined && name !== WEBHOOKS && place.problems.length === 0
+    const secret = entry && choosesSecret ? defaultSecret(entry, present, place) : undefined
+    if (secret !== undefined) {
+      body = { ...body, signing_secret: secret }
+      entry = readSubmission(name, { route, body }, options, place)
+    }
+
+    const candidates = entry ? [{ target: entry.target, before: running?.target, on: true, place }] : []
+    yield* live.inEnvironment(Effect.suspend(() => checkDestinations(candidates)))
+    if (!entry || place.problems.length > 0) return yield* new ConfigError({ problems: place.problems })
+    return {
+      submission: { route, body: { ...body, ...Redacted.value(entry.credentials) } },
+      entry,
+      madeSecret: secret === MASK ? undefined : secret
+    }
+  })
