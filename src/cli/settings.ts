@@ -1,7 +1,7 @@
 /** What a command has to know about a server before, or without, building its pipeline. */
 import * as Effect from "effect/Effect"
 import { ConfigError } from "../config/ConfigError.ts"
-import { Place } from "../config/schema/Place.ts"
+import { Field } from "../config/schema/Field.ts"
 import { keyFallbacks, type Overrides, readProcess } from "../config/schema/process.ts"
 import { referencesOf } from "../config/schema/schema.ts"
 import { fetchReferences } from "../config/file/references.ts"
@@ -23,7 +23,7 @@ export const processSettings = (
   needed: ReadonlyArray<string>
 ): Effect.Effect<ProcessSettings, ConfigError> =>
   Effect.gen(function* () {
-    const [root, stamps] = [Place.root("configuration"), new Map()]
+    const [root, stamps] = [Field.root("configuration"), new Map()]
     const { tollbell } = (yield* readDocument(options, stamps, root)).document
     const expand = yield* fetchReferences(referencesOf({ tollbell }), directoryOf(options), stamps)
     const fallbacks = yield* keyFallbacks()

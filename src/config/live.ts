@@ -10,7 +10,7 @@ import type { Stamps } from "./file/files.ts"
 import { MAX_TARGETS, tooManyTargets } from "./file/limits.ts"
 import { type Source, sourceOf } from "./file/source.ts"
 import { makeWatcher } from "./file/watch.ts"
-import { load, type Loaded } from "./load.ts"
+import { load, type FileConfig } from "./load.ts"
 import { maskConfig, type MaskedConfig } from "./masked.ts"
 import { type Change, MergedConfig, type Plan, problemsOf } from "./merge.ts"
 import { type Overrides, sameProcess } from "./schema/process.ts"
@@ -42,7 +42,7 @@ export const refuse = (faults: ReadonlyArray<Problem>): Effect.Effect<void, Conf
 const faultsOfFile = ({ targets }: Plan): ReadonlyArray<Problem> =>
   [...targets.values()].flatMap(({ faults, override }) => (override ? [] : faults))
 
-const keepProcess = (file: Loaded, { process }: Loaded): Loaded => {
+const keepProcess = (file: FileConfig, { process }: FileConfig): FileConfig => {
   const warning = { path: "tollbell", message: "has changed, but is read at start only: restart to apply it" }
   const warnings = sameProcess(file.process, process) ? file.warnings : [...file.warnings, warning]
   return { ...file, process, warnings }
@@ -51,7 +51,7 @@ const keepProcess = (file: Loaded, { process }: Loaded): Loaded => {
 /** Starts from a file that has been loaded, with `stamps`, and follows its changes until the scope closes. */
 export const makeLiveConfig = (
   options: ConfigOptions & Overrides,
-  first: Change & { readonly file: Loaded; readonly stamps: Stamps }
+  first: Change & { readonly file: FileConfig; readonly stamps: Stamps }
 ): Effect.Effect<LiveConfig, ConfigError, Resolver | Scope.Scope> =>
   Effect.gen(function* () {
     const resolver = yield* Resolver
@@ -87,7 +87,7 @@ export const makeLiveConfig = (
     const prepare = (source: Source, stamps: Stamps): Effect.Effect<Plan, ConfigError> =>
       Effect.gen(function* () {
         const present = merged.file
-        const running = { stamps, durable: present.commons.durable, holdsKey: true, present }
+        const running = { stamps, durable: present.globals.durable, holdsKey: true, present }
         const file = yield* inEnvironment(load(source, { ...options, ...configFile }, running))
         const planned = yield* plan({ file: keepProcess(file, present) })
         yield* refuse(faultsOfFile(planned))
@@ -98,7 +98,7 @@ export const makeLiveConfig = (
       Effect.gen(function* () {
         const source = choose()
         const stamps: Stamps = new Map()
-        // After a failure, the file that mends it may be one that only the refused configuration names.
+        // A refused configuration may name a secret file that is still to come, so that file is watched too.
         const planned = yield* Effect.tapError(prepare(source, stamps), () => watcher.add(stamps))
         yield* watcher.replace(stamps, configFile?.file)
         inUse = source

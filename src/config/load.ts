@@ -6,11 +6,11 @@ import type { Resolver } from "../network/Resolver.ts"
 import { checkDestinations } from "./target/addresses.ts"
 import type { ConfigOptions } from "./Config.ts"
 import { ConfigError, type Problem } from "./ConfigError.ts"
-import { type Commons, readDestinationCommons, type Surroundings } from "./target/Entry.ts"
-import { type FileEntry, readTargets, type Section } from "./target/fileTargets.ts"
+import { type Globals, readDestinationGlobals, type ReadOptions } from "./target/definition.ts"
+import { type FileTarget, readTargets, type Section } from "./target/fileTargets.ts"
 import type { Stamps } from "./file/files.ts"
-import { pemChecker } from "./target/pem.ts"
-import { Place } from "./schema/Place.ts"
+import { pemChecker } from "./target/credentials.ts"
+import { Field } from "./schema/Field.ts"
 import { checkRetry } from "./target/policy.ts"
 import { keyFallbacks, type Overrides, readProcess } from "./schema/process.ts"
 import { fetchReferences } from "./file/references.ts"
@@ -20,35 +20,34 @@ import type { AlertSettings, ProcessSettings } from "./Settings.ts"
 import { takesSigningKey, withSigningKey } from "./target/signingKey.ts"
 import { directoryOf, readDocument, type Source } from "./file/source.ts"
 
-export interface Loaded {
+export interface FileConfig {
   readonly on: Readonly<Record<Section, boolean>>
   readonly general: General
   readonly alerts: AlertSettings
   readonly process: ProcessSettings
-  readonly commons: Commons
+  readonly globals: Globals
   /** By name, on or off. */
-  readonly entries: ReadonlyMap<string, FileEntry>
+  readonly definitions: ReadonlyMap<string, FileTarget>
   readonly warnings: ReadonlyArray<Problem>
 }
 
-/** What is known of the running process. At start that is little. */
-interface Circumstances {
+interface LoadOptions {
   /** Gains every file that is read, also when loading fails. */
   readonly stamps: Stamps
   /** Whether the store is durable, if there is one yet. */
   readonly durable?: boolean | undefined
   /** A signing key is, or may be, in a store that is not durable. */
   readonly holdsKey?: boolean
-  readonly present?: Loaded
+  readonly present?: FileConfig
 }
 
 export const load = (
   source: Source,
   options: ConfigOptions & Overrides,
-  { durable, holdsKey, present, stamps }: Circumstances
-): Effect.Effect<Loaded, ConfigError, Resolver> =>
+  { durable, holdsKey, present, stamps }: LoadOptions
+): Effect.Effect<FileConfig, ConfigError, Resolver> =>
   Effect.gen(function* () {
-    const root = Place.root("configuration")
+    const root = Field.root("configuration")
     const { document, warnings } = yield* readDocument(source, stamps, root)
     const { alerts, notifications, tollbell, webhooks } = document
     const expand = yield* fetchReferences(referencesOf(document), directoryOf(options), stamps)
@@ -57,44 +56,44 @@ export const load = (
     const process = readProcess(tollbell, { ...options, expand, fallbacks }, present?.process, root)
 
     const credentialSource = { origin: "file" in source ? "file" : "object", expand, checkPems: pemChecker() } as const
-    const latest: Commons = {
+    const latest: Globals = {
       formats: new Map([...builtinFormats, ...(options.formats ?? [])].map((format) => [format.name, format])),
       durable: durable ?? process.store.kind !== "memory",
       allowedNetworks: readNetworks(notifications?.allowed_networks, root.at("notifications").at("allowed_networks")),
       tenantNetworks: (present?.process ?? process).portal.allowedNetworks,
       shared: sharedOf(notifications),
-      byDestination: yield* readDestinationCommons(
+      byDestination: yield* readDestinationGlobals(
         notifications ?? {},
         credentialSource,
-        present?.commons,
+        present?.globals,
         root.at("notifications")
       )
     }
-    // Targets that were read under the very same commons need not be read again.
-    const isSame = present !== undefined && isDeepStrictEqual(present.commons, latest)
-    const commons = isSame ? present.commons : latest
-    checkRetry(commons.shared, root.at("notifications"))
-    const surroundings: Surroundings = {
-      ...commons,
+    // Targets that were read under the same globals need not be read again.
+    const isSame = present !== undefined && isDeepStrictEqual(present.globals, latest)
+    const globals = isSame ? present.globals : latest
+    checkRetry(globals.shared, root.at("notifications"))
+    const readOptions: ReadOptions = {
+      ...globals,
       ...credentialSource,
-      present: (name) => present?.entries.get(name)
+      present: (name) => present?.definitions.get(name)
     }
     const on = {
       notifications: notifications?.enabled ?? false,
       webhooks: webhooks !== undefined && webhooks.enabled !== false,
       alerts: alerts?.enabled ?? false
     }
-    const { byName, found } = readTargets(document, on, surroundings, isSame ? present.entries.values() : [], root)
+    const { byName, found } = readTargets(document, on, readOptions, isSame ? present.definitions.values() : [], root)
 
     yield* checkDestinations(
-      found.map(({ entry, place }) => {
-        const before = present?.entries.get(entry.target.name)
-        return { target: entry.target, before: before?.on ? before.target : undefined, on: entry.on, place }
+      found.map(({ definition, field }) => {
+        const before = present?.definitions.get(definition.target.name)
+        return { target: definition.target, before: before?.on ? before.target : undefined, on: definition.on, field }
       })
     )
-    // Where a key may be stored, only the store can tell whether a missing variable matters.
-    const keyed = commons.durable || holdsKey ? [] : [...byName.values()].filter(takesSigningKey)
-    const [keyProblems] = yield* Effect.partition(keyed, (entry) => withSigningKey(entry, "none"))
+    // A stored key makes up for a missing variable, so this is an error here only where none can be stored.
+    const keyed = globals.durable || holdsKey ? [] : [...byName.values()].filter(takesSigningKey)
+    const [keyProblems] = yield* Effect.partition(keyed, (definition) => withSigningKey(definition, "none"))
 
     const problems = [...root.problems, ...keyProblems]
     if (problems.length > 0) return yield* new ConfigError({ problems })
@@ -103,8 +102,8 @@ export const load = (
       general: generalOf(notifications),
       alerts: alertsOf(alerts),
       process,
-      commons,
-      entries: byName,
+      globals,
+      definitions: byName,
       warnings
     }
   })

@@ -3,9 +3,9 @@ import { isDeepStrictEqual } from "node:util"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { isSection } from "./schema/decode.ts"
-import type { Entry } from "./target/Entry.ts"
+import type { TargetDefinition } from "./target/definition.ts"
 import type { Section } from "./target/fileTargets.ts"
-import type { Loaded } from "./load.ts"
+import type { FileConfig } from "./load.ts"
 import { maskProcess } from "./schema/process.ts"
 import { MASK } from "./file/references.ts"
 import { Shared } from "./schema/schema.ts"
@@ -16,13 +16,13 @@ const MAX_VALUE_LENGTH = 200
 
 const spellShared = Schema.encodeSync(Shared)
 
-const withoutTargets = ({ alerts, commons, general, on }: Loaded) => ({
+const withoutTargets = ({ alerts, globals, general, on }: FileConfig) => ({
   notifications: {
     enabled: on.notifications,
     ...spellGeneral(general),
-    allowed_networks: commons.allowedNetworks,
-    ...spellShared(commons.shared),
-    ...Object.assign({}, ...Array.from(commons.byDestination.values(), ({ masked }) => masked))
+    allowed_networks: globals.allowedNetworks,
+    ...spellShared(globals.shared),
+    ...Object.assign({}, ...Array.from(globals.byDestination.values(), ({ masked }) => masked))
   },
   alerts: { enabled: on.alerts, ...spellAlerts(alerts) }
 })
@@ -30,9 +30,9 @@ const withoutTargets = ({ alerts, commons, general, on }: Loaded) => ({
 /** A configuration in its own spelling, as plain JSON, with `<redacted>` for every URL and secret. */
 export type MaskedConfig = Readonly<Record<string, unknown>>
 
-export const maskConfig = (file: Loaded, stored: ReadonlyArray<Entry>): MaskedConfig => {
+export const maskConfig = (file: FileConfig, stored: ReadonlyArray<TargetDefinition>): MaskedConfig => {
   const targetsOf = (section: Section) =>
-    [...file.entries.values()].filter((entry) => entry.section === section).map(({ masked }) => masked)
+    [...file.definitions.values()].filter((definition) => definition.section === section).map(({ masked }) => masked)
   const { alerts, notifications } = withoutTargets(file)
   const [webhooks] = targetsOf("webhooks")
   return {
@@ -59,17 +59,21 @@ const differences = (before: object, after: object, show: (value: string | undef
     .map((path) => `${path}: ${show(was.get(path))} -> ${show(is.get(path))}`)
 }
 
-const secretsOf = ({ credentials, target }: Entry): object => ({
+const secretsOf = ({ credentials, target }: TargetDefinition): object => ({
   ...Redacted.value(credentials),
   signing_secret: target.secrets.length > 0 ? target.secrets.map(Redacted.value) : undefined
 })
 
-const openPartOf = ({ credentials, masked, target }: Entry): object => ({
+const openPartOf = ({ credentials, masked, target }: TargetDefinition): object => ({
   ...Object.fromEntries(Object.entries(masked).filter(([key]) => !(key in Redacted.value(credentials)))),
   source: target.source
 })
 
-export const targetChanges = (name: string, before?: Entry, after?: Entry): ReadonlyArray<string> => {
+export const targetChanges = (
+  name: string,
+  before?: TargetDefinition,
+  after?: TargetDefinition
+): ReadonlyArray<string> => {
   if (before?.target === after?.target) return []
   if (before === undefined || after === undefined) return [`${targetPath(name)}: ${after ? "added" : "removed"}`]
   return [
@@ -79,16 +83,16 @@ export const targetChanges = (name: string, before?: Entry, after?: Entry): Read
 }
 
 /** A changed secret has the same mask as before, so its key is named apart. */
-const sharedSecretChanges = (before: Loaded, after: Loaded): ReadonlyArray<string> =>
-  [...after.commons.byDestination].flatMap(([destination, { fingerprint, masked }]) => {
-    const was = before.commons.byDestination.get(destination)
+const sharedSecretChanges = (before: FileConfig, after: FileConfig): ReadonlyArray<string> =>
+  [...after.globals.byDestination].flatMap(([destination, { fingerprint, masked }]) => {
+    const was = before.globals.byDestination.get(destination)
     if (was === undefined || was.fingerprint === fingerprint || !isDeepStrictEqual(was.masked, masked)) return []
     return Object.keys(masked)
       .slice(0, 1)
       .map((key) => `notifications.${key}: ${MASK} -> ${MASK}`)
   })
 
-export const sectionChanges = (before: Loaded, after: Loaded): ReadonlyArray<string> =>
+export const sectionChanges = (before: FileConfig, after: FileConfig): ReadonlyArray<string> =>
   before === after
     ? []
     : [...differences(withoutTargets(before), withoutTargets(after), shorten), ...sharedSecretChanges(before, after)]

@@ -4,25 +4,25 @@
  */
 import * as Effect from "effect/Effect"
 import type { Problem } from "./ConfigError.ts"
-import type { Loaded } from "./load.ts"
+import type { FileConfig } from "./load.ts"
 import { sectionChanges, targetChanges } from "./masked.ts"
 import type { Settings } from "./Settings.ts"
 import { WEBHOOKS } from "./target/blocks.ts"
-import { asRouteOnly, type Commons, type Entry } from "./target/Entry.ts"
+import { asRouteOnly, type Globals, type TargetDefinition } from "./target/definition.ts"
 import { type StoredKey, takesSigningKey, withSigningKey } from "./target/signingKey.ts"
 import { subscriptionWarnings, targetPath } from "./warnings.ts"
 
-/** With `faults`, `entry` is only fit to route to. With neither, the file's target of that name is off. */
+/** With `faults`, `definition` is only fit to route to. With neither, the file's target of that name is off. */
 export interface Resolved {
-  readonly entry?: Entry | undefined
+  readonly definition?: TargetDefinition | undefined
   readonly faults: ReadonlyArray<Problem>
 }
 
 /** A stored target, read under the file's shared settings. */
-export type Override = (commons: Commons) => Resolved
+export type Override = (globals: Globals) => Resolved
 
 export interface Change {
-  readonly file?: Loaded
+  readonly file?: FileConfig
   /** By target name. `undefined` takes an override away. */
   readonly overrides?: ReadonlyMap<string, Override | undefined>
   readonly signingKey?: StoredKey
@@ -34,14 +34,14 @@ export interface Merged {
   readonly override: Override | undefined
   readonly stored: Resolved | undefined
   /** Undefined while the target is off. */
-  readonly running: Entry | undefined
+  readonly running: TargetDefinition | undefined
   /** Why it cannot run as it is now written. */
   readonly faults: ReadonlyArray<Problem>
   readonly warnings: ReadonlyArray<Problem>
 }
 
 export interface Plan {
-  readonly file: Loaded
+  readonly file: FileConfig
   readonly signingKey: StoredKey
   readonly storeVersion: number
   /** The names that the change concerns. */
@@ -53,17 +53,18 @@ export interface Plan {
 const NONE: ReadonlyArray<never> = []
 
 const signed = (resolved: Resolved, key: StoredKey): Effect.Effect<Resolved> => {
-  const { entry } = resolved
-  if (entry === undefined || entry.target.routeOnly || !takesSigningKey(entry)) return Effect.succeed(resolved)
-  return Effect.match(withSigningKey(entry, key), {
-    onSuccess: (withKey) => ({ entry: withKey, faults: NONE }),
-    onFailure: (fault) => ({ entry: asRouteOnly(entry), faults: [fault] })
+  const { definition } = resolved
+  if (definition === undefined || definition.target.routeOnly || !takesSigningKey(definition))
+    return Effect.succeed(resolved)
+  return Effect.match(withSigningKey(definition, key), {
+    onSuccess: (withKey) => ({ definition: withKey, faults: NONE }),
+    onFailure: (fault) => ({ definition: asRouteOnly(definition), faults: [fault] })
   })
 }
 
 const warningsOf = (
   name: string,
-  file: Loaded,
+  file: FileConfig,
   { faults, override, running }: Omit<Merged, "warnings">
 ): ReadonlyArray<Problem> => {
   const warnings = running ? [...subscriptionWarnings(running, file.on.alerts)] : []
@@ -71,7 +72,7 @@ const warningsOf = (
     const message = "signs with a stored key that this process cannot open, so its events are left to one that can"
     warnings.push({ path: targetPath(name), message })
   }
-  if (override && file.entries.get(name)?.on) {
+  if (override && file.definitions.get(name)?.on) {
     const message = `was ${running ? "replaced" : "deleted"} through the API, so the file's settings are not used`
     warnings.push({ path: targetPath(name), message })
   }
@@ -88,7 +89,7 @@ const warningsOf = (
   return warnings.length > 0 ? warnings : NONE
 }
 
-const sectionWarnings = (file: Loaded, count: number): ReadonlyArray<Problem> =>
+const sectionWarnings = (file: FileConfig, count: number): ReadonlyArray<Problem> =>
   file.on.notifications && count === 0
     ? [...file.warnings, { path: "notifications", message: "is enabled but has no target, so nothing will be sent" }]
     : file.warnings
@@ -114,7 +115,7 @@ function* lazily<A>(first: Iterable<string>, items: Iterable<A>, linesOf: (item:
   for (const item of items) yield* linesOf(item)
 }
 
-const settingsOf = (file: Loaded, targets: Settings["targets"], storeVersion = 0): Settings => ({
+const settingsOf = (file: FileConfig, targets: Settings["targets"], storeVersion = 0): Settings => ({
   enabled: file.on.notifications || file.on.alerts || targets.length > 0,
   ...file.general,
   targets,
@@ -131,14 +132,14 @@ export interface Report {
 }
 
 export class MergedConfig {
-  file: Loaded
+  file: FileConfig
   settings: Settings
   #signingKey: StoredKey = "none"
   #targets = new Map<string, Merged>()
   #warnings: ReadonlyArray<string> = []
 
   /** It has no target until the first commit. */
-  constructor(file: Loaded) {
+  constructor(file: FileConfig) {
     this.file = file
     this.settings = settingsOf(file, [])
   }
@@ -155,7 +156,7 @@ export class MergedConfig {
         signingKey = this.#signingKey,
         storeVersion = this.settings.storeVersion
       } = change
-      const names = new Set(change.file ? [...file.entries.keys(), ...this.#targets.keys()] : [])
+      const names = new Set(change.file ? [...file.definitions.keys(), ...this.#targets.keys()] : [])
       for (const name of overrides.keys()) names.add(name)
       if (change.signingKey) names.add(WEBHOOKS)
 
@@ -164,17 +165,17 @@ export class MergedConfig {
       for (const name of names) {
         const before = this.#targets.get(name)
         const override = overrides.has(name) ? overrides.get(name) : before?.override
-        const isRead = override === before?.override && file.commons === this.file.commons
-        const stored = isRead ? before?.stored : override?.(file.commons)
-        const inFile = file.entries.get(name)
-        const { entry, faults } = yield* signed(
-          stored ?? { entry: inFile?.on ? inFile : undefined, faults: NONE },
+        const isRead = override === before?.override && file.globals === this.file.globals
+        const stored = isRead ? before?.stored : override?.(file.globals)
+        const inFile = file.definitions.get(name)
+        const { definition, faults } = yield* signed(
+          stored ?? { definition: inFile?.on ? inFile : undefined, faults: NONE },
           signingKey
         )
         // A faulty target keeps its last good settings, unless it was stored anew: then those must send no more.
         const last = before?.running
-        let running = entry
-        if (faults.length > 0 && last) running = override === before.override ? last : (entry ?? asRouteOnly(last))
+        let running = definition
+        if (faults.length > 0 && last) running = override === before.override ? last : (definition ?? asRouteOnly(last))
         // A target that did not change keeps its identity, by which its actor is left alone.
         const kept = before?.running?.target
         if (running && kept !== running.target && kept?.fingerprint === running.target.fingerprint) {
@@ -198,7 +199,7 @@ export class MergedConfig {
     // A new file gives the targets their order.
     if (file !== this.file) this.#targets = new Map()
     for (const { after, name } of pairs) {
-      if (after.override || file.entries.has(name)) this.#targets.set(name, after)
+      if (after.override || file.definitions.has(name)) this.#targets.set(name, after)
       else this.#targets.delete(name)
     }
     const sameSections = JSON.stringify(settingsOf(file, [])) === JSON.stringify(settingsOf(this.file, []))

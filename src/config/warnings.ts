@@ -1,7 +1,7 @@
 /** What is allowed, but is probably not what was meant. */
 import type { Problem } from "./ConfigError.ts"
 import { isSection } from "./schema/decode.ts"
-import type { Entry } from "./target/Entry.ts"
+import type { TargetDefinition } from "./target/definition.ts"
 import { obstacle } from "./target/subscription.ts"
 import { nearest } from "./schema/suggest.ts"
 import { spellPercent } from "./schema/values.ts"
@@ -26,7 +26,7 @@ const equivalentTarget = (block: unknown): string => {
   })
 }
 
-/** Top-level keys belong to the host unless they are among `sections`, so a slip there is no error. */
+/** Top-level keys belong to the host unless they are among `sections`, so a misspelt one is only a warning. */
 export const hostKeyWarnings = (
   input: Readonly<Record<string, unknown>>,
   sections: ReadonlyArray<string>
@@ -45,8 +45,11 @@ export const hostKeyWarnings = (
   })
 }
 
-/** A format's default events may well include some that are not in use, so those count only if none is left. */
-export const subscriptionWarnings = ({ choseEvents, target }: Entry, alertsOn: boolean): ReadonlyArray<Problem> => {
+/** Warns of events that can never reach a target. Of a format's default events, only if that is true of them all. */
+export const subscriptionWarnings = (
+  { choseEvents, target }: TargetDefinition,
+  alertsOn: boolean
+): ReadonlyArray<Problem> => {
   const blocked = [...target.events].flatMap((name) => {
     const why = obstacle(name, target, alertsOn)
     return why === undefined ? [] : { name, why }

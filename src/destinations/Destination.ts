@@ -5,7 +5,7 @@
 import type { NonEmptyReadonlyArray } from "effect/Array"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Place } from "../config/schema/Place.ts"
+import type { Field } from "../config/schema/Field.ts"
 import type { Target } from "../config/Settings.ts"
 import type { Credentials, CredentialSource } from "../config/target/credentials.ts"
 import type { Envelope, TraceContext } from "../events/Envelope.ts"
@@ -23,10 +23,10 @@ export interface Destination<Written = object, Settings = object, Shared = unkno
     written: object,
     source: CredentialSource,
     kept: Shared | undefined,
-    place: Place
+    field: Field
   ): Effect.Effect<SharedReading<Shared>>
-  /** Reads a target's own keys, and reports what is wrong at `place`. Undefined if it has nowhere to send. */
-  read(written: Written, context: ReadContext<Shared>, place: Place): Reading<Settings> | undefined
+  /** Reads a target's own keys, and reports what is wrong at `field`. Undefined if it has nowhere to send. */
+  read(written: Written, context: ReadContext<Shared>, field: Field): Reading<Settings> | undefined
   /** How to check where a target sends, if that is not always allowed. */
   addressCheck?(target: Settings): AddressCheck
   /** See `receiverOf`. */

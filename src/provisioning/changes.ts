@@ -11,7 +11,7 @@ import { maskConfig } from "../config/masked.ts"
 import { DAY_MS } from "../config/schema/durations.ts"
 import { nameProblem } from "../config/schema/values.ts"
 import { WEBHOOKS } from "../config/target/blocks.ts"
-import { type Entry, tenantOf } from "../config/target/Entry.ts"
+import { type TargetDefinition, tenantOf } from "../config/target/definition.ts"
 import * as Time from "../runtime/Time.ts"
 import type { StoreService } from "../store/Store.ts"
 import {
@@ -40,7 +40,7 @@ interface Options {
   readonly rows: Rows
 }
 
-const webhooksSettings = ({ masked, target }: Entry): NonNullable<WebhooksView["settings"]> => ({
+const webhooksSettings = ({ masked, target }: TargetDefinition): NonNullable<WebhooksView["settings"]> => ({
   ...Struct.omit(masked, "name", "max_queue", "timeout"),
   channel_capacity: target.maxQueue,
   timeout_ms: target.timeoutMs,
@@ -63,10 +63,10 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
           configError("tollbell.master_key", "is needed to seal what is stored: set it, or TOLLBELL_MASTER_KEY")
         )
 
-    const sealTarget = (entry: Entry, submission: Submission, retireAt: number | undefined) =>
+    const sealTarget = (definition: TargetDefinition, submission: Submission, retireAt: number | undefined) =>
       Effect.map(sealingKey, (key) => {
-        const row = targetRow(entry.target.name)
-        const facts = { updatedAt: time.wall(), retireAt, routing: routingOf(entry, submission) }
+        const row = targetRow(definition.target.name)
+        const facts = { updatedAt: time.wall(), retireAt, routing: routingOf(definition, submission) }
         return only(row, encodeRow(key, row, JSON.stringify(submission), facts))
       })
 
@@ -76,15 +76,15 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         Effect.gen(function* () {
           const refused = refusal?.()
           if (refused) return yield* refused
-          const { entry, madeSecret, submission } = yield* checkSubmission(live, name, route, body)
+          const { definition, madeSecret, submission } = yield* checkSubmission(live, name, route, body)
           // A rotation goes on through other changes, as long as its old secret is still one of several.
           const before = storedRow(name)
-          const secrets = entry.target.secrets.map(Redacted.value)
+          const secrets = definition.target.secrets.map(Redacted.value)
           const retiring =
             before && openSubmission(keys, name, before)?.retiring?.filter((old) => secrets.includes(old))
           const changes = yield* retiring?.length && retiring.length < secrets.length
-            ? sealTarget(entry, { ...submission, retiring }, before?.retireAt)
-            : sealTarget(entry, submission, undefined)
+            ? sealTarget(definition, { ...submission, retiring }, before?.retireAt)
+            : sealTarget(definition, submission, undefined)
           const result: PutResult = madeSecret === undefined ? {} : { signingSecret: madeSecret }
           return [result, changes] as const
         })
@@ -107,13 +107,14 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
     const rotateSecret = (name: string): Change<Rotation | undefined> =>
       rows.write<Rotation | undefined, ConfigError>(
         Effect.gen(function* () {
-          const entry = running(name)
-          if (entry === undefined) return [undefined, new Map()]
-          const { format, routeOnly, secrets, source } = entry.target
+          const definition = running(name)
+          if (definition === undefined) return [undefined, new Map()]
+          const { format, routeOnly, secrets, source } = definition.target
           const refuse = (message: string) => configError("signing_secret", message)
           if (source === "config") return yield* refuse("is set in the file: change it there")
           if (!routeOnly && !isSigned(format)) return yield* refuse(`is not used by the ${format.name} format`)
-          if (entry.masked.signing_key_env) return yield* refuse("comes from signing_key_env: change that variable")
+          if (definition.masked.signing_key_env)
+            return yield* refuse("comes from signing_key_env: change that variable")
           const row = storedRow(name)
           const before = row && openSubmission(keys, name, row)
           if (!before || routeOnly) return yield* refuse("cannot be read by this process: try another")
@@ -124,7 +125,7 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
           const retiring = all.length > 3 ? [...all.slice(0, 2), ...all.slice(-1)] : all
           const body = { ...before.body, signing_secret: [signingSecret, ...retiring] }
           const previousExpiresAt = retiring.length > 0 ? time.wall() + OVERLAP_MS : undefined
-          const changes = yield* sealTarget(entry, { route: before.route, body, retiring }, previousExpiresAt)
+          const changes = yield* sealTarget(definition, { route: before.route, body, retiring }, previousExpiresAt)
           return [{ signingSecret, ...(previousExpiresAt && { previousExpiresAt }) }, changes]
         })
       )
@@ -155,13 +156,13 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
       })
 
     const getWebhooks = Effect.sync((): WebhooksView => {
-      const entry = running(WEBHOOKS)
-      const settings = entry && webhooksSettings(entry)
+      const definition = running(WEBHOOKS)
+      const settings = definition && webhooksSettings(definition)
       const updatedAt = storedRow(WEBHOOKS)?.updatedAt
       return {
-        enabled: entry !== undefined,
-        source: entry?.target.source ?? (isStored(WEBHOOKS) ? "database" : "none"),
-        signed: (entry?.target.secrets.length ?? 0) > 0,
+        enabled: definition !== undefined,
+        source: definition?.target.source ?? (isStored(WEBHOOKS) ? "database" : "none"),
+        signed: (definition?.target.secrets.length ?? 0) > 0,
         signing_key_stored: rows.get(SIGNING_KEY_ROW) !== undefined,
         ...(updatedAt !== undefined && { updated_at: Math.floor(updatedAt / 1000) }),
         ...(settings && { settings, ...settings })
@@ -173,7 +174,7 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
       put: (name, body) =>
         put(name, "target", body, () => (tenantOf(name) && isStored(name) ? undefined : badName(name))),
       remove: (name) =>
-        remove(name, () => (isStored(name) ? name === WEBHOOKS || merged.file.entries.has(name) : !!running(name))),
+        remove(name, () => (isStored(name) ? name === WEBHOOKS || merged.file.definitions.has(name) : !!running(name))),
       rotateSecret,
       masked: (name) => Effect.sync(() => running(name)?.masked),
       maskedConfig: Effect.sync(() =>
@@ -190,7 +191,7 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
       tenants: {
         targets: (tenant) => Effect.sync(() => [...rows.targetsOf(tenant)]),
         put: putForTenant,
-        formats: Effect.sync(() => [...merged.file.commons.formats.keys()]),
+        formats: Effect.sync(() => [...merged.file.globals.formats.keys()]),
         linkGeneration: (tenant) => Effect.map(rows.catchUp, () => rows.get(linksRow(tenant)) ?? ""),
         endLinks: (tenant) => writeRow(linksRow(tenant), Effect.sync(randomUUID))
       }

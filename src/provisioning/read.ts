@@ -7,11 +7,11 @@ import type { Problem } from "../config/ConfigError.ts"
 import { type Expand, refuseReference, refuseVariable } from "../config/file/references.ts"
 import type { Change, Override } from "../config/merge.ts"
 import { decoder } from "../config/schema/decode.ts"
-import { Place } from "../config/schema/Place.ts"
+import { Field } from "../config/schema/Field.ts"
 import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
 import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
-import { type Commons, type Entry, readEntry, tenantOf } from "../config/target/Entry.ts"
-import { type CheckPems, pemChecker } from "../config/target/pem.ts"
+import { type Globals, type TargetDefinition, readTarget, tenantOf } from "../config/target/definition.ts"
+import { type CheckPems, pemChecker } from "../config/target/credentials.ts"
 import { targetPath } from "../config/warnings.ts"
 import { type Destination, outcomeOf } from "../destinations/Destination.ts"
 import type { Format } from "../destinations/Format.ts"
@@ -30,9 +30,9 @@ import type { Keyring } from "./seal.ts"
 
 const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
 
-interface ReadOptions extends Commons {
+interface ReadOptions extends Globals {
   /** The target that masks stand for. */
-  readonly present?: Entry | undefined
+  readonly present?: TargetDefinition | undefined
   readonly checkPems: CheckPems
   /** It comes from a caller, not from the store. */
   readonly isNew?: boolean
@@ -43,26 +43,26 @@ export const readSubmission = (
   name: string,
   { body, route }: Submission,
   options: ReadOptions,
-  place: Place
-): Entry | undefined => {
-  const written = decoders[route](body, place, options.isNew ? refuseVariable : undefined)
-  if ((written.name ?? name) !== name) place.at("name").problem("differs from the name in the path: leave it out")
+  field: Field
+): TargetDefinition | undefined => {
+  const written = decoders[route](body, field, options.isNew ? refuseVariable : undefined)
+  if ((written.name ?? name) !== name) field.at("name").problem("differs from the name in the path: leave it out")
   if (name !== WEBHOOKS && "signing_key_env" in written) {
-    place.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
+    field.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
   }
   const allowedNetworks = tenantOf(name) === undefined ? options.allowedNetworks : options.tenantNetworks
   const expand: Expand = options.isNew ? refuseReference : (secret) => Either.right(String(secret))
   const all = { ...options, allowedNetworks, origin: "api", expand, present: () => options.present } as const
-  return readEntry(
+  return readTarget(
     { ...written, name },
     route === "webhooks" ? webhooksBlock : ordinary,
     all,
-    place,
+    field,
     route === "target"
   )
 }
 
-export const routingOf = ({ masked, target: { format } }: Entry, { body }: Submission): Routing => ({
+export const routingOf = ({ masked, target: { format } }: TargetDefinition, { body }: Submission): Routing => ({
   settings: {
     ...Struct.pick(masked, "events", "keys", "teams", "groups", "users", "organizations", "on_jump"),
     ...(body.thresholds != null && { thresholds: masked.thresholds })
@@ -86,12 +86,16 @@ const elsewhere: Destination = {
     })
 }
 
-const routeOnly = (name: string, { format: facts, settings }: Routing, options: ReadOptions): Entry | undefined => {
+const routeOnly = (
+  name: string,
+  { format: facts, settings }: Routing,
+  options: ReadOptions
+): TargetDefinition | undefined => {
   const format: Format = { ...facts, body: () => "", defaults: { thresholds: facts.thresholds } }
   const submission = { route: "target", body: { ...settings, format: format.name } } as const
   const formats = new Map([[format.name, format]])
   // A later version may have written events or thresholds that this one does not know. They are passed over.
-  return readSubmission(name, submission, { ...options, formats, destination: elsewhere }, Place.root("routing"))
+  return readSubmission(name, submission, { ...options, formats, destination: elsewhere }, Field.root("routing"))
 }
 
 const noKey = (keys: Keyring): Problem => ({
@@ -101,14 +105,14 @@ const noKey = (keys: Keyring): Problem => ({
 
 const overrideOf =
   (name: string, text: string, keys: Keyring, checkPems: CheckPems): Override =>
-  (commons) => {
+  (globals) => {
     if (text === DELETED) return { faults: [] }
-    const options = { ...commons, checkPems }
+    const options = { ...globals, checkPems }
     const path = `stored ${targetPath(name)}`
     const row = decodeRow(text)
     const failed = (faults: ReadonlyArray<Problem>) => ({
       faults,
-      entry: row?.routing && routeOnly(name, row.routing, options)
+      definition: row?.routing && routeOnly(name, row.routing, options)
     })
 
     const submission = row && openSubmission(keys, name, row)
@@ -116,10 +120,10 @@ const overrideOf =
       const message = "cannot be read, because its row is damaged or was written by a later version: store it again"
       return failed([row && !hasKeyOf(keys, row) ? noKey(keys) : { path, message }])
     }
-    const root = Place.root("body")
-    const entry = readSubmission(name, submission, options, root)
-    if (root.problems.length === 0) return { entry, faults: [] }
-    return row?.routing && !commons.formats.has(row.routing.format.name)
+    const root = Field.root("body")
+    const definition = readSubmission(name, submission, options, root)
+    if (root.problems.length === 0) return { definition, faults: [] }
+    return row?.routing && !globals.formats.has(row.routing.format.name)
       ? failed([{ path, message: "has a format that this process does not know" }])
       : failed(root.problems.map((problem) => ({ ...problem, path: `${path}: ${problem.path}` })))
   }

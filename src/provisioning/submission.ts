@@ -8,12 +8,11 @@ import { excess } from "../config/file/limits.ts"
 import { MASK } from "../config/file/references.ts"
 import type { LiveConfig } from "../config/live.ts"
 import { isSection } from "../config/schema/decode.ts"
-import { Place } from "../config/schema/Place.ts"
+import { Field } from "../config/schema/Field.ts"
 import { checkDestinations } from "../config/target/addresses.ts"
 import { WEBHOOKS } from "../config/target/blocks.ts"
-import { secretProblem } from "../config/target/credentials.ts"
-import type { Entry } from "../config/target/Entry.ts"
-import { pemChecker } from "../config/target/pem.ts"
+import { pemChecker, secretProblem } from "../config/target/credentials.ts"
+import type { TargetDefinition } from "../config/target/definition.ts"
 import type { Format } from "../destinations/Format.ts"
 import type { Submission } from "./codec.ts"
 import { readSubmission } from "./read.ts"
@@ -38,10 +37,14 @@ const settingsIn = (body: Submission["body"], route: Submission["route"]): Submi
 }
 
 /** The secret of a body that names none: the present one if it suits the format, else a new one. */
-const defaultSecret = ({ target: { format } }: Entry, present: Entry | undefined, place: Place): string | undefined => {
+const defaultSecret = (
+  { target: { format } }: TargetDefinition,
+  present: TargetDefinition | undefined,
+  field: Field
+): string | undefined => {
   if (!isSigned(format)) return undefined
   if (present?.target.routeOnly) {
-    return place
+    return field
       .at("signing_secret")
       .problem("must be given, or null, because this process cannot read the present one")
   }
@@ -54,7 +57,7 @@ const defaultSecret = ({ target: { format } }: Entry, present: Entry | undefined
 
 export interface Checked {
   readonly submission: Submission
-  readonly entry: Entry
+  readonly definition: TargetDefinition
   readonly madeSecret: string | undefined
 }
 
@@ -69,28 +72,28 @@ export const checkSubmission = (
     const tooMuch = excess(input)
     if (tooMuch !== undefined) return yield* configError("body", tooMuch)
 
-    const place = Place.root("body")
-    const { commons, entries } = live.merged.file
+    const field = Field.root("body")
+    const { globals, definitions } = live.merged.file
     const running = live.merged.targets.get(name)?.running
-    const present = running ?? entries.get(name)
-    const options = { ...commons, present, checkPems: pemChecker(), isNew: true }
+    const present = running ?? definitions.get(name)
+    const options = { ...globals, present, checkPems: pemChecker(), isNew: true }
     let body = settingsIn(input, route)
-    let entry = readSubmission(name, { route, body }, options, place)
+    let definition = readSubmission(name, { route, body }, options, field)
 
     // The target named `webhooks` has LUMEN's own order of keys.
-    const choosesSecret = input.signing_secret === undefined && name !== WEBHOOKS && place.problems.length === 0
-    const secret = entry && choosesSecret ? defaultSecret(entry, present, place) : undefined
+    const choosesSecret = input.signing_secret === undefined && name !== WEBHOOKS && field.problems.length === 0
+    const secret = definition && choosesSecret ? defaultSecret(definition, present, field) : undefined
     if (secret !== undefined) {
       body = { ...body, signing_secret: secret }
-      entry = readSubmission(name, { route, body }, options, place)
+      definition = readSubmission(name, { route, body }, options, field)
     }
 
-    const candidates = entry ? [{ target: entry.target, before: running?.target, on: true, place }] : []
+    const candidates = definition ? [{ target: definition.target, before: running?.target, on: true, field }] : []
     yield* live.inEnvironment(Effect.suspend(() => checkDestinations(candidates)))
-    if (!entry || place.problems.length > 0) return yield* new ConfigError({ problems: place.problems })
+    if (!definition || field.problems.length > 0) return yield* new ConfigError({ problems: field.problems })
     return {
-      submission: { route, body: { ...body, ...Redacted.value(entry.credentials) } },
-      entry,
+      submission: { route, body: { ...body, ...Redacted.value(definition.credentials) } },
+      definition,
       madeSecret: secret === MASK ? undefined : secret
     }
   })

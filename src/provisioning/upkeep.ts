@@ -52,8 +52,8 @@ export const makeUpkeep = (keys: Keyring, live: LiveConfig): Upkeep => {
       const { routing, updatedAt } = stored
       return encodeRow(key, row, JSON.stringify(withoutRetired(submission)), { routing, updatedAt })
     }
-    const entry = live.merged.targets.get(name)?.stored?.entry
-    const routing = stored.routing ?? (entry && routingOf(entry, submission))
+    const definition = live.merged.targets.get(name)?.stored?.definition
+    const routing = stored.routing ?? (definition && routingOf(definition, submission))
     // A version 1 row in a format that is not known here gets its routing from a process that knows it.
     if (routing === undefined && stored.keyId === key.id) return undefined
     return encodeRow(key, row, JSON.stringify(submission), {

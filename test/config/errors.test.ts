@@ -3,15 +3,15 @@ import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { decoder } from "../../src/config/schema/decode.ts"
-import { Place } from "../../src/config/schema/Place.ts"
+import { Field } from "../../src/config/schema/Field.ts"
 import { Id, Name, neverBlank } from "../../src/config/schema/values.ts"
 import { fileOf, refusal, start, url, withTargets } from "./harness.ts"
 
 it("a blank list is absent, unless its Schema says that it may not be blank", () => {
-  const place = Place.root("configuration")
+  const field = Field.root("configuration")
   const decode = decoder(Schema.Struct({ ids: Schema.Array(Id), names: neverBlank(Schema.Array(Name), "name some") }))
-  expect(decode({ ids: null, names: null }, place)).toEqual({})
-  expect(place.problems).toEqual([{ path: "names", message: "has no value: name some" }])
+  expect(decode({ ids: null, names: null }, field)).toEqual({})
+  expect(field.problems).toEqual([{ path: "names", message: "has no value: name some" }])
 })
 
 it.scoped("shape, reference, cross-field and address errors come together", () =>

@@ -6,7 +6,7 @@ import * as Either from "effect/Either"
 import type * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import { readText, type Stamps } from "./files.ts"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import { isSecret, type Secret } from "../schema/values.ts"
 
 export const MASK = "<redacted>"
@@ -54,7 +54,7 @@ export const readVariable = (name: string): Effect.Effect<string | undefined> =>
     onSuccess: (value) => (value.trim() === "" ? undefined : withoutLineEnd(value))
   })
 
-/** Only a name that looks like one is quoted: people paste the secret itself in its place. */
+/** People paste a secret where its variable's name belongs, so only an upper-case name is quoted. */
 export const unset = (name: string): string =>
   `the environment variable${/^[A-Z][A-Z\d_]{0,63}$/.test(name) ? ` ${name}` : ""} is unset or empty: set it`
 
@@ -139,11 +139,11 @@ export const reveal = (
   expand: Expand,
   secret: Secret | undefined,
   present: string | undefined,
-  place: Place
+  field: Field
 ): string | undefined => {
   if (secret === undefined) return undefined
   if (secret === MASK)
-    return present ?? place.reject(`is ${MASK}, but there is no present value to keep: give the value`)
-  const text = Either.getOrElse(expand(secret), (cause) => place.reject(cause))
-  return text?.trim() === "" ? place.reject("is empty: give a value") : text
+    return present ?? field.reject(`is ${MASK}, but there is no present value to keep: give the value`)
+  const text = Either.getOrElse(expand(secret), (cause) => field.reject(cause))
+  return text?.trim() === "" ? field.reject("is empty: give a value") : text
 }

@@ -5,7 +5,7 @@ import { type ConfigError, configError, type Problem } from "../ConfigError.ts"
 import { decoder, isSection } from "../schema/decode.ts"
 import { readText, type Stamps } from "./files.ts"
 import { excess, MAX_TARGETS, tooManyTargets } from "./limits.ts"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import { Document } from "../schema/schema.ts"
 import { fetchVariables } from "./references.ts"
 import { parseFile } from "./syntax.ts"
@@ -45,7 +45,7 @@ const lengthAt = (section: unknown, key: string): number =>
 export const readDocument = (
   source: Source,
   stamps: Stamps,
-  root: Place
+  root: Field
 ): Effect.Effect<{ readonly document: Document; readonly warnings: ReadonlyArray<Problem> }, ConfigError> =>
   Effect.gen(function* () {
     const input: unknown =

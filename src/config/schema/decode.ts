@@ -7,13 +7,13 @@ import * as ParseResult from "effect/ParseResult"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
-import type { Place } from "./Place.ts"
+import type { Field } from "./Field.ts"
 import { nearest, suggest } from "./suggest.ts"
 import type { Interpolate } from "../file/references.ts"
 import { TAGGED } from "../file/syntax.ts"
 import { describe, isSecret, tidyOf, whenBlank } from "./values.ts"
 
-type Decoder<A = unknown> = (input: unknown, place: Place, interpolate?: Interpolate) => A
+type Decoder<A = unknown> = (input: unknown, field: Field, interpolate?: Interpolate) => A
 
 export const isSection = (input: unknown): input is Readonly<Record<string, unknown>> =>
   Object.prototype.toString.call(input) === "[object Object]"
@@ -38,54 +38,54 @@ const valueDecoder = (ast: AST.AST): Decoder => {
   const tidy = tidyOf(ast)
   const expected = `must be ${describe(ast)}`
   const secret = isSecret(ast) || (AST.isUnion(ast) && ast.types.some(isSecret))
-  return (input, place, interpolate) => {
-    if (input == null) return place.reject(`has no value: it ${expected}`)
+  return (input, field, interpolate) => {
+    if (input == null) return field.reject(`has no value: it ${expected}`)
     if (input === TAGGED)
-      return place.reject("has a YAML tag: remove it, or put quotes around a value that begins with !")
-    // YAML takes them for part of the text, which would then match no key and verify no signature.
+      return field.reject("has a YAML tag: remove it, or put quotes around a value that begins with !")
+    // YAML keeps curly quotes as part of the text, which would then match no id and verify no signature.
     if (typeof input === "string" && /^[“‘].*[”’]$/.test(input))
-      return place.reject("is in curly quotes: use straight ones")
+      return field.reject("is in curly quotes: use straight ones")
     const expanded = interpolate ? interpolated(input, secret, interpolate) : Either.right(input)
-    if (Either.isLeft(expanded)) return place.reject(expanded.left)
-    return Either.getOrElse(decode(tidy(expanded.right)), (issue) => place.reject(causeOf(issue) ?? expected))
+    if (Either.isLeft(expanded)) return field.reject(expanded.left)
+    return Either.getOrElse(decode(tidy(expanded.right)), (issue) => field.reject(causeOf(issue) ?? expected))
   }
 }
 
 const listDecoder = (list: AST.AST, item: AST.AST): Decoder => {
   const decodeItem = decoderOf(item)
   const mend = whenBlank(list)
-  return (input, place, interpolate) => {
-    if (input === null) return mend === undefined ? undefined : place.reject(`has no value: ${mend}`)
-    if (!Array.isArray(input)) return place.reject("must be a list, even of one item: put [ ] around it")
+  return (input, field, interpolate) => {
+    if (input === null) return mend === undefined ? undefined : field.reject(`has no value: ${mend}`)
+    if (!Array.isArray(input)) return field.reject("must be a list, even of one item: put [ ] around it")
     return input
-      .map((each, index) => decodeItem(each, place.at(index), interpolate))
+      .map((each, index) => decodeItem(each, field.at(index), interpolate))
       .filter((each) => each !== undefined)
   }
 }
 
 /** Between YAML's braces, what follows a comma in a secret reads as a key with no value, so such a key is not quoted. */
-const reportUnknown = (key: string, written: unknown, known: ReadonlyArray<string>, place: Place) =>
+const reportUnknown = (key: string, written: unknown, known: ReadonlyArray<string>, field: Field) =>
   written === null && nearest(key, known, 2) === undefined
-    ? place.problem("has an unknown key with no value: if a value holds a comma, put it in quotes")
-    : place.at(key).problem(`is not a known key: ${suggest(key, known)}`)
+    ? field.problem("has an unknown key with no value: if a value holds a comma, put it in quotes")
+    : field.at(key).problem(`is not a known key: ${suggest(key, known)}`)
 
 const sectionDecoder = (ast: AST.TypeLiteral): Decoder => {
   const fields = new Map(ast.propertySignatures.map(({ name, type }) => [String(name), decoderOf(type)]))
   const known = [...fields.keys()]
   const required = ast.propertySignatures.filter(({ isOptional }) => !isOptional).map(({ name }) => String(name))
   const [anyKey] = ast.indexSignatures.map(({ type }) => decoderOf(type))
-  return (input, place, interpolate) => {
+  return (input, field, interpolate) => {
     const section = input ?? {}
     const decoded: Array<[string, unknown]> = []
-    if (!isSection(section)) return place.reject("must be a section of keys and values") ?? {}
+    if (!isSection(section)) return field.reject("must be a section of keys and values") ?? {}
     for (const [key, written] of Object.entries(section)) {
-      if (written === undefined || place.isFull) continue
+      if (written === undefined || field.isFull) continue
       const decode = fields.get(key) ?? anyKey
-      const value = decode?.(written, place.at(key), interpolate)
-      if (decode === undefined) reportUnknown(key, written, known, place)
+      const value = decode?.(written, field.at(key), interpolate)
+      if (decode === undefined) reportUnknown(key, written, known, field)
       if (value !== undefined) decoded.push([key, value])
     }
-    for (const key of required) if (section[key] === undefined) place.at(key).reject("is missing: add it")
+    for (const key of required) if (section[key] === undefined) field.at(key).reject("is missing: add it")
     return Object.fromEntries(decoded)
   }
 }
@@ -95,6 +95,6 @@ const decoderOf = (ast: AST.AST): Decoder => {
   return AST.isTupleType(ast) && ast.rest[0] !== undefined ? listDecoder(ast, ast.rest[0].type) : valueDecoder(ast)
 }
 
-/** Whatever it reports at `place` is left out of the result, required or not; a section keeps its position in a list. */
+/** Whatever it reports at `field` is left out of the result, required or not; a section keeps its position in a list. */
 export const decoder = <A extends object, I>(schema: Schema.Schema<A, I>): Decoder<A> =>
   decoderOf(schema.ast) as Decoder<A>

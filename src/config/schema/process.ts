@@ -6,7 +6,7 @@ import { given } from "../target/blocks.ts"
 import { readUrl } from "../target/credentials.ts"
 import { DAY_MS, spellDuration } from "./durations.ts"
 import { type Headers, readHeaders } from "../target/headers.ts"
-import type { Place } from "./Place.ts"
+import type { Field } from "./Field.ts"
 import { type Expand, MASK, readVariable, reveal } from "../file/references.ts"
 import type { Document } from "./schema.ts"
 import { readNetworks } from "./sections.ts"
@@ -52,20 +52,20 @@ export const maskProcess = (process: ProcessSettings): object => spell(process, 
 export const sameProcess = (a: ProcessSettings, b: ProcessSettings): boolean =>
   JSON.stringify(spell(a, Redacted.value)) === JSON.stringify(spell(b, Redacted.value))
 
-const readStore = (text: string, place: Place): StoreAddress | undefined => {
+const readStore = (text: string, field: Field): StoreAddress | undefined => {
   if (text.toLowerCase() === "memory") return { kind: "memory" }
   const path = /^sqlite:(?:\/\/)?(.*)$/i.exec(text)?.[1]?.trim()
   if (path && path !== ":memory:") return { kind: "sqlite", path }
-  if (!/^postgres(ql)?:\/\//i.test(text)) return place.problem("must be memory, sqlite:PATH or a postgres:// URL")
+  if (!/^postgres(ql)?:\/\//i.test(text)) return field.problem("must be memory, sqlite:PATH or a postgres:// URL")
   // A socket directory is given as `?host=`, after a user and an empty host that the URL parser refuses.
   return URL.canParse(text.replace("@/", "@localhost/"))
     ? { kind: "postgres", url: Redacted.make(text) }
-    : place.problem("is not a valid URL: percent-encode any special character in the password")
+    : field.problem("is not a valid URL: percent-encode any special character in the password")
 }
 
-const readToken = (text: string | undefined, place: Place): Redacted.Redacted | undefined => {
+const readToken = (text: string | undefined, field: Field): Redacted.Redacted | undefined => {
   if (text === undefined) return undefined
-  if (!/^[\x20-\x7e]+$/.test(text.trim())) place.problem("must be one line of ASCII text, since it is sent in a header")
+  if (!/^[\x20-\x7e]+$/.test(text.trim())) field.problem("must be one line of ASCII text, since it is sent in a header")
   return Redacted.make(text.trim())
 }
 
@@ -73,27 +73,27 @@ const readOtlp = (
   written: Partial<NonNullable<NonNullable<Document["tollbell"]>["otlp"]>>,
   expand: Expand,
   present: { readonly endpoint?: string; readonly headers?: Headers } = {},
-  place: Place
+  field: Field
 ): ProcessSettings["otlp"] => {
-  const at = place.at("endpoint")
+  const at = field.at("endpoint")
   const url = readUrl(reveal(expand, written.endpoint, present.endpoint, at), at)
   if (url !== undefined && !/^https?:/.test(url)) at.problem("must be an http or https URL")
   const kept = { url: present.endpoint, headers: present.headers }
-  const headers = readHeaders(written.headers, { expand, present: kept, url }, place.at("headers"))
+  const headers = readHeaders(written.headers, { expand, present: kept, url }, field.at("headers"))
   if (url === undefined) return undefined
   return { endpoint: Redacted.make(url), headers: Record.map(headers, (value) => Redacted.make(value)) }
 }
 
-const readPortal = (written: NonNullable<Document["tollbell"]>["portal"] = {}, place: Place): PortalSettings => {
-  const url = readUrl(written.url, place.at("url"))
+const readPortal = (written: NonNullable<Document["tollbell"]>["portal"] = {}, field: Field): PortalSettings => {
+  const url = readUrl(written.url, field.at("url"))
   if (url !== undefined && !/^https?:\/\/[^@?#]+$/.test(url)) {
-    place.at("url").problem("must be an http or https URL, with no credentials, query or fragment")
+    field.at("url").problem("must be an http or https URL, with no credentials, query or fragment")
   }
   return given({
     name: written.name,
     url: url?.replace(/\/$/, ""),
     maxTargets: written.max_targets ?? 20,
-    allowedNetworks: readNetworks(written.allowed_networks, place.at("allowed_networks"))
+    allowedNetworks: readNetworks(written.allowed_networks, field.at("allowed_networks"))
   })
 }
 
@@ -110,33 +110,33 @@ export const readProcess = (
   written: Document["tollbell"] = {},
   source: Source,
   present: ProcessSettings | undefined,
-  root: Place
+  root: Field
 ): ProcessSettings => {
-  const place = root.at("tollbell")
+  const field = root.at("tollbell")
   const kept = present && spell(present, Redacted.value)
   const clear = (key: "store" | "master_key" | "previous_master_key" | "ingest_token") =>
-    reveal(source.expand, written[key], kept?.[key], place.at(key))
+    reveal(source.expand, written[key], kept?.[key], field.at(key))
 
   const address = source.store ?? clear("store") ?? source.defaultStore ?? "memory"
-  const store = readStore(address.trim(), source.store === undefined ? place.at("store") : root.at("--store"))
+  const store = readStore(address.trim(), source.store === undefined ? field.at("store") : root.at("--store"))
   const port = source.port ?? written.port ?? 8470
   if (!Number.isInteger(port) || port < 0 || port > 65_535) root.at("--port").problem("must be from 0 to 65535")
   const host = (written.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
-  if (/[\s@]|^[^:]*:[^:]*$/.test(host)) place.at("host").problem("must be a name or an address alone: set port apart")
+  if (/[\s@]|^[^:]*:[^:]*$/.test(host)) field.at("host").problem("must be a name or an address alone: set port apart")
 
-  const masterKey = readToken(clear("master_key") ?? source.fallbacks.master_key, place.at("master_key"))
+  const masterKey = readToken(clear("master_key") ?? source.fallbacks.master_key, field.at("master_key"))
   const previous = clear("previous_master_key") ?? source.fallbacks.previous_master_key
-  const previousMasterKey = readToken(previous, place.at("previous_master_key"))
-  const ingestToken = readToken(clear("ingest_token"), place.at("ingest_token"))
+  const previousMasterKey = readToken(previous, field.at("previous_master_key"))
+  const ingestToken = readToken(clear("ingest_token"), field.at("ingest_token"))
   if (masterKey && ingestToken && Redacted.value(masterKey) === Redacted.value(ingestToken)) {
-    place.at("ingest_token").problem("is the master key, so it would open the admin routes: choose another")
+    field.at("ingest_token").problem("is the master key, so it would open the admin routes: choose another")
   }
   if (previousMasterKey && ingestToken && Redacted.value(previousMasterKey) === Redacted.value(ingestToken)) {
-    place.at("ingest_token").problem("is the previous master key, which must open no route: choose another")
+    field.at("ingest_token").problem("is the previous master key, which must open no route: choose another")
   }
-  const portal = readPortal(written.portal, place.at("portal"))
+  const portal = readPortal(written.portal, field.at("portal"))
   const retentionMs = written.retention ?? 7 * DAY_MS
-  const otlp = written.otlp && readOtlp(written.otlp, source.expand, kept?.otlp, place.at("otlp"))
+  const otlp = written.otlp && readOtlp(written.otlp, source.expand, kept?.otlp, field.at("otlp"))
   return given({
     store: store ?? { kind: "memory" },
     host,

@@ -2,7 +2,7 @@
 import * as Struct from "effect/Struct"
 import { isCidr } from "../../network/address.ts"
 import { spellDuration } from "./durations.ts"
-import type { Place } from "./Place.ts"
+import type { Field } from "./Field.ts"
 import type { Document, WrittenTarget } from "./schema.ts"
 import type { AlertSettings, Settings } from "../Settings.ts"
 
@@ -29,10 +29,10 @@ export const sharedOf = (notifications: Document["notifications"] = {}): Written
 
 const MAX_NETWORKS = 1000
 
-export const readNetworks = (networks: ReadonlyArray<string> = [], place: Place): ReadonlyArray<string> => {
-  if (networks.length > MAX_NETWORKS) return place.problem(`has more than the limit of 1,000: use wider ones`) ?? []
+export const readNetworks = (networks: ReadonlyArray<string> = [], field: Field): ReadonlyArray<string> => {
+  if (networks.length > MAX_NETWORKS) return field.problem(`has more than the limit of 1,000: use wider ones`) ?? []
   const valid = networks.filter(
-    (network, index) => isCidr(network) || place.at(index).problem("must be a CIDR such as 10.0.0.0/8 or 10.1.2.3/32")
+    (network, index) => isCidr(network) || field.at(index).problem("must be a CIDR such as 10.0.0.0/8 or 10.1.2.3/32")
   )
   return [...new Set(valid)].toSorted()
 }

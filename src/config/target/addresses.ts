@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { AddressCheck } from "../../destinations/Destination.ts"
 import type { Resolver } from "../../network/Resolver.ts"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import type { Target } from "../Settings.ts"
 
 const LOOKUPS_AT_ONCE = 64
@@ -14,21 +14,21 @@ interface Candidate {
   /** The same target as it is now, if it is on. */
   readonly before: Target | undefined
   readonly on: boolean
-  readonly place: Place
+  readonly field: Field
 }
 
 const checkOf = (target: Target): AddressCheck | undefined => target.destination.addressCheck?.(target)
 
 /** Checks every URL, and looks up each host that is on and is new to its target. */
 export const checkDestinations = (candidates: ReadonlyArray<Candidate>): Effect.Effect<void, never, Resolver> => {
-  const lookups = new Map<string, { readonly check: AddressCheck; readonly places: Array<Place>; problem?: string }>()
-  for (const { before, on, place, target } of candidates) {
+  const lookups = new Map<string, { readonly check: AddressCheck; readonly fields: Array<Field>; problem?: string }>()
+  for (const { before, on, field, target } of candidates) {
     const check = target === before ? undefined : checkOf(target)
     if (check === undefined) continue
-    if (check.problem !== undefined) place.at("url").problem(check.problem)
+    if (check.problem !== undefined) field.at("url").problem(check.problem)
     if (check.problem !== undefined || !on || (before && checkOf(before)?.key) === check.key) continue
-    const lookup = lookups.get(check.key) ?? { check, places: [] }
-    lookup.places.push(place)
+    const lookup = lookups.get(check.key) ?? { check, fields: [] }
+    lookup.fields.push(field)
     lookups.set(check.key, lookup)
   }
   if (lookups.size === 0) return Effect.void
@@ -40,8 +40,8 @@ export const checkDestinations = (candidates: ReadonlyArray<Candidate>): Effect.
     Effect.interruptible,
     Effect.timeoutOption(ALL_LOOKUPS_MS),
     Effect.map(() => {
-      for (const { places, problem } of lookups.values()) {
-        if (problem !== undefined) for (const place of places) place.at("url").problem(problem)
+      for (const { fields, problem } of lookups.values()) {
+        if (problem !== undefined) for (const field of fields) field.at("url").problem(problem)
       }
     })
   )

@@ -1,7 +1,7 @@
 /** What sets a target apart by where it is written. Every block's own keys become those of an ordinary target. */
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import { overlay } from "./policy.ts"
 import type { Document, WrittenTarget } from "../schema/schema.ts"
 
@@ -46,9 +46,9 @@ const synonyms: ReadonlyArray<readonly [keyof WrittenTarget, string, (written: W
   ["signing_key_env", "signing_secret", (written) => written.signing_secret]
 ]
 
-export const withoutShorthands = (written: WrittenTarget, place: Place): WrittenTarget => {
+export const withoutShorthands = (written: WrittenTarget, field: Field): WrittenTarget => {
   for (const [key, synonym, read] of synonyms) {
-    if (key in written && read(written) !== undefined) place.at(key).problem(`sets the same as ${synonym}: keep one`)
+    if (key in written && read(written) !== undefined) field.at(key).problem(`sets the same as ${synonym}: keep one`)
   }
   const retry = given({ max_attempts: written.max_attempts, initial_delay: written.retry_base_ms })
   return overlay(given({ max_queue: written.channel_capacity, timeout: written.timeout_ms, retry }), written)

@@ -4,40 +4,40 @@ import * as Iterable from "effect/Iterable"
 import * as Struct from "effect/Struct"
 import { receiverOf } from "../../destinations/Destination.ts"
 import { alertsBlock, type Block, ordinary, webhooksBlock } from "./blocks.ts"
-import { type Entry, fingerprint, readEntry, type Surroundings } from "./Entry.ts"
-import { Place } from "../schema/Place.ts"
+import { type TargetDefinition, fingerprint, readTarget, type ReadOptions } from "./definition.ts"
+import { Field } from "../schema/Field.ts"
 import { type Document, referencesOf, type WrittenTarget } from "../schema/schema.ts"
 
 export type Section = "notifications" | "webhooks" | "alerts"
 
-export interface FileEntry extends Entry {
+export interface FileTarget extends TargetDefinition {
   readonly section: Section
   readonly on: boolean
-  /** A hash of all that it was read from, apart from the commons. */
+  /** A hash of all that it was read from, apart from the globals. */
   readonly digest: string
 }
 
 interface Targets {
-  readonly found: ReadonlyArray<{ readonly entry: FileEntry; readonly place: Place }>
-  readonly byName: ReadonlyMap<string, FileEntry>
+  readonly found: ReadonlyArray<{ readonly definition: FileTarget; readonly field: Field }>
+  readonly byName: ReadonlyMap<string, FileTarget>
 }
 
 interface Written {
   readonly section: Section
   readonly written: WrittenTarget
   readonly block: Block
-  readonly place: Place
+  readonly field: Field
 }
 
-const writtenTargets = ({ alerts, notifications, webhooks }: Document, root: Place): ReadonlyArray<Written> => {
+const writtenTargets = ({ alerts, notifications, webhooks }: Document, root: Field): ReadonlyArray<Written> => {
   const listed = (section: Section, key: string, block: Block, list: ReadonlyArray<WrittenTarget> = []) =>
-    list.map((written, index) => ({ section, written, block, place: root.at(section).at(key).at(index) }))
+    list.map((written, index) => ({ section, written, block, field: root.at(section).at(key).at(index) }))
   // The Ollama gateway writes an empty secret for a webhook that is not signed.
   const alertWebhooks = alerts?.webhooks?.map((each) => (each.secret === "" ? Struct.omit(each, "secret") : each))
   return [
     ...listed("notifications", "targets", ordinary, notifications?.targets),
     ...(webhooks
-      ? [{ section: "webhooks", written: webhooks, block: webhooksBlock, place: root.at("webhooks") } as const]
+      ? [{ section: "webhooks", written: webhooks, block: webhooksBlock, field: root.at("webhooks") } as const]
       : []),
     ...listed("alerts", "webhooks", alertsBlock(alerts), alertWebhooks)
   ]
@@ -47,43 +47,43 @@ const writtenTargets = ({ alerts, notifications, webhooks }: Document, root: Pla
 export const readTargets = (
   document: Document,
   sectionsOn: Readonly<Record<Section, boolean>>,
-  surroundings: Surroundings,
-  known: Iterable<FileEntry>,
-  root: Place
+  readOptions: ReadOptions,
+  known: Iterable<FileTarget>,
+  root: Field
 ): Targets => {
-  const byDigest = new Map(Iterable.map(known, (entry) => [entry.digest, entry]))
+  const byDigest = new Map(Iterable.map(known, (definition) => [definition.digest, definition]))
 
-  const read = ({ block, place, section, written }: Written): FileEntry | undefined => {
+  const read = ({ block, field, section, written }: Written): FileTarget | undefined => {
     // An alert webhook has every key that can hold a secret.
-    const expansions = referencesOf({ alerts: { webhooks: [written] } }).map(surroundings.expand)
-    const digest = fingerprint(block, written, surroundings.origin, expansions)
-    const entry = byDigest.get(digest) ?? readEntry(written, block, surroundings, place)
+    const expansions = referencesOf({ alerts: { webhooks: [written] } }).map(readOptions.expand)
+    const digest = fingerprint(block, written, readOptions.origin, expansions)
+    const definition = byDigest.get(digest) ?? readTarget(written, block, readOptions, field)
     const enabled = section !== "alerts" || written.enabled !== false
-    const masked = entry && (enabled ? entry.masked : { ...entry.masked, enabled })
-    return masked && { ...entry, masked, path: place.path, section, on: sectionsOn[section] && enabled, digest }
+    const masked = definition && (enabled ? definition.masked : { ...definition.masked, enabled })
+    return masked && { ...definition, masked, path: field.path, section, on: sectionsOn[section] && enabled, digest }
   }
 
   const all = writtenTargets(document, root).flatMap((each) => {
-    const entry = read(each)
-    return entry ? [{ ...each, entry }] : []
+    const definition = read(each)
+    return definition ? [{ ...each, definition }] : []
   })
   const unnamed = all.filter(({ block, written }) => (written.name ?? block.settings.name) === undefined)
   // Targets that share a default name each add a digest of their receiver, so that their order does not matter.
-  for (const twins of Object.values(Arr.groupBy(unnamed, ({ entry }) => `:${entry.target.name}`))) {
+  for (const twins of Object.values(Arr.groupBy(unnamed, ({ definition }) => `:${definition.target.name}`))) {
     for (const twin of twins.length > 1 ? twins : []) {
-      const { target } = twin.entry
+      const { target } = twin.definition
       const name = `${target.name.slice(0, 244)}-${fingerprint(receiverOf(target), target.format.name).slice(0, 8)}`
-      const named = read({ ...twin, written: { ...twin.written, name }, place: Place.root("reported already") })
-      if (named) twin.entry = { ...named, path: twin.entry.path }
+      const named = read({ ...twin, written: { ...twin.written, name }, field: Field.root("reported already") })
+      if (named) twin.definition = { ...named, path: twin.definition.path }
     }
   }
 
-  const byName = new Map<string, FileEntry>()
-  for (const { entry, place } of all) {
-    const first = byName.get(entry.target.name)
-    if (first === undefined) byName.set(entry.target.name, entry)
+  const byName = new Map<string, FileTarget>()
+  for (const { definition, field } of all) {
+    const first = byName.get(definition.target.name)
+    if (first === undefined) byName.set(definition.target.name, definition)
     else
-      place.at("name").problem(`is also the name of ${first.path}: give each its own (the default is the URL's host)`)
+      field.at("name").problem(`is also the name of ${first.path}: give each its own (the default is the URL's host)`)
   }
   return { found: all, byName }
 }

@@ -1,5 +1,5 @@
 import * as Record from "effect/Record"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import { type Expand, MASK, reveal } from "../file/references.ts"
 import type { Secret } from "../schema/values.ts"
 
@@ -22,13 +22,13 @@ interface Addressed {
 export const readHeaders = (
   written: Readonly<Record<string, Secret>> = {},
   { expand, present, url }: { readonly expand: Expand; readonly present: Addressed; readonly url: string | undefined },
-  place: Place
+  field: Field
 ): Headers => {
   const headers = new Map<string, string | undefined>()
   const moved = url !== undefined && present.url !== undefined && url !== present.url
   for (const [key, secret] of Object.entries(written)) {
     const name = key.toLowerCase()
-    const here = place.at(key)
+    const here = field.at(key)
     if (!NAME.test(key)) here.reject("is not a header name: use letters, digits and hyphens")
     else if (RESERVED.test(name)) here.reject("is a header that Tollbell sets itself: remove it")
     else if (headers.has(name)) here.reject("is given twice, in different letter case: keep one")

@@ -2,7 +2,7 @@
 import * as Either from "effect/Either"
 import type { Format } from "../../destinations/Format.ts"
 import { parseRate, spellDuration, spellRate } from "../schema/durations.ts"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import type { TargetBody, WrittenTarget } from "../schema/schema.ts"
 import type { Target } from "../Settings.ts"
 
@@ -30,9 +30,9 @@ export const overlay = (...layers: ReadonlyArray<WrittenTarget>): WrittenTarget 
     shutdown: Object.assign({}, ...layers.map(({ shutdown }) => shutdown))
   })
 
-export const checkRetry = ({ retry }: Pick<WrittenTarget, "retry">, place: Place): void => {
+export const checkRetry = ({ retry }: Pick<WrittenTarget, "retry">, field: Field): void => {
   if ((retry?.initial_delay ?? 0) > (retry?.max_delay ?? Infinity)) {
-    place.at("retry").at("max_delay").problem("is shorter than initial_delay: raise it, or lower that")
+    field.at("retry").at("max_delay").problem("is shorter than initial_delay: raise it, or lower that")
   }
 }
 

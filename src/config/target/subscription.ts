@@ -4,7 +4,7 @@ import * as Record from "effect/Record"
 import { wholeId } from "../../events/bounds.ts"
 import { type EventName, eventNames, type Threshold } from "../../events/Event.ts"
 import type { Format } from "../../destinations/Format.ts"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import type { WrittenTarget } from "../schema/schema.ts"
 import type { SubjectFilter, Target } from "../Settings.ts"
 
@@ -17,18 +17,18 @@ const matches = (pattern: string, name: EventName): boolean =>
 export const readEvents = (
   { events: patterns = [], thresholds = [] }: WrittenTarget,
   format: Format,
-  place: Place
+  field: Field
 ): ReadonlyArray<EventName> => {
   const carried = format.carries ?? eventNames
   const refused = new Set(patterns.filter((pattern) => !carried.some((name) => matches(pattern, name))))
   if (refused.size > 0) {
     const mend = `choose from ${carried.join(", ")}, or another format`
-    place.problem(`the ${format.name} format cannot carry ${[...refused].join(", ")}: ${mend}`)
+    field.problem(`the ${format.name} format cannot carry ${[...refused].join(", ")}: ${mend}`)
   }
   const defaults = [...(format.defaultEvents ?? carried), ...(thresholds.length > 0 ? ["budget.threshold"] : [])]
   const wanted = patterns.length > 0 ? patterns : defaults
   const events = eventNames.filter((name) => carried.includes(name) && wanted.some((pattern) => matches(pattern, name)))
-  if (events.length + refused.size === 0) place.problem(`the ${format.name} format has no default events: name some`)
+  if (events.length + refused.size === 0) field.problem(`the ${format.name} format has no default events: name some`)
   return events
 }
 
@@ -37,17 +37,17 @@ type Subjects = Readonly<Record<keyof SubjectFilter, ReadonlyArray<string>>>
 const distinct = (ids: ReadonlyArray<string> = []): ReadonlyArray<string> => [...new Set(ids)].toSorted()
 
 /** No filter is spelled `keys: ["*"]`. */
-export const readSubjects = (written: WrittenTarget, required: boolean, place: Place): Subjects => {
+export const readSubjects = (written: WrittenTarget, required: boolean, field: Field): Subjects => {
   const { keys, teams, groups, users, organizations } = written
   const subjects = Record.map({ keys, teams, groups, users, organizations }, (ids) => distinct(ids))
   const count = Object.values(subjects).flat().length
   for (const [list, ids] of Object.entries(subjects)) {
     if (ids.includes(EVERY_SUBJECT) && (count > 1 || list !== "keys")) {
-      place.at(list).problem('has "*" where it cannot stand: write keys: ["*"] alone for every subject, or name them')
+      field.at(list).problem('has "*" where it cannot stand: write keys: ["*"] alone for every subject, or name them')
     }
   }
   if (count === 0 && required) {
-    place
+    field
       .at("keys")
       .problem('needs a subject filter: name keys, teams, groups, users or organizations, or write keys: ["*"] for all')
   }
@@ -77,17 +77,17 @@ export const readThresholds = (
   own: ReadonlyArray<Threshold> | undefined,
   inherited: ReadonlyArray<Threshold>,
   format: Format,
-  place: Place
+  field: Field
 ): ReadonlyArray<Threshold> => {
   const all = own ?? inherited
   if (all.length > MAX_THRESHOLDS)
-    return place.problem(`has more than the limit of ${MAX_THRESHOLDS}: remove some`) ?? []
+    return field.problem(`has more than the limit of ${MAX_THRESHOLDS}: remove some`) ?? []
   const sorted = Arr.dedupeAdjacentWith(all.toSorted(compare), (a, b) => compare(a, b) === 0)
   if (!format.dollarsOnly) return sorted
   const percents = sorted.filter((each) => typeof each === "number")
   const other = own && sorted.find((each) => typeof each === "object")
   if (other) {
-    place.problem(
+    field.problem(
       `the ${format.name} format cannot carry { ${Object.keys(other)} }: use percentages, or another format`
     )
   }

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import { MASK, readVariable, reveal } from "../../config/file/references.ts"
-import type { Place } from "../../config/schema/Place.ts"
+import type { Field } from "../../config/schema/Field.ts"
 import { Flag, optional, Secret } from "../../config/schema/values.ts"
 import { type CredentialSource, readUrl } from "../../config/target/credentials.ts"
 import { isAddress, isCidr, isInside } from "../../network/address.ts"
@@ -21,9 +21,9 @@ export interface Proxies {
 export const isProxyUrl = (proxy: string): boolean => proxy !== "env" && proxy !== "none"
 
 /** A URL, `env` or `none`. */
-export const readProxy = (text: string | undefined, place: Place): string | undefined => {
+export const readProxy = (text: string | undefined, field: Field): string | undefined => {
   const word = text?.trim().toLowerCase()
-  return word === undefined || isProxyUrl(word) ? readUrl(text, place) : word
+  return word === undefined || isProxyUrl(word) ? readUrl(text, field) : word
 }
 
 /** The lower-case name wins, as it does in Node and curl. */
@@ -34,7 +34,7 @@ export const readShared = (
   written: Schema.Struct.Type<typeof sharedFields>,
   { expand }: CredentialSource,
   kept: Proxies | undefined,
-  place: Place
+  field: Field
 ): Effect.Effect<SharedReading<Proxies>> =>
   Effect.gen(function* () {
     const environment = yield* Effect.all({
@@ -43,7 +43,7 @@ export const readShared = (
       except: eitherCase("NO_PROXY")
     })
     const fallback = (yield* readVariable("NODE_USE_ENV_PROXY")) === "1" ? "env" : "none"
-    const at = place.at("proxy")
+    const at = field.at("proxy")
     const proxy = readProxy(reveal(expand, written.proxy, kept?.proxy, at), at) ?? fallback
     const resolves = written.proxy_resolves ?? false
     return {
@@ -66,7 +66,7 @@ const covers = (entry: string, url: URL): boolean => {
 }
 
 /** The URL of the proxy that a choice comes to for one receiver, if any. */
-export const proxyFor = (url: URL, choice: string, { environment }: Proxies, place: Place): URL | undefined => {
+export const proxyFor = (url: URL, choice: string, { environment }: Proxies, field: Field): URL | undefined => {
   if (choice === "none") return undefined
   if (isProxyUrl(choice)) return new URL(choice)
   const [variable, text] =
@@ -75,6 +75,6 @@ export const proxyFor = (url: URL, choice: string, { environment }: Proxies, pla
   if (text === undefined || exceptions.some((entry) => covers(entry, url))) return undefined
   return (
     URL.parse(text.includes("://") ? text : `http://${text}`) ??
-    place.problem(`follows ${variable}, which is not a URL: mend it`)
+    field.problem(`follows ${variable}, which is not a URL: mend it`)
   )
 }

@@ -3,11 +3,10 @@ import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { type Expand, isReference, MASK, reveal } from "../../config/file/references.ts"
-import type { Place } from "../../config/schema/Place.ts"
+import type { Field } from "../../config/schema/Field.ts"
 import { Flag, oneOrMany, optional, type Secret } from "../../config/schema/values.ts"
-import { readTls, readUrl, secretProblem } from "../../config/target/credentials.ts"
+import { type Pems, readTls, readUrl, secretProblem } from "../../config/target/credentials.ts"
 import { type Headers, readHeaders } from "../../config/target/headers.ts"
-import type { Pems } from "../../config/target/pem.ts"
 import type { ReadContext, Reading } from "../Destination.ts"
 import type { Format } from "../Format.ts"
 import { isProxyUrl, type Proxies, proxyFor, readProxy } from "./proxy.ts"
@@ -49,17 +48,17 @@ const MAX_SECRETS = 16
 const readSecrets = (
   written: Secret | ReadonlyArray<Secret> | undefined,
   { expand, format, present }: { expand: Expand; format: Format | undefined; present: ReadonlyArray<string> },
-  place: Place
+  field: Field
 ): ReadonlyArray<string> => {
   const secrets = written === MASK && present.length > 0 ? present.map(() => MASK) : [written ?? []].flat()
   const most = format?.secrets === undefined || format.secrets === "one" ? 1 : MAX_SECRETS
   if (format !== undefined && secrets.length > most) {
-    return place.problem(`has too many secrets: the ${format.name} format takes ${most} at most`) ?? []
+    return field.problem(`has too many secrets: the ${format.name} format takes ${most} at most`) ?? []
   }
   // In a list of the same length a mask keeps the secret in its position; in any other, the masks keep them in turn.
   let masksSeen = 0
   return secrets.flatMap((secret, index) => {
-    const here = Array.isArray(written) ? place.at(index) : place
+    const here = Array.isArray(written) ? field.at(index) : field
     const kept = secret === MASK ? present[secrets.length === present.length ? index : masksSeen++] : undefined
     const text = reveal(expand, secret, kept, here)
     const problem = text === undefined || format === undefined ? undefined : secretProblem(format, text)
@@ -73,38 +72,38 @@ const redact = (text: string): Redacted.Redacted => Redacted.make(text)
 export const read = (
   written: Written,
   context: ReadContext<Proxies>,
-  place: Place
+  field: Field
 ): Reading<WebhookSettings> | undefined => {
   const { allowedNetworks, expand, format, origin, shared } = context
   const present: Kept = context.kept
-  if (written.url === undefined) place.at("url").reject("is missing: add it")
+  if (written.url === undefined) field.at("url").reject("is missing: add it")
   const inline = written.url !== undefined && written.url !== MASK && !isReference(written.url)
   if (inline && format?.urlIsSecret && origin === "file") {
-    place
+    field
       .at("url")
       .problem(`is the credential of a ${format.name} target: write \${VAR}, { env: VAR } or { file: PATH }`)
   }
-  const url = readUrl(reveal(expand, written.url, present.url, place.at("url")), place.at("url"))
-  const ownProxy = readProxy(reveal(expand, written.proxy, present.proxy, place.at("proxy")), place.at("proxy"))
+  const url = readUrl(reveal(expand, written.url, present.url, field.at("url")), field.at("url"))
+  const ownProxy = readProxy(reveal(expand, written.proxy, present.proxy, field.at("proxy")), field.at("proxy"))
   const secretKey = written.secret === undefined ? "signing_secret" : "secret"
   const kept = [present.signing_secret ?? []].flat()
-  const secrets = readSecrets(written[secretKey], { expand, format, present: kept }, place.at(secretKey))
-  const headers = readHeaders(written.headers, { expand, present, url }, place.at("headers"))
-  const tls = readTls(written.tls, context, present.tls ?? {}, place.at("tls"))
+  const secrets = readSecrets(written[secretKey], { expand, format, present: kept }, field.at(secretKey))
+  const headers = readHeaders(written.headers, { expand, present, url }, field.at("headers"))
+  const tls = readTls(written.tls, context, present.tls ?? {}, field.at("tls"))
 
   const { allow_http: allowHttp = false, allow_private_network: allowPrivateNetwork = false } = written
   const confined = origin === "api"
   if (confined && allowPrivateNetwork) {
-    place.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
+    field.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
   }
   if (confined && written.proxy_resolves) {
-    place.at("proxy_resolves").problem("cannot be set through the API: set it under notifications, in the file")
+    field.at("proxy_resolves").problem("cannot be set through the API: set it under notifications, in the file")
   }
   if (url === undefined) return undefined
 
   const parsed = new URL(url)
   const hasOwnProxy = ownProxy !== undefined && isProxyUrl(ownProxy)
-  const proxy = proxyFor(parsed, ownProxy ?? shared.proxy, shared, place.at("proxy"))
+  const proxy = proxyFor(parsed, ownProxy ?? shared.proxy, shared, field.at("proxy"))
   const proxyIsTrusted = !(confined && hasOwnProxy)
   const proxyResolves = proxyIsTrusted && (written.proxy_resolves ?? shared.resolves)
   const hasTls = Object.keys(tls).length > 0

@@ -7,7 +7,7 @@ import type { Destination } from "../../destinations/Destination.ts"
 import type { Format } from "../../destinations/Format.ts"
 import { type Block, withoutShorthands } from "./blocks.ts"
 import { type Credentials, type CredentialSource, maskCredentials } from "./credentials.ts"
-import type { Place } from "../schema/Place.ts"
+import type { Field } from "../schema/Field.ts"
 import { checkRetry, overlay, policyOf, spellPolicy } from "./policy.ts"
 import type { TargetBody, WrittenTarget } from "../schema/schema.ts"
 import type { Target } from "../Settings.ts"
@@ -16,7 +16,7 @@ import { suggest } from "../schema/suggest.ts"
 import { spellThreshold } from "../schema/values.ts"
 
 /** A target, with what it takes to show it, compare it and restore its masks. */
-export interface Entry {
+export interface TargetDefinition {
   readonly target: Target
   /** Where it is written. */
   readonly path: string
@@ -26,8 +26,8 @@ export interface Entry {
   readonly choseEvents: boolean
 }
 
-/** What all targets have in common. */
-export interface Commons {
+/** The settings that all targets share. */
+export interface Globals {
   readonly formats: ReadonlyMap<string, Format>
   readonly durable: boolean
   readonly allowedNetworks: ReadonlyArray<string>
@@ -35,20 +35,20 @@ export interface Commons {
   readonly tenantNetworks: ReadonlyArray<string>
   /** The keys of `notifications` that a target can also set. */
   readonly shared: WrittenTarget
-  readonly byDestination: ReadonlyMap<Destination, DestinationCommons>
+  readonly byDestination: ReadonlyMap<Destination, DestinationGlobals>
 }
 
 /** What `notifications` says for all the targets of one destination. */
-interface DestinationCommons {
+interface DestinationGlobals {
   readonly value: Redacted.Redacted<unknown>
   readonly masked: object
-  /** Makes a change of the hidden `value` show when commons are compared. */
+  /** Makes a change of the hidden `value` show when globals are compared. */
   readonly fingerprint: string
 }
 
-export interface Surroundings extends Commons, CredentialSource {
+export interface ReadOptions extends Globals, CredentialSource {
   /** The target of that name as it is now, for masks to stand for. */
-  readonly present: (name: string) => Entry | undefined
+  readonly present: (name: string) => TargetDefinition | undefined
   /** In place of the format's own. */
   readonly destination?: Destination
 }
@@ -60,23 +60,23 @@ const anyFormat: Format = { name: "unknown", body: () => "" }
 
 export const fingerprint = (...parts: ReadonlyArray<unknown>): string => hash("sha256", JSON.stringify(parts))
 
-export const readDestinationCommons = (
+export const readDestinationGlobals = (
   written: object,
   source: CredentialSource,
-  present: Commons | undefined,
-  place: Place
-): Effect.Effect<Commons["byDestination"]> =>
+  present: Globals | undefined,
+  field: Field
+): Effect.Effect<Globals["byDestination"]> =>
   Effect.gen(function* () {
-    const all = new Map<Destination, DestinationCommons>()
+    const all = new Map<Destination, DestinationGlobals>()
     for (const destination of destinations) {
-      const { masked, value } = yield* destination.readShared(written, source, sharedWith(destination, present), place)
+      const { masked, value } = yield* destination.readShared(written, source, sharedWith(destination, present), field)
       all.set(destination, { value: Redacted.make(value), masked, fingerprint: fingerprint(value) })
     }
     return all
   })
 
-const sharedWith = (destination: Destination, commons: Commons | undefined): unknown => {
-  const found = commons?.byDestination.get(destination)
+const sharedWith = (destination: Destination, globals: Globals | undefined): unknown => {
+  const found = globals?.byDestination.get(destination)
   return found && Redacted.value(found.value)
 }
 
@@ -84,47 +84,47 @@ const sharedWith = (destination: Destination, commons: Commons | undefined): unk
 export const tenantOf = (name: string): string | undefined =>
   name.includes("/") ? name.slice(0, name.indexOf("/")) : undefined
 
-export const asRouteOnly = (entry: Entry): Entry => {
-  const { target } = entry
-  if (target.routeOnly) return entry
+export const asRouteOnly = (definition: TargetDefinition): TargetDefinition => {
+  const { target } = definition
+  if (target.routeOnly) return definition
   return {
-    ...entry,
+    ...definition,
     target: { ...target, routeOnly: true, fingerprint: fingerprint(target.fingerprint, "route only") }
   }
 }
 
-const readFormat = (name: string, { formats }: Commons, place: Place): Format | undefined =>
+const readFormat = (name: string, { formats }: Globals, field: Field): Format | undefined =>
   formats.get(name) ??
   formats.get(name.toLowerCase()) ??
-  place.problem(`is not a known format: ${suggest(name, [...formats.keys()])}`)
+  field.problem(`is not a known format: ${suggest(name, [...formats.keys()])}`)
 
-/** Whatever is wrong goes to `place`. A faulty target that has an address still gets an entry, to check that too. */
-export const readEntry = (
+/** Whatever is wrong goes to `field`. A faulty target that has an address still gets a definition, to check that too. */
+export const readTarget = (
   asWritten: WrittenTarget,
   block: Block,
-  surroundings: Surroundings,
-  place: Place,
+  readOptions: ReadOptions,
+  field: Field,
   needsFilter: boolean = false
-): Entry | undefined => {
-  const { allowedNetworks, durable, origin, shared } = surroundings
-  const own = withoutShorthands(asWritten, place)
+): TargetDefinition | undefined => {
+  const { allowedNetworks, durable, origin, shared } = readOptions
+  const own = withoutShorthands(asWritten, field)
   const written = overlay(block.defaults, shared, block.settings, own)
-  checkRetry(own, place)
+  checkRetry(own, field)
 
-  const known = readFormat(written.format ?? "continuum", surroundings, place.at("format"))
+  const known = readFormat(written.format ?? "continuum", readOptions, field.at("format"))
   const format = known ?? anyFormat
-  const events = readEvents({ events: written.events, thresholds: own.thresholds }, format, place.at("events"))
-  const subjects = readSubjects(written, needsFilter, place)
+  const events = readEvents({ events: written.events, thresholds: own.thresholds }, format, field.at("events"))
+  const subjects = readSubjects(written, needsFilter, field)
   const inherited = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
-  const thresholds = readThresholds(own.thresholds, inherited, format, place.at("thresholds"))
+  const thresholds = readThresholds(own.thresholds, inherited, format, field.at("thresholds"))
   const policy = policyOf(written, format, durable)
 
-  const present = written.name === undefined ? undefined : surroundings.present(written.name)
+  const present = written.name === undefined ? undefined : readOptions.present(written.name)
   const kept = present === undefined ? {} : Redacted.value(present.credentials)
-  const destination = surroundings.destination ?? destinationOf(format)
-  const { checkPems, expand } = surroundings
+  const destination = readOptions.destination ?? destinationOf(format)
+  const { checkPems, expand } = readOptions
   const context = { origin, expand, checkPems, allowedNetworks, kept, format: known }
-  const reading = destination.read(written, { ...context, shared: sharedWith(destination, surroundings) }, place)
+  const reading = destination.read(written, { ...context, shared: sharedWith(destination, readOptions) }, field)
   if (reading === undefined) return undefined
 
   const { credentials } = reading
@@ -158,5 +158,5 @@ export const readEntry = (
     ...policy
   }
   const choseEvents = (written.events ?? []).length > 0
-  return { target, path: place.path, masked, credentials: Redacted.make(credentials), choseEvents }
+  return { target, path: field.path, masked, credentials: Redacted.make(credentials), choseEvents }
 }

@@ -2,37 +2,37 @@ import type { Problem } from "../ConfigError.ts"
 
 const MAX_PROBLEMS = 1000
 
-interface Findings {
+interface Report {
   readonly root: string
   readonly problems: Array<Problem>
   readonly rejected: Set<string>
 }
 
-// A slip of the keyboard can put a URL or a secret where a key belongs.
+// A typing mistake can put a URL or a secret where a key belongs, so only a plain word is quoted.
 const quotable = (key: string): string => (/^[\w-]{1,32}$/.test(key) ? key : "<key>")
 
-/** A position in a configuration. All places under one root gather their problems in one list. */
-export class Place {
-  readonly #findings: Findings
-  readonly #parent: Place | undefined
+/** The path of a value in a configuration. All fields under one root report their problems to one list. */
+export class Field {
+  readonly #report: Report
+  readonly #parent: Field | undefined
   readonly #key: string | number
 
-  private constructor(findings: Findings, key: string | number, parent?: Place) {
-    this.#findings = findings
+  private constructor(report: Report, key: string | number, parent?: Field) {
+    this.#report = report
     this.#key = key
     this.#parent = parent
   }
 
   /** `name` stands for the root itself, and is no part of the paths below it. */
-  static root(name: string): Place {
-    return new Place({ root: name, problems: [], rejected: new Set() }, name)
+  static root(name: string): Field {
+    return new Field({ root: name, problems: [], rejected: new Set() }, name)
   }
 
-  at(key: string | number): Place {
-    return new Place(this.#findings, key, this)
+  at(key: string | number): Field {
+    return new Field(this.#report, key, this)
   }
 
-  /** Spelt only when it is asked for: most places never have a problem. */
+  /** Spelt only when it is asked for: most fields never have a problem. */
   get path(): string {
     if (this.#parent === undefined) return ""
     const [above, key] = [this.#parent.path, this.#key]
@@ -40,7 +40,7 @@ export class Place {
   }
 
   get problems(): ReadonlyArray<Problem> {
-    return this.#findings.problems
+    return this.#report.problems
   }
 
   /** More problems would go unlisted, so looking for them is wasted work. */
@@ -49,7 +49,7 @@ export class Place {
   }
 
   problem(message: string): undefined {
-    const { problems, root } = this.#findings
+    const { problems, root } = this.#report
     if (this.isFull || this.#isRejected()) return
     problems.push(
       problems.length < MAX_PROBLEMS
@@ -61,10 +61,10 @@ export class Place {
   /** A problem that leaves no value here, so that whatever follows from its absence is not reported too. */
   reject(message: string): undefined {
     this.problem(message)
-    if (!this.isFull) this.#findings.rejected.add(this.path)
+    if (!this.isFull) this.#report.rejected.add(this.path)
   }
 
   #isRejected(): boolean {
-    return this.#findings.rejected.has(this.path) || (this.#parent !== undefined && this.#parent.#isRejected())
+    return this.#report.rejected.has(this.path) || (this.#parent !== undefined && this.#parent.#isRejected())
   }
 }
