@@ -1,6 +1,6 @@
 /** Kills Tollbell with `kill -9` under load, many times, on each store. Exits 1 if anything confirmed went wrong. */
 import { parseArgs } from "node:util"
-import { crashRounds, type Outcome } from "../test/durability/crashes.ts"
+import { crashRounds, type Outcome, sharedCrashRounds } from "../test/durability/crashes.ts"
 import { type Defer, openSite, type StoreKind } from "../test/durability/site.ts"
 import { hasPostgres } from "../test/support/postgres.ts"
 
@@ -13,23 +13,29 @@ if (!Number.isInteger(rounds) || rounds < 1 || !Number.isInteger(seed)) {
   process.exit(2)
 }
 
-const run = async (kind: StoreKind): Promise<Outcome> => {
+interface Trial {
+  readonly name: string
+  readonly kind: StoreKind
+  readonly crash: typeof crashRounds
+}
+
+const run = async ({ name, kind, crash }: Trial): Promise<Outcome> => {
   const undos: Array<Parameters<Defer>[0]> = []
-  const onRound = (round: number) => round % 20 === 0 && console.error(`${kind}: ${round} of ${rounds}`)
+  const onRound = (round: number) => round % 20 === 0 && console.error(`${name}: ${round} of ${rounds}`)
   try {
-    return await crashRounds(await openSite((undo) => undos.unshift(undo), kind), { rounds, seed, onRound })
+    return await crash(await openSite((undo) => undos.unshift(undo), kind), { rounds, seed, onRound })
   } finally {
     for (const undo of undos) await undo()
   }
 }
 
-const report = (kind: StoreKind, { confirmed, faults, ledger, refusals, repeats, resumedAfterMs }: Outcome) => {
+const report = (trial: string, { confirmed, faults, ledger, refusals, repeats, resumedAfterMs }: Outcome) => {
   const waits = resumedAfterMs.map(Math.round).sort((a, b) => a - b)
-  console.log(`${kind}: ${rounds} kills, ${confirmed} events confirmed, ${repeats} repeats`)
+  console.log(`${trial}: ${rounds} kills, ${confirmed} events confirmed, ${repeats} repeats`)
   console.log(`  ledger: ${JSON.stringify(ledger)}`)
-  console.log(`  ${waits.length} restarts found a backlog`)
+  console.log(`  ${waits.length} kills left a backlog`)
   if (waits.length > 0)
-    console.log(`  ready to first delivery: median ${waits[waits.length >> 1]} ms, most ${waits.at(-1)} ms`)
+    console.log(`  until it moved again: median ${waits[waits.length >> 1]} ms, most ${waits.at(-1)} ms`)
   for (const [name, found] of Object.entries({ ...faults, refusals })) {
     console.log(`  ${name}: ${[found.length, ...found.slice(0, 5)].join(", ")}`)
     if (found.length > 0) process.exitCode = 1
@@ -38,15 +44,16 @@ const report = (kind: StoreKind, { confirmed, faults, ledger, refusals, repeats,
 }
 
 console.log(`Seed ${seed}`)
-const kinds: ReadonlyArray<StoreKind> = hasPostgres("the rounds on PostgreSQL") ? ["sqlite", "postgres"] : ["sqlite"]
-await Promise.all(
-  kinds.map((kind) =>
-    run(kind).then(
-      (outcome) => report(kind, outcome),
-      (error) => {
-        console.error(`${kind}:`, error)
-        process.exitCode = 1
-      }
-    )
-  )
-)
+const trials: Array<Trial> = [
+  { name: "SQLite", kind: "sqlite", crash: crashRounds },
+  { name: "SQLite, three processes", kind: "sqlite", crash: sharedCrashRounds }
+]
+if (hasPostgres("the rounds on PostgreSQL")) trials.push({ name: "PostgreSQL", kind: "postgres", crash: crashRounds })
+for (const trial of trials) {
+  try {
+    report(trial.name, await run(trial))
+  } catch (error) {
+    console.error(`${trial.name}:`, error)
+    process.exitCode = 1
+  }
+}

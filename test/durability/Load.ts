@@ -7,7 +7,7 @@ import { type Replica, until } from "./processes.ts"
 const CLIENTS = 8
 const THINK_MS = 25
 
-const reportOf = (client: number, step: number): Report =>
+const reportOf = (client: string, step: number): Report =>
   together([rotation(`key-${client}`, step), crossing(`budget-${client}-${step}`), refusal(`busy-${client}-${step}`)])
 
 export class Load {
@@ -15,13 +15,19 @@ export class Load {
   /** How often each answer other than a confirmation was given. */
   readonly refusals = new Map<string, number>()
   readonly #steps = Array.from({ length: CLIENTS }, () => 1)
+  readonly #name: string
+
+  /** Loads with different names report about different subjects. */
+  constructor(name = "") {
+    this.#name = name
+  }
 
   /** Runs until the returned function is called, or the replica stops answering. A later run goes on from there. */
   run(replica: Replica): () => Promise<void> {
     let isOn = true
     const clients = this.#steps.map(async (first, client) => {
       for (let step = first; isOn; await sleep(THINK_MS)) {
-        const { facts, signals } = reportOf(client, step)
+        const { facts, signals } = reportOf(`${this.#name}${client}`, step)
         const answer = await replica.tell(signals)
         if (answer === "no answer") return
         if (answer === "confirmed") {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest"
 import { LEASE_MS } from "../../src/store/Store.ts"
 import { hasPostgres } from "../support/postgres.ts"
-import { crashRounds } from "./crashes.ts"
+import { crashRounds, sharedCrashRounds } from "./crashes.ts"
 import { audit, noFaults } from "./facts.ts"
 import { openSite, type StoreKind } from "./site.ts"
 
@@ -21,6 +21,14 @@ describe.concurrent.each(kinds)("kill -9 under load, on %s", (kind) => {
     expect(resumedAfterMs.length).toBeGreaterThan(0)
     expect(Math.max(...resumedAfterMs)).toBeLessThan(LEASE_MS / 2)
   })
+})
+
+it("kill -9 among three processes on one SQLite file loses nothing", async ({ onTestFinished }) => {
+  const site = await openSite(onTestFinished, "sqlite")
+  const { faults, ledger, refusals, resumedAfterMs } = await sharedCrashRounds(site, { rounds: 3, seed: 1 })
+  expect({ faults, refusals }).toEqual({ faults: noFaults, refusals: [] })
+  expect(ledger.delivered).toBe(ledger.offered)
+  expect(resumedAfterMs.length).toBeGreaterThan(0)
 })
 
 it("the audit tells a repeat from a loss, a double and a swap", () => {

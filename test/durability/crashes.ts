@@ -14,7 +14,7 @@ export interface Outcome {
   readonly repeats: number
   readonly refusals: ReadonlyArray<string>
   readonly ledger: Ledger
-  /** For each restart that found a backlog: from being ready to its first delivery, with no signal to prompt it. */
+  /** How long each backlog waited: from a restart being ready, or from the kill where others were running. */
   readonly resumedAfterMs: ReadonlyArray<number>
 }
 
@@ -22,12 +22,44 @@ const LONGEST_LIFE_MS = 600
 /** One process in this many is killed while it starts. */
 const KILLED_STARTING = 5
 
-export const crashRounds = async (
-  site: Site,
-  { onRound, rounds, seed }: { rounds: number; seed: number; onRound?: (round: number) => void }
-): Promise<Outcome> => {
+const SHARING = 3
+
+export interface Rounds {
+  readonly rounds: number
+  readonly seed: number
+  readonly onRound?: (round: number) => void
+}
+
+const dice = (seed: number) => {
   const random = Random.make(seed)
-  const upTo = (limit: number) => Effect.runSync(random.nextRange(0, limit))
+  return (limit: number) => Effect.runSync(random.nextRange(0, limit))
+}
+
+const killNow = async (replica: Replica) => {
+  if ((await replica.stop("SIGKILL")) !== "SIGKILL") throw new Error(`It ended by itself:\n${replica.log()}`)
+}
+
+const outcomeOf = async (
+  { receiver }: Site,
+  server: Replica,
+  loads: ReadonlyArray<Load>,
+  resumedAfterMs: ReadonlyArray<number>
+): Promise<Outcome> => {
+  const confirmed = loads.flatMap((load) => load.confirmed)
+  await arrival(receiver, confirmed)
+  const { lost } = audit(receiver.requests, confirmed).faults
+  return {
+    ledger: await finalLedger(server, confirmed.length - lost.length),
+    ...audit(receiver.requests, confirmed),
+    confirmed: confirmed.length,
+    refusals: loads.flatMap((load) => [...load.refusals.keys()]),
+    resumedAfterMs
+  }
+}
+
+/** One process at a time. */
+export const crashRounds = async (site: Site, { onRound, rounds, seed }: Rounds): Promise<Outcome> => {
+  const upTo = dice(seed)
   const { receiver } = site
   const load = new Load()
   const resumedAfterMs: Array<number> = []
@@ -52,7 +84,7 @@ export const crashRounds = async (
   }
 
   const kill = async (replica: Replica) => {
-    if ((await replica.stop("SIGKILL")) !== "SIGKILL") throw new Error(`It ended by itself:\n${replica.log()}`)
+    await killNow(replica)
     // Otherwise few kills would hit a process that is delivering.
     await site.expireLeases()
   }
@@ -77,14 +109,47 @@ export const crashRounds = async (
     onRound?.(round)
   }
 
-  const last = await start("serve", rounds + 1)
-  await arrival(receiver, load.confirmed)
-  const { lost } = audit(receiver.requests, load.confirmed).faults
-  return {
-    ledger: await finalLedger(last, load.confirmed.length - lost.length),
-    ...audit(receiver.requests, load.confirmed),
-    confirmed: load.confirmed.length,
-    refusals: [...load.refusals.keys()],
-    resumedAfterMs
+  return outcomeOf(site, await start("serve", rounds + 1), [load], resumedAfterMs)
+}
+
+/** Several processes at once, each under load. Every other kill hits the one that delivers, and no lease is cut short. */
+export const sharedCrashRounds = async (site: Site, { onRound, rounds, seed }: Rounds): Promise<Outcome> => {
+  const upTo = dice(seed)
+  const { receiver } = site
+  const resumedAfterMs: Array<number> = []
+  const lastSender = () => Number(receiver.requests.at(-1)?.headers["x-sender"])
+  receiver.script(after(5))
+
+  const start = async (place: number, load: Load) => {
+    const settings = { target: { headers: { "x-sender": `${place}` } } }
+    const replica = await site.start(place % 2 === 0 ? "serve" : "plain", settings)
+    const stop = load.run(replica)
+    await load.confirms(1)
+    return { replica, load, stop }
   }
+  const running = await Promise.all(Array.from({ length: SHARING }, (_, place) => start(place, new Load(`${place}-`))))
+  await receiver.received(1)
+
+  for (let round = 1; round <= rounds; round++) {
+    await sleep(upTo(LONGEST_LIFE_MS))
+    const place = round % 2 === 1 ? lastSender() : Math.floor(upTo(SHARING))
+    const { load, replica, stop } = running[place]
+    await killNow(replica)
+    const killedAt = performance.now()
+    await stop()
+    if (lastSender() === place) {
+      await until("another process delivers", () => lastSender() !== place)
+      resumedAfterMs.push(performance.now() - killedAt)
+    }
+    running[place] = await start(place, load)
+    onRound?.(round)
+  }
+
+  await Promise.all(running.map(({ stop }) => stop()))
+  return outcomeOf(
+    site,
+    running[0].replica,
+    running.map(({ load }) => load),
+    resumedAfterMs
+  )
 }

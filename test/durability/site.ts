@@ -26,7 +26,7 @@ export interface Site {
   /** A process that may not be ready yet. */
   readonly launch: (way: Way, settings?: Settings) => Replica
   readonly start: (way: Way, settings?: Settings) => Promise<Replica>
-  /** Stands in for the 20 s that PostgreSQL gives a replica that has gone without a word. SQLite gives it none. */
+  /** Stands in for the lease that PostgreSQL gives a replica that has gone without a word. SQLite gives it none. */
   readonly expireLeases: () => Promise<void>
 }
 

@@ -193,7 +193,9 @@ it("no reply, log or database file gives up a secret or a URL's path", async () 
   }
   await stop()
 
-  const files = readdirSync(directory).map((name) => readFileSync(join(directory, name), "latin1"))
+  const files = readdirSync(directory, { withFileTypes: true })
+    .filter((each) => each.isFile())
+    .map(({ name }) => readFileSync(join(directory, name), "latin1"))
   expect([files.join(), logs.join()]).toEqual([
     expect.stringContaining("budget.threshold"),
     expect.stringContaining("api")
