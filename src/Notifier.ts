@@ -99,7 +99,9 @@ const resolver = unlessProvided(Resolver, layerSystemResolver)
 
 const configuredStore = Layer.scoped(
   Store,
-  Effect.flatMap(Config, (config) => Effect.flatMap(config.current, ({ process }) => openStore(process.store)))
+  Effect.flatMap(Config, (config) =>
+    Effect.flatMap(config.current, ({ enabled, process }) => openStore(process.store, { lazily: !enabled }))
+  )
 )
 
 const pipeline = Layer.scopedContext(make).pipe(

@@ -1,6 +1,6 @@
 /** Every TypeScript example in the manual type-checks against the built package, and every configuration loads. */
 import { spawnSync } from "node:child_process"
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { expect, it, onTestFinished } from "@effect/vitest"
 import * as Effect from "effect/Effect"
@@ -28,8 +28,7 @@ const blocks = pages.flatMap((page) =>
 
 it("the TypeScript examples type-check", () => {
   // Inside the package, so that "tollbell" resolves to it by name.
-  mkdirSync(".tollbell", { recursive: true })
-  const directory = mkdtempSync(".tollbell/docs-")
+  const directory = mkdtempSync("dist/docs-")
   onTestFinished(() => rmSync(directory, { recursive: true }))
   const examples = blocks.filter(({ language }) => language === "ts")
   for (const { code, where } of examples) writeFileSync(join(directory, `${where.replace(/\W/g, "_")}.ts`), code)

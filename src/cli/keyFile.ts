@@ -6,11 +6,8 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
 import { errorCode } from "../config/errorCode.ts"
+import { DEFAULT_DIRECTORY } from "../config/schema/process.ts"
 import type { StoreAddress } from "../config/Settings.ts"
-
-const DEFAULT_DIRECTORY = ".tollbell"
-
-export const DEFAULT_STORE: string = `sqlite:${DEFAULT_DIRECTORY}/tollbell.db`
 
 /** Beside the database, so that one volume holds all that a restart needs. */
 export const keyFileOf = (store: StoreAddress): string =>

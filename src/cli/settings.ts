@@ -7,12 +7,8 @@ import { referencesOf } from "../config/schema/schema.ts"
 import { fetchReferences } from "../config/file/references.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
 import { directoryOf, readDocument, type Source } from "../config/file/source.ts"
-import { DEFAULT_STORE } from "./keyFile.ts"
 
-export const serverOptions = (file: string | undefined): Source & Overrides => ({
-  ...(file === undefined ? { config: {} } : { file }),
-  defaultStore: DEFAULT_STORE
-})
+export const serverOptions = (file: string | undefined): Source => (file === undefined ? { config: {} } : { file })
 
 /**
  * The `tollbell` section alone. It resolves no name, and only a fault in one of the `needed` keys fails it, so that an

@@ -15,6 +15,7 @@ import { aside, heading, narratedLog, say } from "./narration.ts"
 import { COOLDOWN_MS, story, WARN_AT_PERCENT } from "./story.ts"
 
 const configuration = (url: string, secret: string) => ({
+  tollbell: { store: "memory" },
   notifications: {
     enabled: true,
     cooldown: `${COOLDOWN_MS}ms`,

@@ -31,7 +31,7 @@ it.scoped("shape, reference, cross-field and address errors come together", () =
       webhooks: { url, signing_key_env: "NO_KEY" },
       tollbell: { store: "mysql://x" }
     }
-    expect(yield* refusal(start({ config }))).toEqual({
+    expect(yield* refusal(start({ config, store: undefined }))).toEqual({
       "notifications.coolDown": "is not a known key: did you mean cooldown?",
       "notifications.targets[0]": expect.stringContaining("must be a section"),
       "notifications.targets[1].timeout": expect.stringContaining("has no unit"),

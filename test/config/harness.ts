@@ -65,7 +65,7 @@ export const start = (options: LiveOptions, { env, store }: Setup = {}) =>
   Effect.gen(function* () {
     const { layer, logs, lookups } = world(env)
     const base = store ? Layer.merge(layer, Layer.succeed(Store, store)) : layer
-    const context = yield* Layer.build(Layer.provide(layerConfig(options), base))
+    const context = yield* Layer.build(Layer.provide(layerConfig({ store: "memory", ...options }), base))
     const config = Context.get(context, Config)
     const seen: Array<Settings> = []
     yield* config.subscribe((settings) => Effect.sync(() => void seen.push(settings)))

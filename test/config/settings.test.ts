@@ -205,15 +205,15 @@ describe("defaults", () => {
     })
   )
 
-  it.scoped("the command line beats the file, which beats the command's default", () =>
+  it.scoped("the command line beats the file, which beats the default", () =>
     Effect.gen(function* () {
       const check = (options: object) =>
-        checkConfig({ config: {}, defaultStore: "sqlite:a.db", ...options }).pipe(
+        checkConfig({ config: {}, ...options }).pipe(
           Effect.map(({ settings }) => settings.process),
           Effect.provide(world({ TOLLBELL_MASTER_KEY: "m" }).layer)
         )
       const config = { tollbell: { store: "sqlite:b.db", port: 1 } }
-      expect(yield* check({})).toMatchObject({ store: { path: "a.db" }, port: 8470 })
+      expect(yield* check({})).toMatchObject({ store: { path: ".tollbell/tollbell.db" }, port: 8470 })
       expect(yield* check({ config })).toMatchObject({ store: { path: "b.db" }, port: 1 })
       const overridden = yield* check({ config, store: "memory", port: 0 })
       expect(overridden).toMatchObject({ store: { kind: "memory" }, port: 0 })

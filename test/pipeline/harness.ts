@@ -92,7 +92,7 @@ export const makeWorld = () => {
         })
       )
       const context = yield* Layer.buildWithScope(
-        Notifier.layer({ config }).pipe(
+        Notifier.layer({ config, store: "memory" }).pipe(
           Layer.provide([
             transport,
             Resolver.layerStatic({ "hooks.test": ["93.184.216.34"] }),

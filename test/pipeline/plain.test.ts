@@ -14,7 +14,7 @@ const listening = async (options?: ReceiverOptions) => {
 
 const started = async (options: NotifierOptions) => {
   const logs: Array<LogEntry> = []
-  const notifier = await createNotifier({ log: (entry) => logs.push(entry), ...options })
+  const notifier = await createNotifier({ store: "memory", log: (entry) => logs.push(entry), ...options })
   onTestFinished(notifier.close)
   return { notifier, logs }
 }

@@ -144,7 +144,7 @@ it.scoped("a service that is provided replaces the built-in one", () => {
     unsafeEvicted: () => 0
   })
   const loaded = Layer.provide(
-    layerConfig({ config: notifications() }),
+    layerConfig({ config: notifications(), store: "memory" }),
     Resolver.layerStatic({ "hooks.test": ["8.8.8.8"] })
   )
   const config = Layer.effect(
@@ -170,6 +170,7 @@ it.scoped("one layer used in two places is one notifier, and two layers share no
   Effect.gen(function* () {
     const make = (name: string) =>
       Notifier.layer({
+        store: "memory",
         config: notifications({}, target(name, { url: "https://127.0.0.1:9/", allow_private_network: true }))
       })
     const targets: Array<ReadonlyArray<string>> = []
@@ -206,6 +207,6 @@ it.scoped.each([() => Effect.die("broken"), () => JSON.parse("")])(
       for (const keyId of "ab") yield* notifier.rateLimited({ keyId, limitType: "rpm" })
       yield* pass()
       expect((yield* notifier.stats()).targets["app"]).toMatchObject({ dead: 2 })
-    }).pipe(Effect.provide(Layer.provide(Notifier.layer({ config }), surroundings)))
+    }).pipe(Effect.provide(Layer.provide(Notifier.layer({ config, store: "memory" }), surroundings)))
   }
 )

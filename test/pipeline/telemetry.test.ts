@@ -94,7 +94,7 @@ it("the plain API traces under the host's active span, and sends no traceparent 
   const { close, requests, url } = await startReceiver()
   onTestFinished(close)
   const config = { notifications: { enabled: true, targets: [{ ...local, url }] } }
-  const notifier = await createNotifier({ config, tracerProvider: provider })
+  const notifier = await createNotifier({ config, store: "memory", tracerProvider: provider })
   provider.getTracer("host").startActiveSpan("request", (span) => {
     notifier.rateLimited({ keyId: "k", limitType: "rpm" })
     span.end()

@@ -66,7 +66,7 @@ export const pipeline = (sections: Sections = {}) =>
         shutdown: { drain: "0s", in_flight: "abort" },
         ...sections.notifications
       },
-      tollbell: { port: 0, master_key: MASTER_KEY, ingest_token: INGEST_TOKEN, ...sections.tollbell }
+      tollbell: { store: "memory", port: 0, master_key: MASTER_KEY, ingest_token: INGEST_TOKEN, ...sections.tollbell }
     }
   }).pipe(Layer.provide(Resolver.layerStatic({ "hooks.test": ["127.0.0.1"] })))
 

@@ -12,10 +12,11 @@ import type { Document } from "./schema.ts"
 import { readNetworks } from "./sections.ts"
 import type { PortalSettings, ProcessSettings, StoreAddress } from "../Settings.ts"
 
+/** Of the default store, under the working directory. */
+export const DEFAULT_DIRECTORY = ".tollbell"
+
 /** What the command line and the environment say about the section. */
 export interface Overrides {
-  /** Used when the configuration names no store. */
-  readonly defaultStore?: string | undefined
   /** Wins over the configuration's. */
   readonly store?: string | undefined
   /** Wins over the configuration's. */
@@ -117,7 +118,7 @@ export const readProcess = (
   const clear = (key: "store" | "master_key" | "previous_master_key" | "ingest_token") =>
     reveal(source.expand, written[key], kept?.[key], field.at(key))
 
-  const address = source.store ?? clear("store") ?? source.defaultStore ?? "memory"
+  const address = source.store ?? clear("store") ?? `sqlite:${DEFAULT_DIRECTORY}/tollbell.db`
   const store = readStore(address.trim(), source.store === undefined ? field.at("store") : root.at("--store"))
   const port = source.port ?? written.port ?? 8470
   if (!Number.isInteger(port) || port < 0 || port > 65_535) root.at("--port").problem("must be from 0 to 65535")

@@ -21,7 +21,7 @@ export const Outage = (): VNode | null => {
 
 const stores: Record<Configuration["store"], string> = {
   memory: "It is held in memory: a restart loses it, and a second instance would send its own events.",
-  sqlite: "It is kept in SQLite on this machine: a second instance would keep its own, and send its own events.",
+  sqlite: "It is kept in SQLite, for the processes that share the file: another machine would send its own events.",
   postgres: "It is kept in PostgreSQL. A target's health is what this replica has seen."
 }
 

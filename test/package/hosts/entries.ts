@@ -19,5 +19,8 @@ const stats = await Effect.gen(function* () {
   // @ts-expect-error `limitType` is required.
   yield* notifier.rateLimited({ keyId: "key-42" })
   return yield* notifier.stats()
-}).pipe(Effect.provide(Notifier.layer({ config: { notifications: { enabled: true } } })), Effect.runPromise)
+}).pipe(
+  Effect.provide(Notifier.layer({ config: { notifications: { enabled: true } }, store: "memory" })),
+  Effect.runPromise
+)
 assert.equal(stats.malformed, 1)

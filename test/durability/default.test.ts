@@ -1,0 +1,104 @@
+/** With no `store`, everything is in one SQLite file under the working directory. */
+import { execFile, spawn } from "node:child_process"
+import { once } from "node:events"
+import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
+import { join, resolve } from "node:path"
+import { promisify } from "node:util"
+import { expect, it, type TestContext } from "vitest"
+import { factOf } from "./facts.ts"
+import { until } from "./processes.ts"
+import { openSite, type Settings } from "./site.ts"
+
+const MAIN = resolve("dist/cli/main.js")
+
+const CROSS = `notifier.budgetSettled({ scope: "key", id: "k", spent: Number(process.argv[2] ?? 83), limit: 100 })`
+const CROSSED = ["budget.threshold k 50", "budget.threshold k 80"]
+
+/** A user's project, with Tollbell installed. */
+const project = async ({ onTestFinished }: TestContext, settings?: Settings) => {
+  const { config, directory, receiver } = await openSite(onTestFinished, "sqlite")
+  const write = (name: string, text: string) => writeFileSync(join(directory, name), text)
+  mkdirSync(join(directory, "node_modules"))
+  symlinkSync(resolve("."), join(directory, "node_modules/tollbell"))
+  write("tollbell.json", JSON.stringify({ ...config(settings), tollbell: {} }))
+  const options = { cwd: directory, env: {}, timeout: 60_000 }
+
+  const gateway = (body: string, ...args: Array<string>) => {
+    write(
+      "gateway.mjs",
+      `import cluster from "node:cluster"
+      import { createNotifier } from "tollbell/plain"
+      const start = () => createNotifier({ file: "tollbell.json" })
+      ${body}`
+    )
+    const running = promisify(execFile)(process.execPath, ["gateway.mjs", ...args], options)
+    onTestFinished(() => void running.child.kill("SIGKILL"))
+    return running
+  }
+
+  const serve = async (shell = "") => {
+    const command = `${shell} exec "$0" "$1" serve --config tollbell.json --port 0 2>&1`
+    const child = spawn("/bin/sh", ["-c", command, process.execPath, MAIN], options)
+    const closed = once(child, "close")
+    onTestFinished(async () => void (child.kill("SIGKILL"), await closed))
+    let log = ""
+    child.stdout.on("data", (text) => (log += text))
+    await until("it listens or ends", () => /Listening on \S+\s/.test(log) || child.signalCode || child.exitCode)
+    expect(log).toContain("Listening on")
+    const headers = { authorization: `Bearer ${readFileSync(join(directory, ".tollbell/master.key"), "utf8").trim()}` }
+    return (method: string, path: string, body?: object) =>
+      fetch(`${/Listening on (\S+)/.exec(log)?.[1]}${path}`, {
+        method,
+        headers,
+        ...(body && { body: JSON.stringify(body) })
+      })
+  }
+
+  return { directory, receiver, write, gateway, serve, facts: () => receiver.requests.map(factOf) }
+}
+
+it("83, a restart and 84 make each event once", async (context) => {
+  const { directory, facts, gateway } = await project(context)
+  for (const spent of ["83", "84"])
+    await gateway(`const notifier = await start(); ${CROSS}; await notifier.close()`, spent)
+  expect(facts()).toEqual(CROSSED)
+  expect(readdirSync(join(directory, ".tollbell"))).toEqual([".gitignore", "tollbell.db", "tollbell.db-replicas"])
+})
+
+it("four cluster workers that report one crossing make each event once", async (context) => {
+  const { facts, gateway } = await project(context)
+  const { stderr } = await gateway(`
+    if (cluster.isPrimary) for (let n = 0; n < 4; n++) cluster.fork().on("exit", (code) => (process.exitCode ||= code))
+    else {
+      const notifier = await start()
+      ${CROSS}
+      await notifier.flush()
+      await notifier.close()
+      cluster.worker.disconnect()
+    }`)
+  expect([facts(), stderr]).toEqual([CROSSED, ""])
+})
+
+it("with everything off, no file is made", async (context) => {
+  const { directory, gateway } = await project(context, { notifications: { enabled: false } })
+  await gateway(`const notifier = await start(); ${CROSS}
+    await notifier.persisted(); await notifier.flush(); await notifier.replay(); await notifier.close()`)
+  expect(existsSync(join(directory, ".tollbell"))).toBe(false)
+})
+
+it("where the file cannot be made, start-up fails and names both mends", async (context) => {
+  const { gateway, write } = await project(context)
+  write(".tollbell", "")
+  await expect(gateway("await start()")).rejects.toMatchObject({
+    stderr: expect.stringMatching(/`sqlite:PATH` on a writable disk, or set `tollbell.store` to `memory`/)
+  })
+})
+
+it.runIf(process.platform === "linux")("serve delivers under ulimit -v of 4 GB", async (context) => {
+  const { facts, receiver, serve } = await project(context)
+  // As the manual asks: on most platforms Node would otherwise reserve 10 GB for the HTTP parser's WebAssembly.
+  const request = await serve("ulimit -v 4194304; export NODE_OPTIONS=--disable-wasm-trap-handler;")
+  await request("POST", "/v1/signals", { type: "budget_settled", scope: "key", id: "k", spent: 83, limit: 100 })
+  await until("both events arrive", () => receiver.requests.length >= 2, 20_000)
+  expect(facts()).toEqual(CROSSED)
+})
