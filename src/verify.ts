@@ -1,5 +1,6 @@
 /** For receivers: checks a webhook's signature and returns its event. Nothing here loads Effect. */
 export type {
+  CloudEventsPayload,
   ContinuumPayload,
   InferplanePayload,
   LumenPayload,

@@ -5,6 +5,7 @@ import * as Either from "effect/Either"
 import * as FiberSet from "effect/FiberSet"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
+import { CLOUDEVENTS_CONTENT_TYPE } from "../destinations/webhook/formats/signing.ts"
 import { isoMillis } from "../events/time.ts"
 import { makeBodyReader } from "../server/body.ts"
 import { jsonText, parseJson } from "../server/json.ts"
@@ -26,9 +27,16 @@ type Verdict = { readonly format?: SignedFormat } & (
   | { readonly verdict: "refused"; readonly reason: string }
 )
 
+const formatOf = (headers: Http.IncomingHttpHeaders): SignedFormat | undefined => {
+  const signedAs = Record.keys(rules).find((name) => rules[name].signatureHeader in headers)
+  return signedAs === "standard" && headers["content-type"]?.startsWith(CLOUDEVENTS_CONTENT_TYPE)
+    ? "cloudevents"
+    : signedAs
+}
+
 /** With a secret, only what is signed with it passes. Without one, any JSON does. */
 const judge = (secret: string | undefined, headers: Http.IncomingHttpHeaders, body: Buffer): Verdict => {
-  const format = Record.keys(rules).find((name) => rules[name].signatureHeader in headers)
+  const format = formatOf(headers)
   if (secret === undefined) {
     const event = parseJson(Either.getOrElse(jsonText(body), () => ""))
     return event === undefined

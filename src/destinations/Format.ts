@@ -23,7 +23,7 @@ export interface Format {
   /** What a target's `format` says. */
   readonly name: string
   /** Called once per delivery. The text is sent as UTF-8. */
-  readonly body: (event: Event) => string
+  readonly body: (event: Event, target?: { readonly routingKey?: string }) => string
   /** Called once per attempt; names are lower case. `content-type` is `application/json` unless given. */
   readonly headers?: (message: Message) => Record<string, string>
   /** The events it can express; all unless given. */
@@ -36,6 +36,12 @@ export interface Format {
   readonly secrets?: "none" | "one" | "many"
   /** For a secret that is not valid, what completes "must be …", without quoting it. */
   readonly checkSecret?: (secret: string) => string | undefined
+  /** A target must have a `routing_key`, which `body` is given. */
+  readonly needsRoutingKey?: boolean
+  /** For a service with one address. */
+  readonly defaultUrl?: string
+  /** Parameters to add to a URL that lacks them. */
+  readonly query?: Readonly<Record<string, string>>
   /** The URL is the credential, so a file must give it as a reference. */
   readonly urlIsSecret?: boolean
   /** A 410 pauses the target until it is resumed or reconfigured. */
@@ -50,5 +56,6 @@ export interface Format {
     /** Such as `1/s`. */
     readonly rateLimit?: string
     readonly timeoutMs?: number
+    readonly initialDelayMs?: number
   }
 }

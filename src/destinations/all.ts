@@ -1,11 +1,12 @@
-import type * as Schema from "effect/Schema"
+import * as Schema from "effect/Schema"
 import type * as Types from "effect/Types"
 import type { Destination } from "./Destination.ts"
+import * as Email from "./email/Email.ts"
 import type { Format } from "./Format.ts"
 import * as Webhook from "./webhook/Webhook.ts"
 
-/** Each module has a `destination`, and the `fields` and `sharedFields` that it adds to a target and to `notifications`. */
-const modules = [Webhook]
+/** Each has a `destination`, and the `fields` and `sharedFields` that it adds to a target and to `notifications`. */
+const modules = [Webhook, Email]
 
 export const destinations: ReadonlyArray<Destination> = modules.map(({ destination }) => destination)
 
@@ -20,6 +21,15 @@ export const destinationFields = <S>(secret: Schema.Schema<S>) => {
   const all = modules.map(({ fields }) => fields(secret))
   return Object.assign({}, ...all) as Types.UnionToIntersection<(typeof all)[number]>
 }
+
+const keysOf = new Map<Destination, ReadonlyArray<string>>(
+  modules.map(({ destination, fields }) => [destination, Object.keys(fields(Schema.String))])
+)
+const allKeys = new Set([...keysOf.values()].flat())
+
+/** Whether a target's key belongs only to other destinations. */
+export const isForeignKey = (destination: Destination, key: string): boolean =>
+  allKeys.has(key) && keysOf.get(destination)?.includes(key) === false
 
 const sharedFields = modules.map((module) => module.sharedFields)
 

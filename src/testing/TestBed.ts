@@ -10,6 +10,7 @@ import { Admin } from "../Admin.ts"
 import type { ConfigOptions } from "../config/Config.ts"
 import type { ConfigError } from "../config/ConfigError.ts"
 import { Resolver } from "../network/Resolver.ts"
+import { Mailer } from "../destinations/email/Mailer.ts"
 import { Transport } from "../destinations/webhook/Transport.ts"
 import { Notifier } from "../Notifier.ts"
 import { makeMemoryStore } from "../store/memory.ts"
@@ -17,7 +18,7 @@ import { Store, type StoreError } from "../store/Store.ts"
 import { Host } from "./Host.ts"
 import { Loop } from "./Loop.ts"
 import { PUBLIC_ADDRESS } from "./receivers.ts"
-import { makeRecorder, type RecordedRequest, type Script } from "./recorder.ts"
+import { mailerOver, makeRecorder, type RecordedRequest, type Script } from "./recorder.ts"
 
 export type TestBedOptions = ConfigOptions & {
   /** By target name. A target with no script answers 200 at once. */
@@ -87,6 +88,7 @@ const make = (options: TestBedOptions) =>
     const store = yield* Effect.withClock(makeMemoryStore({ durable: options.durable ?? false }), host)
     const pipeline = Notifier.layer(options).pipe(
       Layer.provide(Layer.succeed(Transport, recorder.transport)),
+      Layer.provide(Layer.succeed(Mailer, mailerOver(recorder.transport))),
       Layer.provide(Layer.succeed(Resolver, { resolve: () => Effect.succeed([PUBLIC_ADDRESS]) })),
       Layer.provide(Layer.succeed(Store, store))
     )

@@ -2,6 +2,8 @@
 import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import type { MailerService, SmtpReply } from "../destinations/email/Mailer.ts"
 import type { FailureClass } from "../events/History.ts"
 import type { TransportService } from "../destinations/webhook/Transport.ts"
 import { type Answer, type ReceivedRequest, type Reception, scriptedTransport } from "./receivers.ts"
@@ -65,3 +67,21 @@ export const makeRecorder = (clock: Clock.Clock, scripts: Readonly<Record<string
     requests: () => [...requests]
   }
 }
+
+const noAddresses = { allowPrivateNetwork: false, allowHttp: false, allowedNetworks: [], confined: false }
+
+/** Records a mail as a request to a `mailto:` URL, so that the same scripts answer it. A 429 or 5xx defers it. */
+export const mailerOver = (transport: TransportService): MailerService => ({
+  send: (_, { id, subject, text }, recipients, name) =>
+    transport
+      .open({ name, url: Redacted.make(new URL(`mailto:${recipients}`)), addresses: noAddresses, timeoutMs: Infinity })
+      .pipe(
+        Effect.flatMap(({ post }) => post({ headers: { "message-id": `<${id}>`, subject }, body: Buffer.from(text) })),
+        Effect.map((reply): SmtpReply => {
+          if (reply._tag === "Failed") return reply
+          const code = reply.status < 300 ? 250 : reply.status === 429 || reply.status >= 500 ? 451 : 550
+          return { _tag: "Answered", codes: new Map(recipients.map((address) => [address, code])) }
+        }),
+        Effect.scoped
+      )
+})

@@ -1,6 +1,7 @@
 /** What the verifier knows of each signed format. */
 import * as Signing from "../destinations/webhook/formats/signing.ts"
 import type {
+  CloudEventsPayload,
   ContinuumPayload,
   LumenPayload,
   OllamaGatewayPayload,
@@ -11,6 +12,7 @@ import type {
 export interface VerifiedEvents {
   readonly continuum: ContinuumPayload
   readonly standard: StandardPayload & { readonly id: string }
+  readonly cloudevents: CloudEventsPayload
   readonly lumen: LumenPayload
   readonly "ollama-gateway": OllamaGatewayPayload
 }
@@ -29,14 +31,16 @@ export interface Rules<Field extends string = string> extends Signing.Scheme {
   readonly fields: ReadonlyArray<Field>
 }
 
+const standardRules = {
+  ...Signing.standardScheme,
+  checkSecret: Signing.checkReceivedSecret,
+  keyOf: Signing.standardKey
+}
+
 export const rules: { readonly [Name in SignedFormat]: Rules<keyof VerifiedEvents[Name] & string> } = {
   continuum: { ...Signing.continuumScheme, fields: ["id", "event", "subject", "detail"] },
-  standard: {
-    ...Signing.standardScheme,
-    checkSecret: Signing.checkReceivedSecret,
-    keyOf: Signing.standardKey,
-    fields: ["type", "data"]
-  },
+  standard: { ...standardRules, fields: ["type", "data"] },
+  cloudevents: { ...standardRules, fields: ["specversion", "id", "source", "type", "data"] },
   lumen: { ...Signing.lumenScheme, timeField: "ts", fields: ["id", "event", "subject_id", "ts"] },
   "ollama-gateway": { ...Signing.ollamaGatewayScheme, fields: ["version", "event"] }
 }

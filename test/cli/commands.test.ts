@@ -83,7 +83,7 @@ describe("listen", () => {
     const secret = `whsec_${Buffer.alloc(32, 7).toString("base64")}`
     const listener = workspace().start("listen --port 0 --json", { WEBHOOK_SIGNING_SECRET: secret })
     const url = await listener.origin()
-    const formats = ["continuum", "standard", "lumen", "ollama-gateway"]
+    const formats = ["continuum", "standard", "cloudevents", "lumen", "ollama-gateway"]
     const targets = [
       ...formats.map((format) => ({ name: format, format, signing_secret: secret })),
       { name: "wrong", signing_secret: "other" },
@@ -94,7 +94,7 @@ describe("listen", () => {
     const statuses = []
     for (const { name } of targets)
       statuses.push((await call(`POST /admin/targets/${name}/test`)).json.attempts[0].status)
-    expect(statuses).toEqual([204, 204, 204, 204, 401, 401])
+    expect(statuses).toEqual([204, 204, 204, 204, 204, 401, 401])
     const { code, stdout } = await listener.stop("SIGINT")
     expect(code).toBe(0)
     expect(

@@ -19,6 +19,9 @@ export const hasBrowser = () => {
 let launched: Promise<Browser> | undefined
 afterAll(async () => (await launched)?.close())
 
+/** An empty tab, for a test that gives it its content. It may load nothing. */
+export const blankPage = () => visit("about:blank")
+
 /** A tab of its own. The test fails if the page throws, breaks its security policy, or reaches outside `base`. */
 export const visit = async (base: string) => {
   const browser = await (launched ??= chromium.launch({ executablePath }))

@@ -55,3 +55,18 @@ export const start = (targets: ReadonlyArray<object>, { env = {}, hosts = {}, se
   })
 
 export const crossing = { scope: "key", id: "k", spent: 55, limit: 100 } as const
+
+/** Names that would be a mention, link, markup or mail header if a format let them. */
+export const HOSTILE = [
+  "@everyone <@123> <at>Ada</at>",
+  "[pay here](https://pay.example.com)",
+  "www.example.com ada@example.com",
+  "**a** _b_ ~~c~~ `d` ||e|| \\*",
+  '<img src=x onerror="alert(1)"><b>&amp;',
+  "{{DATE(2027-01-15T10:00:00Z, SHORT)}}",
+  "a\r\nBcc: other@example.com\r\n\r\n# b\u202E",
+  "=?utf-8?q?a=0D=0Ab?= é😀"
+]
+
+/** A name as a person should see it. */
+export const visible = (name: string) => name.replace(/[\r\n\u202E]+/g, " ")

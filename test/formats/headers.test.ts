@@ -55,7 +55,7 @@ it.each(builtinFormats)("$name keeps users' text out of its headers, and the sec
   const marker = whsec("marker")
   const hostileAlert = { ...firing, alert: { ...firing.alert, key: awkward.subject.id, worker: awkward.subject.id } }
   const { body, headers } = request(name, name === "ollama-gateway" ? hostileAlert : awkward, [marker])
-  expect(Object.values(headers).join("")).toMatch(/^[\w=+/,.]*$/)
+  expect(Object.values({ ...headers, "user-agent": "" }).join("")).toMatch(/^[\w=+/,.]*$/)
   expect(`${body}${JSON.stringify(headers)}`).not.toContain(marker.slice(6, 20))
   expect(body.toString()).not.toMatch(/\uFFFD|\\ud[89a-f]/)
 })

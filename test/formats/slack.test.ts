@@ -65,3 +65,12 @@ it.each([
     `Warning on router-1: ${escaped}`
   )
 })
+
+it("says when a budget runs out and when it resets, unless that is past", () => {
+  const times = { runsOutAt: stamp.occurredAt + 5_400_000, resetsAt: Date.parse("2027-02-01T00:00:00Z") }
+  expect(payload("slack", { ...team, ...times, threshold: { runs_out_within: 7200 } }).text).toBe(
+    "Team “acme” will soon run out of its budget: $83.00 of $100.00 used, $17.00 left. " +
+      "At its recent pace it runs out around Jan 15, 2027, 11:30 UTC. It resets on Feb 1, 2027, 00:00 UTC."
+  )
+  expect(payload("slack", { ...team, resetsAt: stamp.occurredAt - 1 }).text).not.toContain("resets")
+})

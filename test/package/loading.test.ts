@@ -30,6 +30,7 @@ const optional = {
   postgres: /^pg$|sql-pg|postgres/,
   server: /^@effect\/(platform|cli)|^dist\/(server|cli|demo|console|examples)/,
   exporters: /opentelemetry|otlp/,
+  mail: /nodemailer|email\/smtp/,
   yaml: /js-yaml/,
   toml: /smol-toml/
 }

@@ -123,7 +123,7 @@ describe.each(signed)("%s", (format) => {
 
   it("takes the id only from what is signed", () => {
     const forged = withHeader(format === "continuum" ? "-delivery" : "-id", "evt_2")
-    if (format === "standard") expect(reason(forged)).toBe("signature_mismatch")
+    if (format === "standard" || format === "cloudevents") expect(reason(forged)).toBe("signature_mismatch")
     else expect(verify({ ...genuine, ...forged })).toEqual(expected)
   })
 

@@ -2,7 +2,7 @@
 import { hash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { destinationOf, destinations } from "../../destinations/all.ts"
+import { destinationOf, destinations, isForeignKey } from "../../destinations/all.ts"
 import type { Destination } from "../../destinations/Destination.ts"
 import type { Format } from "../../destinations/Format.ts"
 import { type Block, withoutShorthands } from "./blocks.ts"
@@ -122,6 +122,9 @@ export const readTarget = (
   const present = written.name === undefined ? undefined : readOptions.present(written.name)
   const kept = present === undefined ? {} : Redacted.value(present.credentials)
   const destination = readOptions.destination ?? destinationOf(format)
+  for (const key of known ? Object.keys(own) : []) {
+    if (isForeignKey(destination, key)) field.at(key).problem(`is not used by the ${format.name} format: remove it`)
+  }
   const { checkPems, expand } = readOptions
   const context = { origin, expand, checkPems, allowedNetworks, kept, format: known }
   const reading = destination.read(written, { ...context, shared: sharedWith(destination, readOptions) }, field)

@@ -38,8 +38,8 @@ export const checkRetry = ({ retry }: Pick<WrittenTarget, "retry">, field: Field
 
 export const policyOf = (written: WrittenTarget, { defaults }: Format, durable: boolean): Policy => {
   const { retry, shutdown } = written
-  const initialDelayMs = retry?.initial_delay ?? 500
-  const maxDelayMs = retry?.max_delay ?? (durable ? HOUR_MS : 30_000)
+  const initialDelayMs = retry?.initial_delay ?? defaults?.initialDelayMs ?? 500
+  const maxDelayMs = retry?.max_delay ?? (durable ? HOUR_MS : Math.max(30_000, defaults?.initialDelayMs ?? 0))
   return {
     timeoutMs: written.timeout ?? defaults?.timeoutMs ?? 5000,
     propagateTrace: written.propagate_trace ?? false,

@@ -8,12 +8,16 @@ import { retryAfterMs } from "../../events/time.ts"
 import { traceHeaders } from "../../telemetry/spans.ts"
 import { type Client, type Destination, isRejection, type Outcome, outcomeOf } from "../Destination.ts"
 import type { Format } from "../Format.ts"
+import { cloudevents } from "./formats/cloudevents.ts"
 import { continuum } from "./formats/continuum.ts"
+import { discord } from "./formats/discord.ts"
 import { inferplane } from "./formats/inferplane.ts"
 import { lumen } from "./formats/lumen.ts"
 import { ollamaGateway } from "./formats/ollamaGateway.ts"
+import { pagerduty } from "./formats/pagerduty.ts"
 import { slack } from "./formats/slack.ts"
 import { standard } from "./formats/standard.ts"
+import { teams } from "./formats/teams.ts"
 import { addressCheck, receiverHop } from "./guard.ts"
 import { type Proxies, readShared } from "./proxy.ts"
 import { read, type WebhookSettings, type Written } from "./settings.ts"
@@ -43,13 +47,14 @@ const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<
   const secrets = target.secrets.map(Redacted.value)
   const ownHeaders = Record.map(target.headers, Redacted.value)
   const fixedHeaders = { "content-type": "application/json", "user-agent": "tollbell", ...ownHeaders }
+  const forBody = { routingKey: target.routingKey && Redacted.value(target.routingKey) }
   const { host, port } = receiverHop(target)
 
   return {
     write: (envelopes) => {
       if (envelopes.length > 1) throw new TypeError(`The ${format.name} format takes one event at a time`)
       const { event } = envelopes[0]
-      const body = Buffer.from(format.body(event))
+      const body = Buffer.from(format.body(event, forBody))
       return (attempt, at, trace) => {
         const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
         const headers: Record<string, string> = Object.assign({}, fixedHeaders, signed)
@@ -74,11 +79,11 @@ const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<
 }
 
 export const destination: Destination<Written, WebhookSettings, Proxies> = {
-  formats: [continuum, standard, lumen, ollamaGateway, inferplane, slack],
+  formats: [continuum, standard, cloudevents, lumen, ollamaGateway, inferplane, slack, discord, teams, pagerduty],
   readShared,
   read,
   addressCheck,
-  receiver: ({ url }) => Redacted.value(url).href,
+  receiver: ({ routingKey, url }) => Redacted.value(url).href + (routingKey ? ` ${Redacted.value(routingKey)}` : ""),
   origin,
   open: (target) =>
     Effect.flatMap(Transport, (transport) =>

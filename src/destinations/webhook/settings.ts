@@ -16,6 +16,7 @@ import type { Endpoint } from "./Transport.ts"
 export const fields = <S>(secret: Schema.Schema<S>) => ({
   url: optional(secret),
   signing_secret: optional(oneOrMany(secret)),
+  routing_key: optional(secret),
   headers: optional(Schema.Record({ key: Schema.String, value: secret })),
   proxy: optional(secret),
   proxy_resolves: optional(Flag),
@@ -31,6 +32,7 @@ export type Written = Partial<Fields & { readonly secret: Fields["signing_secret
 
 export interface WebhookSettings extends Endpoint {
   readonly secrets: ReadonlyArray<Redacted.Redacted>
+  readonly routingKey?: Redacted.Redacted
   /** Extra request headers, by lower-case name. */
   readonly headers: Readonly<Record<string, Redacted.Redacted>>
 }
@@ -38,6 +40,7 @@ export interface WebhookSettings extends Endpoint {
 type Kept = {
   readonly url?: string
   readonly signing_secret?: string | ReadonlyArray<string>
+  readonly routing_key?: string
   readonly headers?: Headers
   readonly proxy?: string
   readonly tls?: Pems
@@ -67,6 +70,36 @@ const readSecrets = (
   })
 }
 
+const readRoutingKey = (
+  written: Secret | undefined,
+  { expand, format, kept }: ReadContext<Proxies>,
+  url: string | undefined,
+  field: Field
+): string | undefined => {
+  const present: Kept = kept
+  if (written === undefined) {
+    return format?.needsRoutingKey
+      ? field.reject("is missing: give the key of an Events API v2 integration")
+      : undefined
+  }
+  if (format && !format.needsRoutingKey) return field.reject(`is not used by the ${format.name} format: remove it`)
+  if (written === MASK && present.routing_key && url !== undefined && url !== present.url) {
+    return field.reject("must be given again, because the URL has changed")
+  }
+  const key = reveal(expand, written, present.routing_key, field)?.trim()
+  return key === undefined || /^[a-z\d]{32}$/i.test(key)
+    ? key
+    : field.reject("must be 32 letters and digits: the key of an Events API v2 integration, not a REST API key")
+}
+
+/** The query as written stays as it is, since it may be signed. */
+const withQuery = (text: string, query: Format["query"] = {}): URL => {
+  const url = new URL(text)
+  const missing = new URLSearchParams(Record.filter(query, (_, name) => !url.searchParams.has(name)))
+  if (missing.size > 0) url.search += `${url.search && "&"}${missing}`
+  return url
+}
+
 const redact = (text: string): Redacted.Redacted => Redacted.make(text)
 
 export const read = (
@@ -76,19 +109,20 @@ export const read = (
 ): Reading<WebhookSettings> | undefined => {
   const { allowedNetworks, expand, format, origin, shared } = context
   const present: Kept = context.kept
-  if (written.url === undefined) field.at("url").reject("is missing: add it")
+  const writtenUrl = written.url ?? format?.defaultUrl ?? field.at("url").reject("is missing: add it")
   const inline = written.url !== undefined && written.url !== MASK && !isReference(written.url)
   if (inline && format?.urlIsSecret && origin === "file") {
     field
       .at("url")
       .problem(`is the credential of a ${format.name} target: write \${VAR}, { env: VAR } or { file: PATH }`)
   }
-  const url = readUrl(reveal(expand, written.url, present.url, field.at("url")), field.at("url"))
+  const url = readUrl(reveal(expand, writtenUrl, present.url, field.at("url")), field.at("url"))
   const ownProxy = readProxy(reveal(expand, written.proxy, present.proxy, field.at("proxy")), field.at("proxy"))
   const secretKey = written.secret === undefined ? "signing_secret" : "secret"
   const kept = [present.signing_secret ?? []].flat()
   const secrets = readSecrets(written[secretKey], { expand, format, present: kept }, field.at(secretKey))
   const headers = readHeaders(written.headers, { expand, present, url }, field.at("headers"))
+  const routingKey = readRoutingKey(written.routing_key, context, url, field.at("routing_key"))
   const tls = readTls(written.tls, context, present.tls ?? {}, field.at("tls"))
 
   const { allow_http: allowHttp = false, allow_private_network: allowPrivateNetwork = false } = written
@@ -101,7 +135,7 @@ export const read = (
   }
   if (url === undefined) return undefined
 
-  const parsed = new URL(url)
+  const parsed = withQuery(url, format?.query)
   const hasOwnProxy = ownProxy !== undefined && isProxyUrl(ownProxy)
   const proxy = proxyFor(parsed, ownProxy ?? shared.proxy, shared, field.at("proxy"))
   const proxyIsTrusted = !(confined && hasOwnProxy)
@@ -112,6 +146,7 @@ export const read = (
       url: Redacted.make(parsed),
       secrets: secrets.map(redact),
       headers: Record.map(headers, redact),
+      ...(routingKey && { routingKey: redact(routingKey) }),
       addresses: { allowPrivateNetwork: allowPrivateNetwork && !confined, allowHttp, allowedNetworks, confined },
       ...(proxy && { proxy: Redacted.make(proxy), proxyIsTrusted, proxyResolves }),
       ...(hasTls && { tls: Record.map(tls, redact) })
@@ -120,6 +155,7 @@ export const read = (
       url,
       ...(secrets.length > 0 && { signing_secret: secrets.length > 1 ? secrets : secrets[0] }),
       ...(Object.keys(headers).length > 0 && { headers }),
+      ...(routingKey && { routing_key: routingKey }),
       ...(hasOwnProxy && { proxy: ownProxy }),
       ...(hasTls && { tls })
     },

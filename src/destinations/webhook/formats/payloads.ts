@@ -99,6 +99,25 @@ export type StandardPayload =
   | Standard<KeyEvent["name"], KeyFields & { readonly subject: Subject }>
   | Standard<AlertEvent["name"], AlertFields>
 
+type CloudEvent<Payload> =
+  Payload extends Standard<infer Name, infer Data>
+    ? {
+        readonly specversion: "1.0"
+        readonly id: string
+        /** `/tollbell/` and the sender's `router_id`. */
+        readonly source: string
+        readonly type: Name
+        /** Such as `key/key-42`, with the id percent-encoded. */
+        readonly subject?: string
+        readonly time: string
+        readonly datacontenttype: "application/json"
+        readonly data: Data
+      }
+    : never
+
+/** The body of a `cloudevents` webhook, told apart by `type`. Its `data` is that of `standard`. */
+export type CloudEventsPayload = CloudEvent<StandardPayload>
+
 interface Lumen<Name> {
   readonly id: string
   readonly event: Name

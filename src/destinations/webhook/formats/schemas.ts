@@ -114,18 +114,33 @@ const Subject = Schema.Struct({ scope: Scope, id: Text, ...named })
 const standard = <Name, Data>(type: Schema.Schema<Name>, data: Schema.Schema<Data>) =>
   Schema.Struct({ type, timestamp: Time, data })
 
-const Standard = describing<Payloads.StandardPayload>()(
-  Schema.Union(
-    standard(
-      Schema.Literal("rate_limit_exceeded"),
-      Schema.Struct({ ...rateLimit, subject: optional(Subject), suppressed: Whole })
-    ),
-    standard(
-      Schema.Literal("quota_exhausted", "quota_low", "budget.threshold", "budget.exhausted"),
-      Schema.Struct({ ...budget, subject: Subject, suppressed: optional(Whole) })
-    ),
-    standard(KeyEventName, Schema.Struct({ ...key, subject: Subject })),
-    standard(AlertEventName, Alert)
+const StandardEvents = Schema.Union(
+  standard(
+    Schema.Literal("rate_limit_exceeded"),
+    Schema.Struct({ ...rateLimit, subject: optional(Subject), suppressed: Whole })
+  ),
+  standard(
+    Schema.Literal("quota_exhausted", "quota_low", "budget.threshold", "budget.exhausted"),
+    Schema.Struct({ ...budget, subject: Subject, suppressed: optional(Whole) })
+  ),
+  standard(KeyEventName, Schema.Struct({ ...key, subject: Subject })),
+  standard(AlertEventName, Alert)
+)
+
+const Standard = describing<Payloads.StandardPayload>()(StandardEvents)
+
+const CloudEvents = Schema.Union(
+  ...StandardEvents.members.map(({ fields: { data, type } }) =>
+    Schema.Struct({
+      specversion: Schema.Literal("1.0"),
+      id: Text,
+      source: Text,
+      type,
+      subject: optional(Text),
+      time: Time,
+      datacontenttype: Schema.Literal("application/json"),
+      data
+    })
   )
 )
 
@@ -174,10 +189,11 @@ const Slack = describing<Payloads.SlackPayload>()(
   })
 )
 
-/** The Schema of each built-in format's body, by format name. */
+/** The Schema of each format's body, by name. Discord, Teams and PagerDuty publish their own. */
 export const payloadSchemas: Readonly<Record<string, Schema.Schema.AnyNoContext>> = {
   continuum: Continuum,
   standard: Standard,
+  cloudevents: CloudEvents,
   lumen: Lumen,
   "ollama-gateway": OllamaGateway,
   inferplane: Inferplane,

@@ -39,6 +39,8 @@ export const standardScheme: Scheme & { readonly idHeader: string } = {
     `v1,${createHmac("sha256", key).update(`${id}.${timestamp}.`).update(body).digest("base64")}`
 }
 
+export const CLOUDEVENTS_CONTENT_TYPE = "application/cloudevents+json"
+
 const STANDARD_PREFIX = "whsec_"
 const MIN_STANDARD_KEY_BYTES = 24
 const MAX_STANDARD_KEY_BYTES = 64

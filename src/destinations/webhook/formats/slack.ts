@@ -1,13 +1,9 @@
 /** A message for a Slack incoming webhook. It has no markup of its own, so none of a user's can pass for ours. */
 import type { Format } from "../../Format.ts"
 import type { SlackPayload } from "./payloads.ts"
-import { sentence } from "../../sentence.ts"
+import { describe, forPeople } from "../../words.ts"
 
-/** Whatever starts a new line or reorders the text around it. */
-const layoutControls = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu
-
-const escape = (text: string): string =>
-  text.replace(layoutControls, " ").replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;")
+const escape = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;")
 
 // The channel shows the block, in which Slack parses nothing. Notifications show `text`, whose parsing is turned off.
 const payloadOf = (text: string): SlackPayload => ({
@@ -20,9 +16,8 @@ const payloadOf = (text: string): SlackPayload => ({
 })
 
 export const slack: Format = {
+  ...forPeople,
   name: "slack",
-  defaultEvents: ["budget.threshold", "budget.exhausted", "alert.firing", "alert.resolved"],
-  secrets: "none",
   urlIsSecret: true,
   pausesWhenGone: true,
   goneCodes: [
@@ -38,6 +33,6 @@ export const slack: Format = {
     "team_disabled",
     "user_not_found"
   ],
-  defaults: { onJump: "highest", retryOn: "transient", rateLimit: "1/s" },
-  body: (event) => JSON.stringify(payloadOf(escape(sentence(event))))
+  defaults: { ...forPeople.defaults, rateLimit: "1/s" },
+  body: (event) => JSON.stringify(payloadOf(escape(describe(event).text)))
 }

@@ -1,12 +1,12 @@
 /** Standard Webhooks 1.0: `{ type, timestamp, data }`, with one signature per secret. */
 import type { Event } from "../../../events/Event.ts"
 import { alertFields, budgetFields, keyFields, rateLimitFields } from "./fields.ts"
-import type { Format } from "../../Format.ts"
+import type { Format, Message } from "../../Format.ts"
 import type { StandardPayload } from "./payloads.ts"
 import { checkStandardSecret, type SigningKey, standardKey, standardScheme as scheme } from "./signing.ts"
 import { isoMillis } from "../../../events/time.ts"
 
-const payloadOf = (event: Event): StandardPayload => {
+export const payloadOf = (event: Event): StandardPayload => {
   const timestamp = isoMillis(event.occurredAt)
   switch (event.name) {
     case "rate_limit_exceeded": {
@@ -41,6 +41,16 @@ const keysOf = (secrets: ReadonlyArray<string>): ReadonlyArray<SigningKey> => {
   return keys
 }
 
+export const signedHeaders = ({ body, event, secrets, timestamp }: Message): Record<string, string> => {
+  const sentAt = String(timestamp)
+  const headers: Record<string, string> = { [scheme.idHeader]: event.id, [scheme.timestampHeader]: sentAt }
+  if (secrets.length > 0) {
+    const signatures = keysOf(secrets).map((key) => scheme.sign(key, body, sentAt, event.id))
+    headers[scheme.signatureHeader] = signatures.join(" ")
+  }
+  return headers
+}
+
 export const standard: Format = {
   name: "standard",
   defaultEvents: [
@@ -56,13 +66,5 @@ export const standard: Format = {
   pausesWhenGone: true,
   defaults: { timeoutMs: 15_000 },
   body: (event) => JSON.stringify(payloadOf(event)),
-  headers: ({ body, event, secrets, timestamp }) => {
-    const sentAt = String(timestamp)
-    const headers: Record<string, string> = { [scheme.idHeader]: event.id, [scheme.timestampHeader]: sentAt }
-    if (secrets.length > 0) {
-      const signatures = keysOf(secrets).map((key) => scheme.sign(key, body, sentAt, event.id))
-      headers[scheme.signatureHeader] = signatures.join(" ")
-    }
-    return headers
-  }
+  headers: signedHeaders
 }

@@ -1,0 +1,42 @@
+/** An event for PagerDuty's Events API v2. An alert's firing opens an incident, and its resolution closes it. */
+import { hash } from "node:crypto"
+import type { Event } from "../../../events/Event.ts"
+import type { Format } from "../../Format.ts"
+import { describe, forPeople, withoutLinks } from "../../words.ts"
+import { payloadOf as standardPayload } from "./standard.ts"
+
+const MAX_DEDUP_KEY_BYTES = 255
+const MAX_SUMMARY_LENGTH = 1024
+
+const payloadOf = (event: Event, routingKey: string | undefined) => {
+  // With its own id as the key, an event that is sent twice pages once.
+  const { incident = event.id, severity, text } = describe(event)
+  const dedupKey = Buffer.byteLength(incident) > MAX_DEDUP_KEY_BYTES ? hash("sha256", incident) : incident
+  const common = { routing_key: routingKey, dedup_key: dedupKey }
+  if (severity === "resolved") return { ...common, event_action: "resolve" }
+  const { data, timestamp } = standardPayload(event)
+  return {
+    ...common,
+    event_action: "trigger",
+    client: "Tollbell",
+    payload: {
+      summary: withoutLinks(text).slice(0, MAX_SUMMARY_LENGTH).toWellFormed(),
+      source: event.routerId,
+      severity,
+      timestamp,
+      class: "alert" in event ? event.alert.type : event.name,
+      custom_details: data
+    }
+  }
+}
+
+export const pagerduty: Format = {
+  ...forPeople,
+  name: "pagerduty",
+  defaultEvents: forPeople.defaultEvents?.filter((name) => !name.startsWith("budget.")),
+  defaultUrl: "https://events.pagerduty.com/v2/enqueue",
+  needsRoutingKey: true,
+  // PagerDuty takes 120 events a minute, and asks for about 30 s between retries. Jitter makes 20 to 40 s of this.
+  defaults: { ...forPeople.defaults, rateLimit: "2/s", timeoutMs: 15_000, initialDelayMs: 40_000 },
+  body: (event, target) => JSON.stringify(payloadOf(event, target?.routingKey))
+}

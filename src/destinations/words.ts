@@ -1,0 +1,167 @@
+/** An event in words, for every format that a person reads. A new event gets its words in `wordsFor`. */
+import type { AlertEvent, BudgetEvent, Event, KeyEvent, RateLimitEvent, Subject } from "../events/Event.ts"
+import { formatAmount, formatFigure } from "../events/money.ts"
+import type { Format } from "./Format.ts"
+
+export interface Description {
+  /** A few words. It holds none of users' text. */
+  readonly title: string
+  /** Whom or what the event is about, in users' text. */
+  readonly about: string
+  /** What happened, in full. It holds users' text on one line, which each format must still escape. */
+  readonly text: string
+  readonly severity: "critical" | "warning" | "info" | "resolved"
+  /** The same for the events of one incident, so that the one that is `resolved` can close it. */
+  readonly incident?: string
+  /** For a format that has tables: a budget's news without its figures, and those figures. */
+  readonly budget?: {
+    readonly text: string
+    /** How much is spent, from 0 to 1. */
+    readonly share: number
+    readonly figures: ReadonlyArray<readonly [label: string, value: string]>
+  }
+}
+
+/** The colour of each severity, as `0xRRGGBB`. Each is legible on white. */
+export const colors: Readonly<Record<Description["severity"], number>> = {
+  critical: 0xc62828,
+  warning: 0xb45309,
+  info: 0x2563eb,
+  resolved: 0x15803d
+}
+
+/** Whatever starts a new line or reorders the text around it. */
+const oneLine = (text: string): string => text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ")
+
+/** Mail and chat programs make a link of whatever looks like an address. An invisible character inside it stops them. */
+export const withoutLinks = (text: string): string =>
+  text.replace(/@|:(?=\/\/)|(?<=\b(?:mailto|sms|tel)):|\.(?=\p{L}|\d+\.\d)/giu, "$&\u200C")
+
+const count = (value: number): string => value.toLocaleString("en-US", { maximumFractionDigits: 6 })
+
+const aside = (...parts: ReadonlyArray<string | undefined>): string => {
+  const given = parts.filter(Boolean)
+  return given.length === 0 ? "" : ` (${given.join(", ")})`
+}
+
+const scopeWords = { key: "Key", group: "Group", team: "Team", user: "User", organization: "Organization" } as const
+
+const who = (subject: Subject | undefined): string => {
+  if (subject === undefined) return "An unidentified caller"
+  const { id, name, scope, team } = subject
+  const label = name || id
+  const ofTeam = team && scope !== "team" ? ` of team “${team}”` : ""
+  return `${scopeWords[scope]} “${label}”${aside(label === id ? undefined : id)}${ofTeam}`
+}
+
+const refusals = ({ retryAfterSeconds, suppressed }: RateLimitEvent | BudgetEvent): string =>
+  (retryAfterSeconds ? ` It can try again in ${count(retryAfterSeconds)} s.` : "") +
+  (suppressed
+    ? ` ${count(suppressed)} more ${suppressed === 1 ? "request was" : "requests were"} refused since the last message.`
+    : "")
+
+/** Such as `Feb 1, 2027, 00:00 UTC`. A message may be read late, so it never says "in two hours". */
+export const formatTime = (unixMs: number): string =>
+  `${new Date(unixMs).toLocaleString("en-US", { dateStyle: "medium", timeStyle: "short", hourCycle: "h23", timeZone: "UTC" }).replace(" at ", ", ")} UTC`
+
+const labelOf = (subject: Subject | undefined): string => subject?.name || subject?.id || "an unidentified caller"
+
+const rateLimit = (event: RateLimitEvent): Description => {
+  const size = event.limit === undefined ? "" : ` of ${count(event.limit)}`
+  return {
+    title: "Rate limit reached",
+    about: labelOf(event.subject),
+    text: `${who(event.subject)} hit its ${event.limitType} limit${size}${aside(event.window, event.dimension)}.${refusals(event)}`,
+    severity: "warning"
+  }
+}
+
+/** The title of a budget's event, and what the subject did to its budget. */
+const budgetNews = ({ name, threshold, unit }: BudgetEvent): readonly [title: string, news: string] => {
+  if (name === "quota_exhausted" || name === "budget.exhausted") return ["Budget used up", "has run out of"]
+  if (threshold === undefined || name === "quota_low") return ["Budget almost used up", "is near the end of"]
+  if (typeof threshold === "number")
+    return [`${count(threshold)}% of budget used`, `has reached ${count(threshold)}% of`]
+  if ("remaining" in threshold) {
+    return ["Budget running low", `is down to the last ${formatAmount(threshold.remaining, unit)} of`]
+  }
+  if ("spent" in threshold) {
+    const amount = formatAmount(threshold.spent, unit)
+    return [`${amount} of budget used`, `has used ${amount} of`]
+  }
+  return ["Budget will run out soon", "will soon run out of"]
+}
+
+const budget = (event: BudgetEvent): Description => {
+  const { limit, name, occurredAt, remaining, resetsAt = 0, runsOutAt, spent, subject, unit } = event
+  const isRefused = name === "quota_exhausted" || name === "budget.exhausted"
+  const [title, news] = budgetNews(event)
+  const used = `${formatFigure(spent, unit)} of ${formatAmount(limit, unit)}`
+  const runsOut = runsOutAt === undefined ? undefined : formatTime(runsOutAt)
+  const resets = resetsAt > occurredAt ? formatTime(resetsAt) : undefined
+  const figures = { Used: used, Left: formatAmount(remaining, unit), "Runs out": runsOut, Resets: resets }
+  const what = `${who(subject)} ${news} its budget${aside(event.window, event.period)}${isRefused ? " and is being refused" : ""}`
+  return {
+    title,
+    about: labelOf(subject),
+    text:
+      `${what}: ${used} used${isRefused ? "" : `, ${formatFigure(remaining, unit)} left`}.` +
+      (runsOut ? ` At its recent pace it runs out around ${runsOut}.` : "") +
+      (resets ? ` It resets on ${resets}.` : "") +
+      refusals(event),
+    severity: isRefused ? "critical" : "warning",
+    budget: {
+      text: oneLine(`${what}${runsOut ? " at its recent pace" : ""}.${refusals(event)}`),
+      share: spent < limit ? spent / limit : 1,
+      figures: Object.entries(figures).flatMap(([label, value]) => (value ? [[label, value] as const] : []))
+    }
+  }
+}
+
+const key = ({ name, subject }: KeyEvent): Description => {
+  const change = name.slice("key.".length)
+  return { title: `Key ${change}`, about: labelOf(subject), text: `${who(subject)} was ${change}.`, severity: "info" }
+}
+
+const alert = ({ alert, routerId }: AlertEvent): Description => {
+  const severity = alert.state === "resolved" ? "resolved" : alert.severity
+  const news = { resolved: "Resolved", critical: "Critical", warning: "Warning" }[severity]
+  return {
+    title: `${news}: ${alert.type.replaceAll("_", " ").replace(/^(oom|vram)/, (letters) => letters.toUpperCase())}`,
+    about: alert.worker ?? alert.tenant ?? alert.source ?? routerId,
+    text: `${news} on ${routerId}${aside(alert.source)}: ${alert.message}`,
+    severity,
+    incident: alert.key
+  }
+}
+
+const wordsFor = (event: Event): Description => {
+  switch (event.name) {
+    case "rate_limit_exceeded":
+      return rateLimit(event)
+    case "quota_low":
+    case "quota_exhausted":
+    case "budget.threshold":
+    case "budget.exhausted":
+      return budget(event)
+    case "key.disabled":
+    case "key.rotated":
+    case "key.deleted":
+      return key(event)
+    case "alert.firing":
+    case "alert.resolved":
+      return alert(event)
+  }
+}
+
+export const describe = (event: Event): Description => {
+  const words = wordsFor(event)
+  return { ...words, about: oneLine(words.about), text: oneLine(words.text) }
+}
+
+/** What the formats that a person reads have in common. */
+export const forPeople: Pick<Format, "defaultEvents" | "secrets" | "defaults"> = {
+  defaultEvents: ["budget.threshold", "budget.exhausted", "alert.firing", "alert.resolved"],
+  secrets: "none",
+  defaults: { onJump: "highest", retryOn: "transient" }
+}
