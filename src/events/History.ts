@@ -39,9 +39,12 @@ export const deliveryStates = ["pending", "delivered", "dead", "dropped", "aband
 export type DeliveryState = (typeof deliveryStates)[number]
 export type FinalState = Exclude<DeliveryState, "pending">
 
+export const handlings = ["replayed", "dismissed"] as const
+export type Handling = (typeof handlings)[number]
+
 /** One event's way to one target. */
 export interface DeliveryRecord {
-  /** Ascends in the order of offers. A replay is a new offer, so it gives the delivery a new id. */
+  /** Ascends in the order of offers. A replay is a new delivery, with a new id. */
   readonly id: number
   readonly target: string
   readonly event: Event
@@ -53,12 +56,17 @@ export interface DeliveryRecord {
   readonly attempts: ReadonlyArray<Attempt>
   readonly nextAttemptAt?: number
   readonly finishedAt?: number
+  /** When the attempt that is now in flight began. */
+  readonly inFlightSince?: number
+  /** What an operator has done about it since it finished. */
+  readonly handled?: Handling
 }
 
 /** Picks deliveries. Every field that is given must match. */
 export interface DeliveryFilter {
   readonly id?: number
   readonly target?: string
+  /** Leaves out the deliveries that were replayed or dismissed, unless `id` is given. */
   readonly state?: DeliveryState
   /** One event name, or any of several. */
   readonly event?: EventName | ReadonlyArray<EventName>

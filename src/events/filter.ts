@@ -1,7 +1,7 @@
 /** Which deliveries a `DeliveryFilter` picks. */
 import { wholeId } from "./bounds.ts"
 import type { About, Envelope } from "./Envelope.ts"
-import type { DeliveryFilter, DeliveryRecord } from "./History.ts"
+import type { DeliveryFilter, DeliveryRecord, Handling } from "./History.ts"
 
 /** What `DeliveryFilter.subject` is compared with. */
 export const subjectKey = ({ about, event }: Envelope): string | undefined =>
@@ -17,10 +17,16 @@ export const keysFor = (text: string): ReadonlyArray<string> => [text, wholeId(t
 const matchesKey = (key: string | undefined, text: string | undefined) =>
   text === undefined || (key !== undefined && keysFor(text).includes(key))
 
+/** The `handled` that a filter wants: `null` for none, and `undefined` if any will do. */
+export const wantedHandling = (
+  filter: Pick<DeliveryFilter, "id"> & { readonly state?: unknown }
+): Handling | null | undefined => (filter.state === undefined || filter.id !== undefined ? undefined : null)
+
 export const matchesFilter = (record: DeliveryRecord, envelope: Envelope, filter: DeliveryFilter): boolean =>
   (filter.id === undefined || record.id === filter.id) &&
   (filter.target === undefined || record.target === filter.target) &&
   (filter.state === undefined || record.state === filter.state) &&
+  [undefined, record.handled ?? null].includes(wantedHandling(filter)) &&
   (filter.event === undefined || [filter.event].flat().includes(record.event.name)) &&
   (filter.eventId === undefined || record.event.id === filter.eventId) &&
   matchesKey(subjectKey(envelope), filter.subject) &&

@@ -30,6 +30,9 @@ export class StoreError extends Data.TaggedError("StoreError")<{
 /** A replica that has not called `sync` for this long loses its targets to whoever asks. */
 export const LEASE_MS = 20_000
 
+/** The `pause` of a target that was deleted, until it is purged. */
+export const REMOVED = "removed"
+
 /** A target with this many pending events has further repeating ones counted as dropped. */
 export const MAX_PENDING = 1_000_000
 
@@ -85,6 +88,8 @@ export interface Batch {
   readonly states: ReadonlyArray<StateRow>
   /** One pending delivery per envelope and target, with ids in this order. */
   readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
+  /** By target, a digest of where the replica means it to send. It is kept with each delivery, also through a replay. */
+  readonly receivers?: ReadonlyArray<readonly [target: string, receiver: string]>
   /** Events shed before they reached the store: counted as offered and dropped. */
   readonly shed: ReadonlyArray<{ readonly target: string; readonly count: number }>
   /** Entries for the alert history, of which the newest `keep` stay. */
@@ -108,6 +113,20 @@ export interface Receipt {
 /** On `Conflict`, a state changed since it was read. Without a receipt nothing changes, the batch number included. */
 export type CommitResult = Receipt | "Conflict" | "Duplicate"
 
+/** What a target's holder has seen of its receiver. The store keeps it as it is given. */
+export interface SharedHealth {
+  /** A digest of the settings that the holder has. */
+  readonly settings: string
+  /** When those took the place of others. Deliveries that last failed before then are due. */
+  readonly changedAt?: number
+  readonly failuresInARow: number
+  readonly lastAttempt?: Attempt
+  /** When the first failure since the last success was, on the clock that stamps attempts. */
+  readonly failingSince?: number
+  /** The deliveries that have an attempt in flight, and when it began. */
+  readonly inFlight: ReadonlyArray<{ readonly id: number; readonly since: number }>
+}
+
 /** A target's shared state. Its row appears when it is first offered to, acquired or paused. */
 export interface TargetRow {
   readonly name: string
@@ -124,6 +143,7 @@ export interface TargetRow {
   readonly resumedAt: number
   /** No attempt starts before this time. */
   readonly notBefore: number
+  readonly health?: SharedHealth
 }
 
 export interface Snapshot {
@@ -136,6 +156,15 @@ export interface Snapshot {
   readonly rewound?: true
   /** The replicas whose lease has not run out. */
   readonly alive: ReadonlyArray<string>
+  /** The digests of the manifests that those replicas have published. */
+  readonly manifests: ReadonlyArray<{ readonly replica: string; readonly digest: string }>
+  readonly settingsVersion: number
+}
+
+/** What a replica tells the others of its own configuration. Equal texts have equal digests. */
+export interface Manifest {
+  readonly digest: string
+  readonly text: string
 }
 
 /** Asks for the first `limit` pending deliveries with an id above `after`. */
@@ -158,6 +187,8 @@ export interface Progress {
 
 export interface PendingDelivery extends Progress {
   readonly envelope: Envelope
+  /** From the `receivers` of its batch. */
+  readonly receiver?: string
 }
 
 /** What a holder reports about one target. */
@@ -166,6 +197,7 @@ export interface Settlement {
   /** At most one per delivery. */
   readonly progress: ReadonlyArray<Progress>
   readonly notBefore?: number
+  readonly health?: SharedHealth
 }
 
 /** A finished delivery that could be offered again. */
@@ -199,16 +231,21 @@ export interface StoreService {
   readonly acquire: (replica: string, targets: ReadonlyArray<string>) => Stored<ReadonlyArray<TargetRow>>
   /** Lets go of those among `targets` that the replica holds. */
   readonly release: (replica: string, targets: ReadonlyArray<string>) => Stored<void>
+  /** Keeps the replica's manifest for as long as its lease is kept, or with none withdraws it. */
+  readonly publish: (replica: string, manifest: Manifest | undefined) => Stored<void>
+  /** The text of a published manifest. */
+  readonly manifest: (digest: string) => Stored<string | undefined>
   /** One list per cursor, oldest first. */
   readonly load: (cursors: ReadonlyArray<Cursor>) => Stored<ReadonlyArray<ReadonlyArray<PendingDelivery>>>
   /**
    * Records progress on deliveries that are still pending, and the ledger with it, so it is safe to repeat. From a
-   * replica that no longer holds the target, only `delivered` counts.
+   * replica that no longer holds the target, only `delivered` counts. A delivery that was given up or expired
+   * meanwhile keeps its state, and takes the attempts.
    */
   readonly settle: (replica: string, settlements: ReadonlyArray<Settlement>) => Stored<void>
   /**
    * Pauses a target, unless its present pause is `yieldsTo`. With no reason it resumes it: clears `pause` and
-   * `notBefore`, and sets `resumedAt` to now.
+   * `notBefore`, and sets `resumedAt` to now. It leaves a `REMOVED` target as it is.
    */
   readonly setPause: (target: string, reason: string | undefined, yieldsTo?: string) => Stored<void>
   /** Calls `wake` soon after another replica offers, releases, pauses or gives up. A hint: polling still covers it. */
@@ -219,12 +256,21 @@ export interface StoreService {
   /** The first `limit` matching deliveries with an id above `after`, oldest first. With no `state`: dead and dropped. */
   readonly replayable: (filter: DeliveryFilter, after: number, limit: number) => Stored<ReadonlyArray<Replayable>>
   /**
-   * Offers finished deliveries again, in the order given: each becomes pending under a new id, with a new `offeredAt`
-   * and an `attemptCount` of 0, and keeps its attempts. Returns how many there were.
+   * Offers finished deliveries again, in the order given: each is marked as replayed, unless it was already,
+   * and gets a pending copy with a new id and `offeredAt` and an `attemptCount` of 0. Returns how many there were.
    */
   readonly reoffer: (ids: ReadonlyArray<number>) => Stored<number>
   /** Makes a pending delivery `abandoned`. False if there is no such pending delivery. */
   readonly giveUp: (id: number) => Stored<boolean>
+  /** Marks those of `ids` that are dead or dropped, and not yet handled, as dismissed. Returns how many there were. */
+  readonly dismiss: (ids: ReadonlyArray<number>) => Stored<number>
+  /** Gives up on a bounded number of a target's pending deliveries, and says whether there may be more. */
+  readonly abandon: (target: string, onlyIfPause?: string) => Stored<boolean>
+  /**
+   * If the target's pause is `REMOVED`, it deletes a bounded number of its deliveries, and says whether there may be
+   * more. With the last of them it resets the target's ledger, health and pause.
+   */
+  readonly purge: (target: string) => Stored<boolean>
   /** Which targets have a pending alert event for each of `topics`. */
   readonly pendingAlerts: (
     topics: ReadonlyArray<string>
@@ -247,8 +293,15 @@ export interface StoreService {
   readonly settingsVersion: Stored<number>
   /** Opaque text by name: stored targets and sealed secrets. */
   readonly settings: Stored<{ readonly version: number; readonly values: ReadonlyMap<string, string> }>
-  /** Writes settings (`undefined` deletes one) if they are still at `version`, and says whether they were. */
-  readonly writeSettings: (version: number, changes: ReadonlyMap<string, string | undefined>) => Stored<boolean>
+  /**
+   * Writes settings (`undefined` deletes one) if they are still at `version`, and says whether they were. With them,
+   * the pause of the target `removed` becomes `REMOVED`.
+   */
+  readonly writeSettings: (
+    version: number,
+    changes: ReadonlyMap<string, string | undefined>,
+    removed?: string
+  ) => Stored<boolean>
 }
 
 /**

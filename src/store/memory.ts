@@ -2,12 +2,12 @@
 import * as Effect from "effect/Effect"
 import type { About } from "../events/Envelope.ts"
 import { teamKey } from "../events/filter.ts"
-import type { AlertRecord } from "../events/History.ts"
+import { type AlertRecord, emptyLedger } from "../events/History.ts"
 import { Deliveries } from "./memory/Deliveries.ts"
 import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
 import { Runs } from "./limits.ts"
-import type { Batch, CommitResult, Erased, Settlement, StoreService } from "./Store.ts"
+import { type Batch, type CommitResult, type Erased, REMOVED, type Settlement, type StoreService } from "./Store.ts"
 
 /**
  * A store that lasts as long as the value does. With `durable`, events go through it, so several notifiers can share
@@ -35,18 +35,35 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       if (!states.write(batch.states)) return "Conflict"
       targets.recordBatch(batch.replica, batch.number, now)
       const runs = new Runs()
+      const receivers = new Map(batch.receivers)
       for (const { envelope, targets } of batch.offers)
-        for (const name of targets) deliveries.offer(name, envelope, now, runs)
+        for (const name of targets) deliveries.offer(name, envelope, receivers.get(name), now, runs)
       for (const { target, count } of batch.shed) targets.tally(target, "new", "dropped", count)
       if (batch.alerts)
         newestAlerts = [...batch.alerts.records.toReversed(), ...newestAlerts].slice(0, batch.alerts.keep)
       return { runs: runs.all }
     }
 
-    const settle = (replica: string, { target, progress, notBefore }: Settlement, now: number) => {
+    const settle = (replica: string, { target, progress, notBefore, health }: Settlement, now: number) => {
       const holds = targets.get(target).holder === replica
       for (const step of progress) if (holds || step.state === "delivered") deliveries.advance(target, step, now)
       if (holds && notBefore !== undefined) targets.update(target, () => ({ notBefore }))
+      if (holds && health) targets.update(target, () => ({ health }))
+    }
+
+    const purge = (target: string, now: number) => {
+      if (targets.get(target).pause !== REMOVED) return
+      deliveries.erase((delivery) => delivery.target === target, now)
+      targets.update(target, ({ epoch }) => {
+        return {
+          ledger: emptyLedger,
+          pause: undefined,
+          health: undefined,
+          notBefore: 0,
+          resumedAt: now,
+          epoch: epoch + 1
+        }
+      })
     }
 
     const erase = ({ scope, id }: About, now: number): Erased => {
@@ -59,7 +76,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
         (about.scope === "key" && about.team === undefined && keys.has(about.id))
       return {
         states: states.delete(({ about }) => about !== undefined && isErased(about)),
-        deliveries: deliveries.erase(isErased, now)
+        deliveries: deliveries.erase(({ envelope: { about } }) => about !== undefined && isErased(about), now)
       }
     }
 
@@ -73,7 +90,10 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
         atomically((now) => commit(batch, now)).pipe(
           Effect.tap((result) => announceIf(typeof result !== "string" && result.runs.length > 0))
         ),
-      sync: (replica, since) => atomically((now) => targets.sync(replica, since, now)),
+      sync: (replica, since) => atomically((now) => ({ ...targets.sync(replica, since, now), settingsVersion })),
+      publish: (replica, manifest) =>
+        atomically(() => targets.publish(replica, manifest)).pipe(Effect.zipRight(announce)),
+      manifest: (digest) => atomically(() => targets.manifest(digest)),
       acquire: (replica, names) => atomically((now) => targets.acquire(replica, names, now)),
       release: (replica, names) => atomically(() => targets.release(replica, names)).pipe(Effect.zipRight(announce)),
       load: (cursors) => atomically(() => cursors.map((cursor) => deliveries.load(cursor))),
@@ -81,6 +101,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       setPause: (target, pause, yieldsTo) =>
         atomically((now) =>
           targets.update(target, (row) => {
+            if (row.pause === REMOVED) return {}
             if (pause === undefined) return { pause, notBefore: 0, resumedAt: now }
             return yieldsTo !== undefined && row.pause === yieldsTo ? {} : { pause }
           })
@@ -97,6 +118,12 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
           Effect.tap((count) => announceIf(count > 0))
         ),
       giveUp: (id) => atomically((now) => deliveries.end(id, "abandoned", now)).pipe(Effect.tap(announceIf)),
+      dismiss: (ids) => atomically(() => ids.filter((id) => deliveries.dismiss(id)).length),
+      abandon: (target, pause) =>
+        atomically(
+          (now) => (pause ?? targets.get(target).pause) === targets.get(target).pause && deliveries.abandon(target, now)
+        ).pipe(Effect.zipLeft(announce)),
+      purge: (target) => atomically((now) => purge(target, now)).pipe(Effect.as(false), Effect.zipLeft(announce)),
       pendingAlerts: (topics) => atomically(() => deliveries.pendingAlerts(topics)),
       alertHistory: (limit) => atomically(() => newestAlerts.slice(0, limit)),
       prune: (retentionMs) =>
@@ -108,7 +135,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
       erase: (subject) => atomically((now) => erase(subject, now)).pipe(Effect.zipLeft(announce)),
       settingsVersion: atomically(() => settingsVersion),
       settings: atomically(() => ({ version: settingsVersion, values: new Map(settings) })),
-      writeSettings: (version, changes) =>
+      writeSettings: (version, changes, removed) =>
         atomically(() => {
           if (version !== settingsVersion) return false
           settingsVersion++
@@ -116,7 +143,8 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
             if (value === undefined) settings.delete(name)
             else settings.set(name, value)
           }
+          if (removed !== undefined) targets.update(removed, () => ({ pause: REMOVED }))
           return true
-        })
+        }).pipe(Effect.tap(announceIf))
     }
   })

@@ -8,6 +8,7 @@ import { historyRules } from "./conformance/history.ts"
 import { outboxRules } from "./conformance/outbox.ts"
 import { stateRules } from "./conformance/state.ts"
 import { subjectRules } from "./conformance/subjects.ts"
+import { targetRules } from "./conformance/targets.ts"
 import { postgres, postgresUrl, sqlite, sqlitePath } from "./fixtures.ts"
 
 const drivers: Record<string, Effect.Effect<StoreService, StoreError, Scope>> = {
@@ -17,7 +18,13 @@ const drivers: Record<string, Effect.Effect<StoreService, StoreError, Scope>> = 
 }
 
 describe.each(Object.entries(drivers))("%s", (_, open) => {
-  for (const [name, rule] of Object.entries({ ...stateRules, ...outboxRules, ...historyRules, ...subjectRules })) {
+  for (const [name, rule] of Object.entries({
+    ...stateRules,
+    ...outboxRules,
+    ...historyRules,
+    ...subjectRules,
+    ...targetRules
+  })) {
     it.scopedLive(name, () => Effect.flatMap(open, rule))
   }
 })

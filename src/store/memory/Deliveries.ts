@@ -1,7 +1,7 @@
 /** The memory store's outbox and history. */
-import { type Kind, kindOf } from "../../events/Event.ts"
+import { type Kind, kindOf, kinds } from "../../events/Event.ts"
 import { matchesFilter } from "../../events/filter.ts"
-import type { DeliveryFilter, DeliveryRecord, Page } from "../../events/History.ts"
+import type { DeliveryFilter, DeliveryRecord, Handling, Page } from "../../events/History.ts"
 import { type About, alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { PRUNE_ROWS, type Runs, undelivered } from "../limits.ts"
 import { type Cursor, MAX_PENDING, type PendingDelivery, type Progress, type Replayable } from "../Store.ts"
@@ -14,14 +14,27 @@ interface Delivery {
   /** Its id before any replay. */
   readonly firstId: number
   readonly offeredAt: number
+  readonly receiver: string | undefined
   progress: Progress
   finishedAt?: number
+  handled?: Handling
 }
 
-const toRecord = ({ target, envelope, offeredAt, progress, finishedAt }: Delivery): DeliveryRecord => {
+const toRecord = ({ target, envelope, offeredAt, progress, finishedAt, handled }: Delivery): DeliveryRecord => {
   const { id, state, attemptCount, attempts, backoff } = progress
   const nextAttemptAt = backoff?.dueAt
-  return { id, state, attemptCount, attempts, target, event: envelope.event, offeredAt, nextAttemptAt, finishedAt }
+  return {
+    id,
+    state,
+    attemptCount,
+    attempts,
+    target,
+    event: envelope.event,
+    offeredAt,
+    nextAttemptAt,
+    finishedAt,
+    handled
+  }
 }
 
 const matches = (delivery: Delivery, filter: DeliveryFilter) =>
@@ -40,32 +53,48 @@ export class Deliveries {
     this.targets = targets
   }
 
-  offer(target: string, envelope: Envelope, now: number, runs: Runs): void {
+  offer(target: string, envelope: Envelope, receiver: string | undefined, now: number, runs: Runs): void {
     const kind = kindOf(envelope.event.name)
     const { ledger, tail } = this.targets.get(target)
     if (kind === "repeating" && ledger.pending >= MAX_PENDING) return this.targets.tally(target, "new", "dropped", 1)
-    this.enqueue({ target, envelope, firstId: this.lastId + 1, offeredAt: now }, [])
+    this.enqueue({ target, envelope, receiver, firstId: this.lastId + 1, offeredAt: now }, [])
     runs.add(target, kind, this.lastId, tail[kind])
   }
 
   reoffer(id: number, now: number): boolean {
     const old = this.all.get(id)
-    if (old === undefined || old.progress.state === "pending") return false
-    this.remove(old)
-    this.enqueue({ ...old, offeredAt: now, finishedAt: undefined }, old.progress.attempts)
+    if (old === undefined || old.progress.state === "pending" || old.handled === "replayed") return false
+    old.handled = "replayed"
+    this.enqueue({ ...old, offeredAt: now, finishedAt: undefined, handled: undefined }, old.progress.attempts)
     return true
+  }
+
+  dismiss(id: number): boolean {
+    const delivery = this.all.get(id)
+    if (delivery === undefined || delivery.handled || !undelivered.includes(delivery.progress.state)) return false
+    delivery.handled = "dismissed"
+    return true
+  }
+
+  /** Says whether there may be more. */
+  abandon(target: string, now: number): boolean {
+    const found = kinds.flatMap((kind) => this.queue(target, kind).after(0, PRUNE_ROWS))
+    for (const { progress } of found) this.end(progress.id, "abandoned", now)
+    return found.length >= PRUNE_ROWS
   }
 
   load({ target, kind, after, limit }: Cursor): ReadonlyArray<PendingDelivery> {
     return this.queue(target, kind)
       .after(after, limit)
-      .map(({ progress, envelope }) => ({ ...progress, envelope }))
+      .map(({ progress, envelope, receiver }) => ({ ...progress, envelope, receiver }))
   }
 
   advance(target: string, progress: Progress, now: number): void {
-    const delivery = this.pending.get(progress.id)
-    if (delivery?.target !== target) return
+    const delivery = this.all.get(progress.id)
+    if (delivery?.target !== target || delivery.progress.state === "delivered") return
     const { id, state, attemptCount, attempts, backoff } = progress
+    if (delivery.finishedAt !== undefined)
+      return void (delivery.progress = { ...delivery.progress, attemptCount, attempts })
     delivery.progress = { id, state, attemptCount, attempts, backoff: state === "pending" ? backoff : undefined }
     if (state === "pending") return
     delivery.finishedAt = now
@@ -91,7 +120,7 @@ export class Deliveries {
   replayable(filter: DeliveryFilter, after: number, limit: number): ReadonlyArray<Replayable> {
     const states = filter.state === undefined ? undelivered : [filter.state]
     const wanted = (delivery: Delivery) =>
-      delivery.finishedAt !== undefined && states.includes(delivery.progress.state) && matches(delivery, filter)
+      delivery.finishedAt !== undefined && states.some((state) => matches(delivery, { ...filter, state }))
     return this.all.after(after, limit, wanted).map((delivery) => ({
       id: delivery.progress.id,
       target: delivery.target,
@@ -125,8 +154,8 @@ export class Deliveries {
     return this.all.after(0, Infinity).flatMap(({ envelope }) => envelope.about ?? [])
   }
 
-  erase(isErased: (about: About) => boolean, now: number): number {
-    const found = this.all.after(0, Infinity, ({ envelope: { about } }) => about !== undefined && isErased(about))
+  erase(isErased: (delivery: Pick<Delivery, "envelope" | "target">) => boolean, now: number): number {
+    const found = this.all.after(0, Infinity, isErased)
     for (const delivery of found) {
       this.end(delivery.progress.id, "abandoned", now)
       this.remove(delivery)

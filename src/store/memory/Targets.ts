@@ -1,7 +1,7 @@
 /** The memory store's target rows and leases. */
 import { type DeliveryState, emptyLedger, type Ledger } from "../../events/History.ts"
 import { REPLICA_KEPT_MS } from "../limits.ts"
-import { LEASE_MS, type Snapshot, type TargetRow } from "../Store.ts"
+import { LEASE_MS, type Manifest, type Snapshot, type TargetRow } from "../Store.ts"
 import { Ascending } from "./Ascending.ts"
 
 const blank = (name: string): TargetRow => ({
@@ -17,6 +17,7 @@ interface Replica {
   readonly seenAt: number
   readonly leaseEndsAt: number
   readonly batch: number
+  readonly manifest?: Manifest
 }
 
 const stranger: Replica = { seenAt: 0, leaseEndsAt: -Infinity, batch: -1 }
@@ -55,10 +56,22 @@ export class Targets {
     this.replicas.set(replica, { ...this.replica(replica), batch, seenAt: now })
   }
 
-  sync(replica: string, since: number, now: number): Snapshot {
+  sync(replica: string, since: number, now: number): Omit<Snapshot, "settingsVersion"> {
     this.renew(replica, now)
     const alive = [...this.replicas.keys()].filter((name) => this.isAlive(name, now))
-    return { now, revision: this.revision, targets: this.byRevision.after(since, Infinity), alive }
+    const manifests = alive.flatMap((name) => {
+      const digest = this.replica(name).manifest?.digest
+      return digest === undefined ? [] : { replica: name, digest }
+    })
+    return { now, revision: this.revision, targets: this.byRevision.after(since, Infinity), alive, manifests }
+  }
+
+  publish(replica: string, manifest: Manifest | undefined): void {
+    this.replicas.set(replica, { ...this.replica(replica), manifest })
+  }
+
+  manifest(digest: string): string | undefined {
+    return [...this.replicas.values()].find(({ manifest }) => manifest?.digest === digest)?.manifest?.text
   }
 
   acquire(replica: string, names: ReadonlyArray<string>, now: number): ReadonlyArray<TargetRow> {

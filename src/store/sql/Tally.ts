@@ -1,10 +1,12 @@
 /** What one transaction adds to the targets' rows, gathered so that one statement writes it all. */
 import type { Statement } from "@effect/sql/Statement"
+import type { Mutable } from "effect/Types"
 import type { Kind } from "../../events/Event.ts"
 import type { DeliveryState } from "../../events/History.ts"
-import { type Database, type Turn } from "./Database.ts"
+import type { Settlement } from "../Store.ts"
+import type { Database, Turn } from "./Database.ts"
 
-type Change = Record<DeliveryState | Kind | "epoch", number>
+type Change = Record<DeliveryState | Kind | "epoch", number> & Pick<Mutable<Settlement>, "health" | "notBefore">
 
 /** Targets are named by their column text. */
 export class Tally {
@@ -26,6 +28,11 @@ export class Tally {
     change[state]++
   }
 
+  /** Keeps what the target's holder has seen of its receiver. */
+  observe({ health, notBefore, target }: Settlement): void {
+    if (health || notBefore !== undefined) Object.assign(this.of(target), { health, notBefore })
+  }
+
   /** Tells the target's holder to start over. */
   unsettle(target: string): void {
     this.of(target).epoch = 1
@@ -41,21 +48,49 @@ export class Tally {
     if (this.changes.size === 0) return []
     const n = "integer"
     const rows = given(
-      { name: "text", pending: n, delivered: n, dead: n, dropped: n, abandoned: n, epoch: n, once: n, repeating: n },
-      Array.from(this.changes, ([name, { pending, delivered, dead, dropped, abandoned, epoch, once, repeating }]) => {
-        return [name, pending, delivered, dead, dropped, abandoned, epoch, once, repeating]
-      })
+      {
+        name: "text",
+        pending: n,
+        delivered: n,
+        dead: n,
+        dropped: n,
+        abandoned: n,
+        epoch: n,
+        once: n,
+        repeating: n,
+        not_before: "real",
+        health: "json"
+      },
+      Array.from(
+        this.changes,
+        ([name, { pending, delivered, dead, dropped, abandoned, epoch, once, repeating, ...seen }]) => {
+          return [
+            name,
+            pending,
+            delivered,
+            dead,
+            dropped,
+            abandoned,
+            epoch,
+            once,
+            repeating,
+            seen.notBefore ?? 0,
+            seen.health ?? null
+          ]
+        }
+      )
     )
     return [
       sql`
       INSERT INTO tollbell_targets AS t
-        (name, pending, delivered, dead, dropped, abandoned, epoch, once_tail, repeating_tail, revision)
+        (name, pending, delivered, dead, dropped, abandoned, epoch, once_tail, repeating_tail, not_before, health, revision)
       SELECT given.*, ${revision} FROM ${rows} WHERE true
       ON CONFLICT (name) DO UPDATE SET
         revision = excluded.revision, epoch = t.epoch + excluded.epoch,
         pending = t.pending + excluded.pending, delivered = t.delivered + excluded.delivered,
         dead = t.dead + excluded.dead, dropped = t.dropped + excluded.dropped,
         abandoned = t.abandoned + excluded.abandoned,
+        not_before = coalesce(nullif(excluded.not_before, 0), t.not_before), health = coalesce(excluded.health, t.health),
         once_tail = coalesce(nullif(excluded.once_tail, 0), t.once_tail),
         repeating_tail = coalesce(nullif(excluded.repeating_tail, 0), t.repeating_tail)`
     ]

@@ -8,7 +8,7 @@ import type { Envelope } from "../../events/Envelope.ts"
 import { alertTypes } from "../../events/Event.ts"
 import type { AlertRecord, DeliveryState } from "../../events/History.ts"
 import { scopes } from "../../events/Signal.ts"
-import type { Progress } from "../Store.ts"
+import type { Progress, SharedHealth } from "../Store.ts"
 import type { Database } from "./Database.ts"
 
 const { Literal, Number, optional, String, Struct } = Schema
@@ -55,6 +55,14 @@ const StoredProgress: Schema.Schema<StoredProgress> = Struct({
   backoff: optional(Struct({ failedAt: Number, dueAt: Number }))
 })
 
+const StoredHealth: Schema.Schema<SharedHealth> = Struct({
+  v,
+  settings: String,
+  failuresInARow: Number,
+  lastAttempt: optional(Struct({ at: Number, durationMs: Number })),
+  inFlight: Schema.Array(Struct({ id: Number, since: Number }))
+})
+
 const StoredAlert: Schema.Schema<AlertRecord> = Struct({ v, id: String, ...alert })
 
 /** A store logs this many unreadable rows, each once. */
@@ -64,19 +72,21 @@ export interface Decoder {
   readonly envelope: (id: number, text: string) => Envelope | undefined
   /** The column is NULL until there is something to tell. Unreadable progress counts as none. */
   readonly progress: (id: number, state: DeliveryState, text: string | null) => Progress
+  readonly health: (target: string, text: string) => SharedHealth | undefined
   readonly alert: (id: number, text: string) => AlertRecord | undefined
 }
 
 const logged = new WeakMap<Database, Set<string>>()
 
 const [isEnvelope, isProgress, isAlert] = [Schema.is(StoredEnvelope), Schema.is(StoredProgress), Schema.is(StoredAlert)]
+const isHealth = Schema.is(StoredHealth)
 
 /** Runs `read`, and logs the rows that it could not decode. */
 export const decoding = <A>(db: Database, read: (decode: Decoder) => A): Effect.Effect<A> =>
   Effect.suspend(() => {
     const seen = logged.get(db) ?? new Set<string>()
     const unreadable: Array<string> = []
-    const parse = <Value>(what: string, is: (value: unknown) => value is Value, id: number, text: string) => {
+    const parse = <Value>(what: string, is: (value: unknown) => value is Value, id: number | string, text: string) => {
       try {
         const value: unknown = JSON.parse(text)
         if (is(value)) return value
@@ -90,6 +100,7 @@ export const decoding = <A>(db: Database, read: (decode: Decoder) => A): Effect.
     }
     const result = read({
       envelope: (id, text) => parse("event of delivery", isEnvelope, id, text),
+      health: (target, text) => parse("health of target", isHealth, target, text),
       alert: (id, text) => parse("alert", isAlert, id, text),
       progress: (id, state, text) => {
         const stored = text === null ? undefined : parse("attempts of delivery", isProgress, id, text)

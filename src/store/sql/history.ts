@@ -1,14 +1,15 @@
 /** Looking back over deliveries, and forgetting old ones. */
 import * as Effect from "effect/Effect"
 import type { Envelope } from "../../events/Envelope.ts"
-import type { DeliveryFilter, DeliveryRecord, DeliveryState, Page } from "../../events/History.ts"
+import type { DeliveryFilter, DeliveryRecord, DeliveryState, Handling, Page } from "../../events/History.ts"
 import { PRUNE_ROWS, REPLICA_KEPT_MS, undelivered } from "../limits.ts"
-import type { Replayable } from "../Store.ts"
+import { REMOVED, type Replayable } from "../Store.ts"
 import { type Decoder, decoding } from "./codec.ts"
-import { type Database, type Query, write } from "./Database.ts"
+import { type Database, type Query, type Turn, write } from "./Database.ts"
 import { end } from "./pending.ts"
 import { type Search, search } from "./search.ts"
-import { fromText } from "./text.ts"
+import { hasPause } from "./targets.ts"
+import { fromText, toText } from "./text.ts"
 
 interface Row {
   readonly id: number
@@ -16,6 +17,7 @@ interface Row {
   readonly state: DeliveryState
   readonly offered_at: number
   readonly finished_at: number | null
+  readonly handled: Handling | null
   readonly progress: string | null
   readonly envelope: string
 }
@@ -46,7 +48,7 @@ const readPage = <Found extends Pick<Row, "id" | "envelope">, A>(
 export const history = (db: Database, filter: DeliveryFilter, page: Page): Query<ReadonlyArray<DeliveryRecord>> =>
   readPage(
     db,
-    "id, target, state, offered_at, finished_at, progress, envelope",
+    "id, target, state, offered_at, finished_at, handled, progress, envelope",
     { ...filter, ...page, order: "DESC" },
     (row: Row, { event }, decode) => {
       const { backoff, ...progress } = decode.progress(row.id, row.state, row.progress)
@@ -56,7 +58,8 @@ export const history = (db: Database, filter: DeliveryFilter, page: Page): Query
         event,
         offeredAt: row.offered_at,
         nextAttemptAt: backoff?.dueAt,
-        finishedAt: row.finished_at ?? undefined
+        finishedAt: row.finished_at ?? undefined,
+        handled: row.handled ?? undefined
       }
     }
   )
@@ -82,6 +85,35 @@ export const replayable = (
         }
       )
 
+export const dismiss = (db: Database, ids: ReadonlyArray<number>): Query<number> =>
+  write(db, {}, () =>
+    db.changes(db.sql`
+      UPDATE tollbell_progress SET handled = 'dismissed'
+      WHERE delivery ${db.among(ids.filter(Number.isSafeInteger))} AND state ${db.among(undelivered)} AND handled IS NULL`)
+  )
+
+/** Most new targets were never removed, so the first look takes no turn among the writers. */
+export const purge = (db: Database, target: string): Query<boolean> => {
+  const { sql, among } = db
+  const ifRemoved = (then: Query<boolean>) =>
+    Effect.flatMap(hasPause(db, target, REMOVED), (isRemoved) => (isRemoved ? then : Effect.succeed(false)))
+  const step = ({ now, revision }: Turn) =>
+    Effect.gen(function* () {
+      const ids = (yield* search(db, "id", { target, limit: PRUNE_ROWS, order: "ASC" })).map(({ id }) => id)
+      yield* db.changes(
+        sql`DELETE FROM tollbell_progress WHERE delivery ${among(ids)}`,
+        sql`DELETE FROM tollbell_deliveries WHERE id ${among(ids)}`
+      )
+      if (ids.length === PRUNE_ROWS) return true
+      yield* sql`
+        UPDATE tollbell_targets SET pending = 0, delivered = 0, dead = 0, dropped = 0, abandoned = 0, pause = NULL,
+          health = NULL, not_before = 0, resumed_at = ${now}, epoch = epoch + 1, revision = ${revision}
+        WHERE name = ${toText(target)}`
+      return false
+    })
+  return ifRemoved(write(db, { announce: true }, (turn) => ifRemoved(step(turn))))
+}
+
 export const prune = (db: Database, retentionMs: number): Query<boolean> =>
   write(db, {}, (turn) =>
     Effect.gen(function* () {
@@ -102,6 +134,7 @@ export const prune = (db: Database, retentionMs: number): Query<boolean> =>
 
       const longAgo = turn.now - REPLICA_KEPT_MS
       yield* sql`DELETE FROM tollbell_leases WHERE ends_at < ${longAgo}`
+      yield* sql`DELETE FROM tollbell_manifests WHERE replica NOT IN (SELECT replica FROM tollbell_leases)`
       yield* sql`
         DELETE FROM tollbell_batches
         WHERE committed_at < ${longAgo} AND replica NOT IN (SELECT replica FROM tollbell_leases)`

@@ -19,6 +19,7 @@ interface NewRow {
   readonly target: string
   readonly kind: Kind
   readonly envelope: Envelope
+  readonly receiver: string | null
   /** What a replay carries over. */
   readonly progress: object | null
 }
@@ -60,18 +61,19 @@ const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: R
 
 const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) => {
   const added = given(
-    { id: "integer", target: "text", kind: "text", topic: "text", progress: "json" },
-    rows.map(({ id, target, kind, envelope, progress }) => [
+    { id: "integer", target: "text", kind: "text", topic: "text", receiver: "text", progress: "json" },
+    rows.map(({ id, target, kind, envelope, receiver, progress }) => [
       id,
       target,
       kind,
       labelOrNull(alertTopic(envelope)),
+      receiver,
       progress
     ])
   )
   return sql`
-    INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, progress)
-    SELECT id, 'pending', target, kind, topic, progress FROM ${added}`
+    INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, receiver, progress)
+    SELECT id, 'pending', target, kind, topic, receiver, progress FROM ${added}`
 }
 
 const enqueuing = (db: Database, turn: Turn, rows: ReadonlyArray<NewRow>, tally: Tally) => [
@@ -96,6 +98,7 @@ const plan = (batch: Batch, firstId: number, queues: Queues) => {
   const tally = new Tally()
   const runs = new Runs()
   const rows: Array<NewRow> = []
+  const receivers = new Map(batch.receivers)
   for (const { envelope, targets } of batch.offers) {
     const kind = kindOf(envelope.event.name)
     for (const name of targets) {
@@ -107,7 +110,7 @@ const plan = (batch: Batch, firstId: number, queues: Queues) => {
         const id = firstId + rows.length
         tally.offer(target, kind, id)
         runs.add(name, kind, id, queue?.[kind] ?? 0)
-        rows.push({ id, firstId: id, target, kind, envelope, progress: null })
+        rows.push({ id, firstId: id, target, kind, envelope, receiver: receivers.get(name) ?? null, progress: null })
       }
     }
   }
@@ -145,10 +148,12 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
         first_id: number
         target: string
         envelope: string
+        receiver: string | null
         progress: string | null
       }>`
-        SELECT id, first_id, target, envelope, progress FROM tollbell_progress CROSS JOIN tollbell_deliveries
-        WHERE delivery ${among(ids.filter(Number.isSafeInteger))} AND state <> 'pending' AND id = delivery`
+        SELECT id, first_id, target, envelope, receiver, progress FROM tollbell_progress CROSS JOIN tollbell_deliveries
+        WHERE delivery ${among(ids.filter(Number.isSafeInteger))} AND state <> 'pending' AND id = delivery
+          AND (handled = 'replayed') IS NOT TRUE`
       const byId = new Map(finished.map((row) => [row.id, row]))
       const tally = new Tally()
       const rows: Array<NewRow> = []
@@ -166,15 +171,13 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
             target: old.target,
             kind,
             envelope,
+            receiver: old.receiver,
             progress: { attemptCount: 0, attempts }
           })
           replayed.push(old.id)
         }
       })
-      yield* db.changes(
-        sql`DELETE FROM tollbell_progress WHERE delivery ${among(replayed)}`,
-        sql`DELETE FROM tollbell_deliveries WHERE id ${among(replayed)}`
-      )
+      yield* sql`UPDATE tollbell_progress SET handled = 'replayed' WHERE delivery ${among(replayed)}`
       yield* db.changes(...enqueuing(db, turn, rows, tally))
       return rows.length
     })

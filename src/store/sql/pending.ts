@@ -2,15 +2,18 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { DeliveryState, FinalState } from "../../events/History.ts"
+import { PRUNE_ROWS } from "../limits.ts"
 import type { Cursor, PendingDelivery, Settlement } from "../Store.ts"
 import { decoding, storedPart } from "./codec.ts"
 import { type Database, type Query, type Turn, write } from "./Database.ts"
 import { Tally } from "./Tally.ts"
+import { hasPause } from "./targets.ts"
 import { toText } from "./text.ts"
 
 interface Row {
   readonly place: number
   readonly id: number
+  readonly receiver: string | null
   readonly progress: string | null
   readonly envelope: string
 }
@@ -30,7 +33,8 @@ const readPending = ({ sql, given, amongResults }: Database, cursors: ReadonlyAr
         WHERE state = 'pending' AND addressee = given.target AND lane = given.kind AND delivery + 0 > given.after_id
         ORDER BY delivery + 0 LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
       const rows = yield* sql<Row>`
-        SELECT place, id, progress, envelope FROM ${wanted} CROSS JOIN tollbell_progress CROSS JOIN tollbell_deliveries
+        SELECT place, id, receiver, progress, envelope
+        FROM ${wanted} CROSS JOIN tollbell_progress CROSS JOIN tollbell_deliveries
         WHERE delivery ${amongResults(next)} AND id = delivery`
       for (const row of rows) lists[row.place]?.push(row)
     }
@@ -47,7 +51,9 @@ export const load = (db: Database, cursors: ReadonlyArray<Cursor>): Query<Array<
         const list: Array<PendingDelivery> = []
         for (const row of page) {
           const envelope = decode.envelope(row.id, row.envelope)
-          if (envelope) list.push(Object.assign(decode.progress(row.id, "pending", row.progress), { envelope }))
+          const receiver = row.receiver ?? undefined
+          if (envelope)
+            list.push(Object.assign(decode.progress(row.id, "pending", row.progress), { envelope, receiver }))
           else unreadable.push(row.id)
         }
         return list
@@ -68,31 +74,27 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
         WHERE name ${among(reports.map(({ target }) => target))} AND holder = ${toText(replica)}`
       const held = new Set(holdings.map(({ name }) => name))
 
-      const steps = given(
-        { id: "integer", target: "text", new_state: "text", new_progress: "json" },
-        reports.flatMap(({ target, progress }) =>
-          progress
-            .filter(({ state }) => state === "delivered" || held.has(target))
-            .map((step) => [step.id, target, step.state, storedPart(step)])
-        )
+      const counted = reports.flatMap(({ target, progress }) =>
+        progress
+          .filter(({ state }) => state === "delivered" || held.has(target))
+          .map((step) => [step.id, target, step.state, storedPart(step)])
       )
+      const steps = given({ id: "integer", target: "text", new_state: "text", new_progress: "json" }, counted)
       // With a plain test for pending, statistics from a quiet hour would make the planner start from the whole table.
       const moved = yield* sql<{ target: string; state: DeliveryState }>`
         UPDATE tollbell_progress SET state = new_state, progress = new_progress,
           finished_at = CASE WHEN new_state = 'pending' THEN finished_at ELSE ${turn.now} END
         FROM ${steps} WHERE delivery = id AND CASE WHEN finished_at IS NULL THEN addressee END = target
         RETURNING addressee AS target, state`
+      if (moved.length < counted.length) {
+        yield* sql`
+          UPDATE tollbell_progress SET progress = new_progress FROM ${steps}
+          WHERE delivery = id AND CASE WHEN state IN ('abandoned', 'dead') THEN addressee END = target`
+      }
       const tally = new Tally()
       for (const { target, state } of moved) if (state !== "pending") tally.move(target, state)
+      for (const report of reports) if (held.has(report.target)) tally.observe(report)
       yield* db.changes(...tally.saving(db, turn))
-
-      const waits = reports.flatMap(({ target, notBefore }) =>
-        notBefore !== undefined && held.has(target) ? [[target, notBefore]] : []
-      )
-      if (waits.length === 0) return
-      yield* sql`
-        UPDATE tollbell_targets SET not_before = wait_until, revision = ${turn.revision}
-        FROM ${given({ target: "text", wait_until: "real" }, waits)} WHERE name = target`
     })
   )
 
@@ -114,3 +116,15 @@ export const end = (db: Database, turn: Turn, ids: ReadonlyArray<number>, state:
 
 export const giveUp = (db: Database, id: number): Query<boolean> =>
   write(db, { announce: true }, (turn) => Effect.map(end(db, turn, [id], "abandoned"), (count) => count > 0))
+
+export const abandon = (db: Database, target: string, onlyIfPause?: string): Query<boolean> =>
+  write(db, { announce: true }, (turn) =>
+    Effect.gen(function* () {
+      if (onlyIfPause !== undefined && !(yield* hasPause(db, target, onlyIfPause))) return false
+      const found = yield* db.sql<{ id: number }>`
+        SELECT delivery AS id FROM tollbell_progress
+        WHERE state = 'pending' AND addressee = ${toText(target)} LIMIT ${PRUNE_ROWS}`
+      const ids = found.map(({ id }) => id)
+      return (yield* end(db, turn, ids, "abandoned")) === PRUNE_ROWS
+    })
+  )

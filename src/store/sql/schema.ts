@@ -69,6 +69,10 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
       `ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`,
       `ALTER TABLE tollbell_state ADD COLUMN leapt_at ${counter}`,
       ...(db.serverId === undefined ? [] : [`CREATE UNLOGGED TABLE tollbell_server AS SELECT ${db.serverId} AS id`]),
+      `ALTER TABLE tollbell_targets ADD COLUMN health ${text}`,
+      ...["receiver", "handled"].map((column) => `ALTER TABLE tollbell_progress ADD COLUMN ${column} ${text}`),
+      // A lease's row is rewritten every few seconds, so the manifest, which can be large, has a table of its own.
+      `CREATE TABLE tollbell_manifests (replica ${text} PRIMARY KEY, digest ${text} NOT NULL, manifest ${text} NOT NULL)`,
       `ALTER TABLE tollbell_deliveries ADD COLUMN scope ${text}`,
       `ALTER TABLE tollbell_deliveries ADD COLUMN team ${text}`,
       // `long_key` is the key where the label is only its hash. `team` is the subject's team, or the team itself.

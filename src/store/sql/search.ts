@@ -1,7 +1,7 @@
 /** Finds deliveries by walking one index between two ids, so that a page costs the same however long the history. */
 import type { Fragment } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
-import { keysFor } from "../../events/filter.ts"
+import { keysFor, wantedHandling } from "../../events/filter.ts"
 import type { DeliveryFilter, DeliveryState } from "../../events/History.ts"
 import { type Database, only, type Query } from "./Database.ts"
 import { BLOCK_BITS, blockOf, type IndexedColumn } from "./schema.ts"
@@ -94,9 +94,11 @@ export const search = <Row extends { readonly id: number }>(
       lead?.column === "state"
         ? (["delivery", "tollbell_progress CROSS JOIN tollbell_deliveries d"] as const)
         : (["id", "tollbell_deliveries d CROSS JOIN tollbell_progress"] as const)
+    const handled = wantedHandling(wanted)
+    const ofHandling = handled === undefined ? [] : [handled ? sql`handled = ${handled}` : sql`handled IS NULL`]
     const page = (where: ReadonlyArray<Fragment>, orderBy: string) => sql<Row>`
       SELECT ${sql.literal(columns)} FROM ${sql.literal(tables)}
-      WHERE ${sql.and([sql`id = delivery AND ${sql.literal(id)} BETWEEN ${first} AND ${last}`, ...where])}
+      WHERE ${sql.and([sql`id = delivery AND ${sql.literal(id)} BETWEEN ${first} AND ${last}`, ...where, ...ofHandling])}
       ORDER BY ${sql.literal(orderBy)} LIMIT ${limit}`
     if (lead === undefined) return yield* page([], `id ${order}`)
 

@@ -1,5 +1,6 @@
 /** Opaque text by name, under one version. */
 import * as Effect from "effect/Effect"
+import { REMOVED } from "../Store.ts"
 import { type Database, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
 
@@ -24,9 +25,10 @@ export const settings = ({
 export const writeSettings = (
   db: Database,
   version: number,
-  changes: ReadonlyMap<string, string | undefined>
+  changes: ReadonlyMap<string, string | undefined>,
+  removed?: string
 ): Query<boolean> =>
-  write(db, {}, () =>
+  write(db, { announce: true }, ({ revision }) =>
     Effect.gen(function* () {
       const { sql, given, among } = db
       const advanced = yield* db.changes(sql`
@@ -35,6 +37,10 @@ export const writeSettings = (
       const rows = [...changes].flatMap(([name, value]) => (value === undefined ? [] : [[toText(name), toText(value)]]))
       yield* sql`DELETE FROM tollbell_settings WHERE name ${among([...changes.keys()].map(toText))}`
       yield* sql`INSERT INTO tollbell_settings (name, value) SELECT * FROM ${given({ name: "text", value: "text" }, rows)}`
+      if (removed === undefined) return true
+      yield* sql`
+        INSERT INTO tollbell_targets (name, pause, revision) VALUES (${toText(removed)}, ${REMOVED}, ${revision})
+        ON CONFLICT (name) DO UPDATE SET pause = excluded.pause, revision = excluded.revision`
       return true
     })
   )

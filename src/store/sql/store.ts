@@ -4,12 +4,12 @@ import type { StoreService } from "../Store.ts"
 import { alertHistory, pendingAlerts } from "./alerts.ts"
 import type { Database, Query } from "./Database.ts"
 import { erase } from "./erase.ts"
-import { history, prune, replayable } from "./history.ts"
+import { dismiss, history, prune, purge, replayable } from "./history.ts"
 import { findStates, readStates, watchedStates } from "./states.ts"
 import { commit, reoffer } from "./offers.ts"
-import { giveUp, load, settle } from "./pending.ts"
+import { abandon, giveUp, load, settle } from "./pending.ts"
 import { settings, settingsVersion, writeSettings } from "./settings.ts"
-import { acquire, release, setPause, sync } from "./targets.ts"
+import { acquire, manifest, publish, release, setPause, sync } from "./targets.ts"
 
 export const makeSqlStore = (db: Database): Omit<StoreService, "onChange"> => {
   const method =
@@ -26,6 +26,8 @@ export const makeSqlStore = (db: Database): Omit<StoreService, "onChange"> => {
     sync: method(sync),
     acquire: method(acquire),
     release: method(release),
+    publish: method(publish),
+    manifest: method(manifest),
     load: method(load),
     settle: method(settle),
     setPause: method(setPause),
@@ -33,6 +35,9 @@ export const makeSqlStore = (db: Database): Omit<StoreService, "onChange"> => {
     replayable: method(replayable),
     reoffer: method(reoffer),
     giveUp: method(giveUp),
+    dismiss: method(dismiss),
+    abandon: method(abandon),
+    purge: method(purge),
     pendingAlerts: method(pendingAlerts),
     alertHistory: method(alertHistory),
     prune: method(prune),

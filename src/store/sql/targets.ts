@@ -1,12 +1,13 @@
 /** Target rows, and the leases under which replicas hold them. */
 import * as Effect from "effect/Effect"
 import type { DeliveryState } from "../../events/History.ts"
-import { LEASE_MS, type Snapshot, type TargetRow } from "../Store.ts"
+import { LEASE_MS, type Manifest, REMOVED, type Snapshot, type TargetRow } from "../Store.ts"
+import { type Decoder, decoding } from "./codec.ts"
 import { type Database, isSameServer, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
 
 /** A lease is written this much longer than promised, so that most calls of `sync` only read. */
-const LEASE_SLACK_MS = 1000
+const LEASE_SLACK_MS = 500
 
 interface Row extends Readonly<Record<DeliveryState, number>> {
   readonly name: string
@@ -17,9 +18,10 @@ interface Row extends Readonly<Record<DeliveryState, number>> {
   readonly not_before: number
   readonly once_tail: number
   readonly repeating_tail: number
+  readonly health: string | null
 }
 
-const toTargetRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: Row): TargetRow => ({
+const toTargetRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: Row, decode: Decoder): TargetRow => ({
   name: fromText(row.name),
   ledger: { offered: pending + delivered + dead + dropped + abandoned, delivered, dead, dropped, abandoned, pending },
   tail: { once: row.once_tail, repeating: row.repeating_tail },
@@ -27,8 +29,12 @@ const toTargetRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: R
   epoch: row.epoch,
   pause: row.pause === null ? undefined : fromText(row.pause),
   resumedAt: row.resumed_at,
-  notBefore: row.not_before
+  notBefore: row.not_before,
+  health: row.health === null ? undefined : decode.health(row.name, row.health)
 })
+
+const toTargetRows = (db: Database, rows: ReadonlyArray<Row>) =>
+  decoding(db, (decode) => rows.map((row) => toTargetRow(row, decode)))
 
 /** One live lease, if there is any, beside the store's own row. */
 interface Lease {
@@ -36,7 +42,9 @@ interface Lease {
   readonly revision: number
   readonly leapt_at: number
   readonly is_same_server: boolean
+  readonly settings_version: number
   readonly replica: string | null
+  readonly digest: string | null
   readonly ends_at: number
 }
 
@@ -57,9 +65,10 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
     const { sql } = db
     const leases = yield* sql<Lease>`
       SELECT ${sql.literal(db.now)} AS now, revision, leapt_at, ${sql.literal(isSameServer(db))} AS is_same_server,
-        replica, ends_at
+        settings_version, replica, ends_at,
+        (SELECT digest FROM tollbell_manifests WHERE replica = tollbell_leases.replica) AS digest
       FROM tollbell_state LEFT JOIN tollbell_leases ON ends_at > ${sql.literal(db.now)} WHERE id = 1`
-    const { now, revision, leapt_at, is_same_server } = yield* only(leases)
+    const { now, revision, leapt_at, is_same_server, settings_version } = yield* only(leases)
     if (!is_same_server)
       return yield* Effect.zipRight(
         write(db, { announce: true }, () => Effect.void),
@@ -80,8 +89,12 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
     return {
       now,
       revision,
-      targets: rows.map(toTargetRow),
+      targets: yield* toTargetRows(db, rows),
       alive,
+      manifests: leases.flatMap(({ replica, digest }) =>
+        replica && digest ? { replica: fromText(replica), digest } : []
+      ),
+      settingsVersion: settings_version,
       ...(since > 0 && since < leapt_at && { rewound: true })
     }
   })
@@ -103,7 +116,7 @@ export const acquire = (db: Database, replica: string, targets: ReadonlyArray<st
         WHERE NOT EXISTS (SELECT 1 FROM tollbell_leases WHERE replica = t.holder AND ends_at > ${now})`
     )
     const held = yield* sql<Row>`SELECT * FROM tollbell_targets WHERE name ${among(names)} AND holder = ${self}`
-    return held.map(toTargetRow)
+    return yield* toTargetRows(db, held)
   })
 
 export const release = (db: Database, replica: string, targets: ReadonlyArray<string>): Query<void> =>
@@ -113,18 +126,42 @@ export const release = (db: Database, replica: string, targets: ReadonlyArray<st
       WHERE name ${db.among(targets.map(toText))} AND holder = ${toText(replica)}`)
   )
 
+export const publish = (db: Database, replica: string, manifest: Manifest | undefined): Query<void> =>
+  write(db, { announce: true }, () =>
+    Effect.asVoid(
+      manifest === undefined
+        ? db.sql`DELETE FROM tollbell_manifests WHERE replica = ${toText(replica)}`
+        : db.sql`
+          INSERT INTO tollbell_manifests VALUES (${toText(replica)}, ${manifest.digest}, ${toText(manifest.text)})
+          ON CONFLICT (replica) DO UPDATE SET digest = excluded.digest, manifest = excluded.manifest`
+    )
+  )
+
+export const manifest = ({ sql }: Database, digest: string): Query<string | undefined> =>
+  Effect.map(
+    sql<{ manifest: string }>`SELECT manifest FROM tollbell_manifests WHERE digest = ${digest} LIMIT 1`,
+    ([row]) => row && fromText(row.manifest)
+  )
+
 export const setPause = (db: Database, target: string, reason: string | undefined, yieldsTo?: string): Query<void> =>
   write(db, { announce: true }, ({ now, revision }) =>
     Effect.asVoid(
       reason === undefined
         ? db.sql`
-          INSERT INTO tollbell_targets (name, resumed_at, revision) VALUES (${toText(target)}, ${now}, ${revision})
+          INSERT INTO tollbell_targets AS t (name, resumed_at, revision) VALUES (${toText(target)}, ${now}, ${revision})
           ON CONFLICT (name) DO UPDATE
-          SET pause = NULL, not_before = 0, resumed_at = excluded.resumed_at, revision = excluded.revision`
+          SET pause = NULL, not_before = 0, resumed_at = excluded.resumed_at, revision = excluded.revision
+          WHERE (t.pause = ${REMOVED}) IS NOT TRUE`
         : db.sql`
           INSERT INTO tollbell_targets AS t (name, pause, revision)
           VALUES (${toText(target)}, ${toText(reason)}, ${revision})
           ON CONFLICT (name) DO UPDATE SET pause = excluded.pause, revision = excluded.revision
-          WHERE (t.pause = ${yieldsTo === undefined ? null : toText(yieldsTo)}) IS NOT TRUE`
+          WHERE (t.pause IN (${REMOVED}, ${toText(yieldsTo ?? REMOVED)})) IS NOT TRUE`
     )
+  )
+
+export const hasPause = ({ sql }: Database, target: string, pause: string): Query<boolean> =>
+  Effect.map(
+    sql`SELECT 1 FROM tollbell_targets WHERE name = ${toText(target)} AND pause = ${toText(pause)}`,
+    (rows) => rows.length > 0
   )

@@ -68,6 +68,8 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
       Effect.tap(store.acquire(replica, targets), (rows) => note?.(life.name, `holds ${rows.map((row) => row.name)}`))
     ),
     release: method("release", store.release),
+    publish: method("publish", store.publish),
+    manifest: method("manifest", store.manifest),
     load: method("load", store.load),
     settle: method("settle", store.settle),
     setPause: method("setPause", store.setPause),
@@ -85,6 +87,9 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     replayable: method("replayable", store.replayable),
     reoffer: method("reoffer", store.reoffer),
     giveUp: method("giveUp", store.giveUp),
+    dismiss: method("dismiss", store.dismiss),
+    abandon: method("abandon", store.abandon),
+    purge: method("purge", store.purge),
     pendingAlerts: method("pendingAlerts", store.pendingAlerts),
     alertHistory: method("alertHistory", store.alertHistory),
     prune: method("prune", store.prune),

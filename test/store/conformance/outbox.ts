@@ -100,7 +100,7 @@ export const outboxRules: Rules = {
       expect(yield* row(store)).toMatchObject({ epoch: 1, ledger: { abandoned: 1, pending: 0 } })
     }),
 
-  "a replay is a new offer that keeps its attempts": (store) =>
+  "a replay is a new offer that keeps its attempts, and leaves the first in history": (store) =>
     Effect.gen(function* () {
       yield* offer(store, [once("a"), once("b"), once("c")])
       const [a = 0, b = 0, c = 0] = (yield* pending(store)).map(({ id }) => id)
@@ -110,7 +110,16 @@ export const outboxRules: Rules = {
       const queue = yield* pending(store)
       expect(eventIds(queue)).toEqual(["c", "b", "a"])
       expect(queue[2]).toMatchObject({ attemptCount: 0, attempts: [{ status: 200 }] })
-      expect(yield* store.history({}, { limit: 9 })).toHaveLength(3)
+      expect(yield* store.reoffer([a, b])).toBe(0)
+      const history = yield* store.history({}, { limit: 9 })
+      expect(history.map(({ event, handled, state }) => `${event.id} ${state} ${handled ?? ""}`)).toEqual([
+        "a pending ",
+        "b pending ",
+        "c pending ",
+        "b delivered replayed",
+        "a dead replayed"
+      ])
+      expect(yield* store.replayable({}, 0, 9)).toEqual([])
       expect(yield* row(store)).toMatchObject({
         tail: { once: queue[2]?.id },
         ledger: { offered: 5, pending: 3, dead: 1, delivered: 1 }
