@@ -47,6 +47,8 @@ it("the TypeScript examples type-check", () => {
   expect(examples.length).toBeGreaterThan(5)
 })
 
+const specialValues: Record<string, string> = { SMTP_URL: "smtp://mail.test", ROUTING_KEY: "0".repeat(32) }
+
 const valueFor = (variable: string) =>
   /URL|ENDPOINT/.test(variable)
     ? /DATABASE|STORE/.test(variable)
@@ -58,7 +60,7 @@ it.scoped.each(blocks.filter(({ language }) => language === "yaml" || language =
   "the configuration at $where loads",
   ({ code, language }) => {
     const variables = Object.fromEntries(
-      (code.match(/\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b/g) ?? []).map((name) => [name, valueFor(name)])
+      (code.match(/\b[A-Z][A-Z0-9]*_[A-Z0-9_]+\b/g) ?? []).map((name) => [name, specialValues[name] ?? valueFor(name)])
     )
     const surroundings = Layer.merge(world(variables).layer, Layer.effect(Store, makeMemoryStore({ durable: false })))
     return Effect.map(

@@ -8,7 +8,7 @@ const meanings: Readonly<Record<FailureClass, string>> = {
   blocked_address: "the address is not allowed",
   proxy: "the proxy failed",
   reset: "the connection broke",
-  protocol: "the reply was not HTTP",
+  protocol: "the reply was not understood",
   redirect: "redirects are not followed",
   status: "the receiver did not accept it",
   deferred: "the receiver cannot take it now",

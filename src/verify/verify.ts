@@ -84,7 +84,7 @@ const rawBody = (body: unknown): Uint8Array | string => {
   throw new VerificationError(
     "invalid_body",
     "`body` must be the raw bytes or text of the request, not parsed JSON, a stream or a promise: the signature " +
-      'covers the exact bytes. Use express.raw({ type: "application/json" }) in Express, or ' +
+      'covers the exact bytes. Use express.raw({ type: "*/*" }) in Express, or ' +
       "`await request.arrayBuffer()` with fetch."
   )
 }

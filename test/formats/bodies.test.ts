@@ -11,11 +11,13 @@ it("writes the bodies that the manual shows", () => {
   expect([
     payload("continuum", rateLimit),
     payload("standard", crossing),
+    payload("cloudevents", { ...stamp, name: "key.deleted", subject: { scope: "key", id: "key-42" } }),
     payload("lumen", crossing),
     payload("ollama-gateway", firing),
     payload("inferplane", crossing)
   ]).toEqual(codeBlocks("events.md", "json").map((block) => JSON.parse(block)))
-  expect([payload("slack", crossing).text]).toEqual(codeBlocks("events.md", "text"))
+  const resetsAt = Date.parse("2027-02-01T00:00:00Z")
+  expect([payload("slack", { ...crossing, resetsAt }).text]).toEqual(codeBlocks("people.md", "text"))
 })
 
 it("writes times as Date does, in whatever order they come", () => {

@@ -9,11 +9,13 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import { inspect } from "node:util"
-import { Admin, Notifier } from "../../src/index.ts"
+import { destination as webhook } from "../../src/destinations/webhook/Webhook.ts"
+import { Admin, Notifier, StoredTargets } from "../../src/index.ts"
 import { createNotifier } from "../../src/plain.ts"
 import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { scratch } from "../config/harness.ts"
 import { receiver, startReceiver } from "../support/receiver.ts"
+import { relay } from "../support/relay.ts"
 
 const local = { allow_http: true, allow_private_network: true, retry: { max_attempts: 2, initial_delay: "1ms" } }
 
@@ -107,19 +109,30 @@ it("the plain API traces under the host's active span, and sends no traceparent 
 })
 
 it.scopedLive.each(["memory", "sqlite"])(
-  "on %s, no failure in any format gives away a path, query, secret or header",
+  "on %s, no failure in any format gives away a path, query, secret, header, routing key or password",
   (kind) =>
     Effect.gen(function* () {
       const MARKER = "TUFSS0VSTUFSS0VSTUFSS0VSTUFSS0VS"
       const { layer, spans } = sdk()
       const { directory } = scratch()
       const echoing = yield* receiver({
-        replies: [(response, { path }) => response.writeHead(500, { location: path }).end(path)]
+        replies: [(response, { body, path }) => response.writeHead(500, { location: path }).end(path + body)]
       })
       const hanging = yield* receiver({ replies: ["hang"] })
       const refusing = yield* Effect.scoped(receiver())
-      const formats = ["continuum", "standard", "lumen", "ollama-gateway", "inferplane", "slack"]
-      const targets = formats.flatMap((format) =>
+      const { smtp } = yield* relay(
+        (step) => ({ "busy@example.com": 451, "nobody@example.com": 550 })[step],
+        {},
+        MARKER
+      )
+      const mailed = ["busy", "nobody", "ada"].map((name) => ({
+        name,
+        format: "email",
+        to: `${name}@example.com`,
+        retry: local.retry,
+        rate_limit: 0
+      }))
+      const targets = webhook.formats.flatMap(({ name: format, needsRoutingKey, secrets }) =>
         [echoing, hanging, refusing].map(({ url }, index) => ({
           ...local,
           name: `${format}-${index}`,
@@ -128,26 +141,33 @@ it.scopedLive.each(["memory", "sqlite"])(
           headers: { authorization: MARKER },
           timeout: index === 1 ? "50ms" : "60s",
           rate_limit: "1000/s",
-          ...(!["inferplane", "slack"].includes(format) && { signing_secret: `whsec_${MARKER}` })
+          ...(secrets !== "none" && { signing_secret: `whsec_${MARKER}` }),
+          ...(needsRoutingKey && { routing_key: MARKER })
         }))
       )
       const config = (list: ReadonlyArray<object>) => ({
         tollbell: storeIn(kind, directory),
-        notifications: { enabled: true, targets: list }
+        notifications: { enabled: true, smtp, targets: [...list, ...mailed] }
       })
       const logs: Array<unknown> = []
 
       const seen = yield* Effect.gen(function* () {
-        const [notifier, admin] = yield* Effect.all([Notifier, Admin])
+        const [notifier, admin, stored] = yield* Effect.all([Notifier, Admin, StoredTargets])
         yield* notifier.budgetSettled({ scope: "key", id: "k", spent: 90, limit: 100 })
-        const tests = yield* Effect.forEach(targets, ({ name }) => admin.test(name))
+        const tests = yield* Effect.forEach([...targets, ...mailed], ({ name }) => admin.test(name))
         yield* notifier.flush()
         const refused = yield* Effect.flip(notifier.reload(config([{ url: `https://user:${MARKER}@[${MARKER}` }])))
         yield* notifier.reload(config(targets.map((each) => ({ ...each, url: `${each.url}2` }))))
         expect(new Set(tests.map(({ attempts }) => attempts[0]?.failure))).toEqual(
-          new Set(["status", "timeout", "connect"])
+          new Set(["status", "timeout", "connect", "deferred", "rejected", undefined])
         )
-        return [tests, refused, yield* admin.deliveries({}, { limit: 100 }), yield* admin.targets]
+        return [
+          tests,
+          refused,
+          yield* admin.deliveries({}, { limit: 100 }),
+          yield* admin.targets,
+          yield* stored.maskedConfig
+        ]
       }).pipe(
         Effect.provide(Notifier.layer({ config: config(targets) })),
         Effect.provide([

@@ -28,11 +28,14 @@ const failures: Record<Exclude<FailureClass, "status">, Explanation> = {
     "Connection dropped",
     "The connection closed before a whole answer came. The receiver may still have got the event."
   ],
-  protocol: ["Answer was not HTTP", "What came back is not valid HTTP. Check the URL's scheme and port."],
+  protocol: [
+    "Answer not understood",
+    "What came back is not valid HTTP, or for mail SMTP. Check the URL's scheme and port."
+  ],
   redirect: ["Redirected", "Redirects are never followed. Give the target the final URL."],
   deferred: ["Deferred", "The receiver cannot take the message now, and asked for it to be sent later."],
   rejected: ["Rejected", "The receiver refused the message for good."],
-  gone: ["Gone", "The receiver takes no more messages at this address. Give the target a new one, or resume it."],
+  gone: ["Gone", "The webhook was deleted or turned off, or the mail relay refused the login. Mend that, then resume."],
   format: ["Could not be formatted", "The target's format failed on this event, so nothing was sent."],
   internal: ["Fault in Tollbell", "The attempt failed inside Tollbell. Its log says more."]
 }

@@ -64,9 +64,9 @@ export const verdict = (delivery: Delivery): readonly [answer: string, why: stri
 
 /** What keeps a target from sending at full speed, if anything does. */
 export const hindrance = ({ health }: Target): string | undefined => {
-  const { failures_in_a_row, pause, status, throttled_until } = health
+  const { failures_in_a_row, last_attempt, pause, status, throttled_until } = health
   if (pause === "gone")
-    return "Paused because the receiver answered 410 Gone. Events wait until it is resumed or reconfigured."
+    return `Paused because the receiver ${last_attempt?.status === 410 ? "answered 410 Gone" : "takes no more messages"}. Events wait until it is resumed or reconfigured.`
   if (status === "paused") return "Paused by an operator. Events wait until it is resumed."
   if (status === "throttled") {
     return `The receiver asked for a break with Retry-After. Sending resumes ${isAhead(throttled_until) ? fromNow(throttled_until) : "now"}.`

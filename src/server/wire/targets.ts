@@ -19,7 +19,7 @@ const Ledger = Schema.Struct({
 
 const Health = Schema.Struct({
   status: Status,
-  /** `operator` is a pause by hand; `gone`, a 410 from the receiver. */
+  /** `operator` is a pause by hand; `gone`, a receiver that takes no more, as by a 410. */
   pause: optional(Schema.Literal("operator", "gone")),
   throttled_until: optional(Timestamp),
   /** Transient ones: a rejection, such as a 401, sets it back to 0. */

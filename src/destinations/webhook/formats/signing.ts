@@ -47,7 +47,7 @@ const MAX_STANDARD_KEY_BYTES = 64
 
 const base64Of = (secret: string): string => secret.replace(/\s/g, "").replace(STANDARD_PREFIX, "")
 
-export const standardKey = (secret: string): Buffer => Buffer.from(base64Of(secret), "base64")
+export const standardKey = (secret: string): Uint8Array => Buffer.from(base64Of(secret), "base64")
 
 /** The receiver's rule. The Standard Webhooks libraries take any length, with or without the prefix and padding. */
 export const checkReceivedSecret = (secret: string): string | undefined =>
@@ -59,7 +59,7 @@ export const checkReceivedSecret = (secret: string): string | undefined =>
 export const checkStandardSecret = (secret: string): string | undefined => {
   const key = standardKey(secret)
   // Decoding skips whatever is not base64, so only the way back shows that all of it was.
-  const isWhole = secret === STANDARD_PREFIX + key.toString("base64")
+  const isWhole = secret === STANDARD_PREFIX + Buffer.from(key).toString("base64")
   return isWhole && key.length >= MIN_STANDARD_KEY_BYTES && key.length <= MAX_STANDARD_KEY_BYTES
     ? undefined
     : `"${STANDARD_PREFIX}" and then ${MIN_STANDARD_KEY_BYTES} to ${MAX_STANDARD_KEY_BYTES} bytes in base64, such as the output of \`openssl rand -base64 32\``
