@@ -17,7 +17,7 @@ export class Runs {
   readonly all: Array<Run> = []
   readonly #ids = { once: new Map<string, Array<number>>(), repeating: new Map<string, Array<number>>() }
 
-  /** `tail` counts only with a queue's first id. */
+  /** `tail` is the queue's last id before the batch. */
   add(target: string, kind: Kind, id: number, tail: number): void {
     if (this.#ids[kind].get(target)?.push(id)) return
     const ids = [id]
@@ -26,6 +26,7 @@ export class Runs {
   }
 }
 
+/** A cursor holds the position of a page's last row, in a form that is safe in a URL. */
 export const positionOf = (cursor: string): string => Buffer.from(cursor, "base64url").toString("utf16le")
 
 /** `found` has a row past the limit if there is another page. */

@@ -54,13 +54,14 @@ export interface Database {
   readonly serverId?: string
 }
 
+/** What a write transaction is given as it starts. */
 export interface Turn {
   readonly now: number
   /** For the target rows that this transaction changes. */
   readonly revision: number
   /** The first of the delivery ids that it asked for. */
   readonly firstId: number
-  /** The time, held back from running backwards so that a time can be looked up as an id. */
+  /** As `now`, but it never runs backwards, so that history can find a time by bisecting ids. */
   readonly offeredAt: number
 }
 

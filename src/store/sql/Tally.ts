@@ -1,12 +1,16 @@
 /** What one transaction adds to the targets' rows, gathered so that one statement writes it all. */
 import type { Statement } from "@effect/sql/Statement"
+import * as Record from "effect/Record"
 import type { Mutable } from "effect/Types"
 import type { Kind } from "../../events/Event.ts"
 import type { DeliveryState } from "../../events/History.ts"
 import type { Settlement } from "../Store.ts"
 import type { Database, Turn } from "./Database.ts"
 
-type Change = Record<DeliveryState | Kind | "epoch", number> & Pick<Mutable<Settlement>, "health" | "notBefore">
+/** In the order of the columns that `statements` writes. `once` and `repeating` are the queues' new tails. */
+const noChange = { pending: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, epoch: 0, once: 0, repeating: 0 }
+
+type Change = typeof noChange & Pick<Mutable<Settlement>, "health" | "notBefore">
 
 /** Targets are named by their column text. */
 export class Tally {
@@ -34,7 +38,7 @@ export class Tally {
   }
 
   /** Tells the target's holder to start over. */
-  unsettle(target: string): void {
+  raiseEpoch(target: string): void {
     this.of(target).epoch = 1
   }
 
@@ -44,41 +48,16 @@ export class Tally {
   }
 
   /** The statement, if there is anything to write. */
-  saving({ sql, given }: Database, { revision }: Turn): ReadonlyArray<Statement<object>> {
+  statements({ sql, given }: Database, { revision }: Turn): ReadonlyArray<Statement<object>> {
     if (this.changes.size === 0) return []
-    const n = "integer"
     const rows = given(
-      {
-        name: "text",
-        pending: n,
-        delivered: n,
-        dead: n,
-        dropped: n,
-        abandoned: n,
-        epoch: n,
-        once: n,
-        repeating: n,
-        not_before: "real",
-        health: "json"
-      },
-      Array.from(
-        this.changes,
-        ([name, { pending, delivered, dead, dropped, abandoned, epoch, once, repeating, ...seen }]) => {
-          return [
-            name,
-            pending,
-            delivered,
-            dead,
-            dropped,
-            abandoned,
-            epoch,
-            once,
-            repeating,
-            seen.notBefore ?? 0,
-            seen.health ?? null
-          ]
-        }
-      )
+      { name: "text", ...Record.map(noChange, () => "integer" as const), not_before: "real", health: "json" },
+      Array.from(this.changes, ([name, { notBefore = 0, health = null, ...counts }]) => [
+        name,
+        ...Object.values(counts),
+        notBefore,
+        health
+      ])
     )
     return [
       sql`
@@ -99,7 +78,7 @@ export class Tally {
   private of(target: string): Change {
     let change = this.changes.get(target)
     if (change === undefined) {
-      change = { pending: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, epoch: 0, once: 0, repeating: 0 }
+      change = { ...noChange }
       this.changes.set(target, change)
     }
     return change

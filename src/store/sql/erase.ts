@@ -5,7 +5,7 @@ import type { About } from "../../events/Envelope.ts"
 import { PRUNE_ROWS } from "../limits.ts"
 import type { Erased, StoreError } from "../Store.ts"
 import { type Database, type Query, write } from "./Database.ts"
-import { end } from "./pending.ts"
+import { end, remove } from "./pending.ts"
 import { inBlocks } from "./search.ts"
 import { fromText, toLabel, toText } from "./text.ts"
 
@@ -39,13 +39,7 @@ const deliveries = (db: Database): Table => ({
     SELECT id, scope, subject FROM tollbell_deliveries WHERE ${inBlocks(db, "id")} AND ${where} LIMIT ${PRUNE_ROWS}`,
   remove: (ids) =>
     write(db, { announce: true }, (turn) =>
-      Effect.zipRight(
-        end(db, turn, ids.map(Number), "abandoned"),
-        db.changes(
-          db.sql`DELETE FROM tollbell_progress WHERE delivery ${db.among(ids)}`,
-          db.sql`DELETE FROM tollbell_deliveries WHERE id ${db.among(ids)}`
-        )
-      )
+      Effect.zipRight(end(db, turn, ids.map(Number), "abandoned"), remove(db, ids.map(Number)))
     )
 })
 

@@ -6,7 +6,7 @@ import { PRUNE_ROWS, REPLICA_KEPT_MS, undelivered } from "../limits.ts"
 import { REMOVED, type Replayable } from "../Store.ts"
 import { type Decoder, decoding } from "./codec.ts"
 import { type Database, type Query, type Turn, write } from "./Database.ts"
-import { end } from "./pending.ts"
+import { end, remove } from "./pending.ts"
 import { type Search, search } from "./search.ts"
 import { hasPause } from "./targets.ts"
 import { fromText, toText } from "./text.ts"
@@ -92,20 +92,16 @@ export const dismiss = (db: Database, ids: ReadonlyArray<number>): Query<number>
       WHERE delivery ${db.among(ids.filter(Number.isSafeInteger))} AND state ${db.among(undelivered)} AND handled IS NULL`)
   )
 
-/** Most new targets were never removed, so the first look takes no turn among the writers. */
+/** Most new targets were never removed, so it checks before it starts a write transaction. */
 export const purge = (db: Database, target: string): Query<boolean> => {
-  const { sql, among } = db
   const ifRemoved = (then: Query<boolean>) =>
     Effect.flatMap(hasPause(db, target, REMOVED), (isRemoved) => (isRemoved ? then : Effect.succeed(false)))
   const step = ({ now, revision }: Turn) =>
     Effect.gen(function* () {
       const ids = (yield* search(db, "id", { target, limit: PRUNE_ROWS, order: "ASC" })).map(({ id }) => id)
-      yield* db.changes(
-        sql`DELETE FROM tollbell_progress WHERE delivery ${among(ids)}`,
-        sql`DELETE FROM tollbell_deliveries WHERE id ${among(ids)}`
-      )
+      yield* remove(db, ids)
       if (ids.length === PRUNE_ROWS) return true
-      yield* sql`
+      yield* db.sql`
         UPDATE tollbell_targets SET pending = 0, delivered = 0, dead = 0, dropped = 0, abandoned = 0, pause = NULL,
           health = NULL, not_before = 0, resumed_at = ${now}, epoch = epoch + 1, revision = ${revision}
         WHERE name = ${toText(target)}`

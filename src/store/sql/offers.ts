@@ -78,7 +78,7 @@ const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) =
 
 const enqueuing = (db: Database, turn: Turn, rows: ReadonlyArray<NewRow>, tally: Tally) => [
   ...(rows.length === 0 ? [] : [insertDeliveries(db, turn, rows), insertProgress(db, rows)]),
-  ...tally.saving(db, turn)
+  ...tally.statements(db, turn)
 ]
 
 type Queues = ReadonlyMap<string, Readonly<Record<Kind | "pending", number>>>

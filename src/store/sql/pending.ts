@@ -80,7 +80,7 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
           .map((step) => [step.id, target, step.state, storedPart(step)])
       )
       const steps = given({ id: "integer", target: "text", new_state: "text", new_progress: "json" }, counted)
-      // With a plain test for pending, statistics from a quiet hour would make the planner start from the whole table.
+      // The CASE hides the test for pending from the planner. If its statistics said none were, it would scan them all.
       const moved = yield* sql<{ target: string; state: DeliveryState }>`
         UPDATE tollbell_progress SET state = new_state, progress = new_progress,
           finished_at = CASE WHEN new_state = 'pending' THEN finished_at ELSE ${turn.now} END
@@ -94,11 +94,11 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
       const tally = new Tally()
       for (const { target, state } of moved) if (state !== "pending") tally.move(target, state)
       for (const report of reports) if (held.has(report.target)) tally.observe(report)
-      yield* db.changes(...tally.saving(db, turn))
+      yield* db.changes(...tally.statements(db, turn))
     })
   )
 
-/** Ends those of `ids` that are pending, behind their holders' backs, and counts them. */
+/** Ends those of `ids` that are pending, tells their holders to start over, and counts them. */
 export const end = (db: Database, turn: Turn, ids: ReadonlyArray<number>, state: FinalState): Query<number> =>
   Effect.gen(function* () {
     const ended = yield* db.sql<{ target: string }>`
@@ -108,11 +108,18 @@ export const end = (db: Database, turn: Turn, ids: ReadonlyArray<number>, state:
     const tally = new Tally()
     for (const { target } of ended) {
       tally.move(target, state)
-      tally.unsettle(target)
+      tally.raiseEpoch(target)
     }
-    yield* db.changes(...tally.saving(db, turn))
+    yield* db.changes(...tally.statements(db, turn))
     return ended.length
   })
+
+/** Deletes deliveries without touching the ledger, and counts them. */
+export const remove = ({ sql, among, changes }: Database, ids: ReadonlyArray<number>): Query<number> =>
+  changes(
+    sql`DELETE FROM tollbell_progress WHERE delivery ${among(ids)}`,
+    sql`DELETE FROM tollbell_deliveries WHERE id ${among(ids)}`
+  )
 
 export const giveUp = (db: Database, id: number): Query<boolean> =>
   write(db, { announce: true }, (turn) => Effect.map(end(db, turn, [id], "abandoned"), (count) => count > 0))

@@ -76,10 +76,10 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
       )
     const self = toText(replica)
     const isFresh = leases.some((lease) => lease.replica === self && lease.ends_at >= now + LEASE_MS)
-    // Before its first snapshot a replica holds nothing that it could have lost.
+    // A replica holds no target before its first snapshot, so nobody can be taking one from it.
     if (!isFresh && since === 0) yield* renew(db, replica)
     else if (!isFresh && (yield* extend(db, replica)) === 0) {
-      // Another may be taking its targets just now. A turn among the writers comes after that, and so does the new read.
+      // The lease has run out, so another replica may be taking over. A write waits for that, and the new read shows it.
       yield* write(db, {}, () => renew(db, replica))
       return yield* sync(db, replica, since)
     }

@@ -4,21 +4,21 @@ import type { StoreError, StoreService } from "../Store.ts"
 export type Method = Exclude<keyof StoreService, "kind" | "durable" | "onChange">
 
 /** One long string crosses threads much faster than many small objects. Only a structured clone carries the rest. */
-export type Parcel = { readonly json: string } | { readonly clone: unknown }
+export type Packed = { readonly json: string } | { readonly clone: unknown }
 
 const bulky: ReadonlySet<Method> = new Set(["readStates", "commit", "load", "settle"])
 
-export const pack = (method: Method, value: unknown): Parcel =>
+export const pack = (method: Method, value: unknown): Packed =>
   bulky.has(method) && value !== undefined ? { json: JSON.stringify(value) } : { clone: value }
 
-export const unpack = <A>(parcel: Parcel): A => ("json" in parcel ? JSON.parse(parcel.json) : (parcel.clone as A))
+export const unpack = <A>(packed: Packed): A => ("json" in packed ? JSON.parse(packed.json) : (packed.clone as A))
 
-export type Request = { readonly id: number; readonly method: Method; readonly args: Parcel } | "close"
+export type Request = { readonly id: number; readonly method: Method; readonly args: Packed } | "close"
 
 /** The id of the reply that tells whether the file opened. */
 export const OPENING = 0
 
-export type Reply = { readonly id: number } & (Parcel | { readonly error: Pick<StoreError, "reason" | "message"> })
+export type Reply = { readonly id: number } & (Packed | { readonly error: Pick<StoreError, "reason" | "message"> })
 
 /** Besides replies, the worker tells of other processes' changes, and of faults for the host to log. */
 export type Message = Reply | "changed" | { readonly fault: string; readonly annotations: Record<string, unknown> }

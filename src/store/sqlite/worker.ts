@@ -7,7 +7,7 @@ import { makeSqlStore } from "../sql/store.ts"
 import type { StoreError } from "../Store.ts"
 import { openFile } from "./database.ts"
 import { meetNeighbours } from "./neighbours.ts"
-import { type Message, type Method, OPENING, pack, type Parcel, type Request, unpack } from "./protocol.ts"
+import { type Message, type Method, OPENING, pack, type Packed, type Request, unpack } from "./protocol.ts"
 
 const post = (message: Message) => parentPort?.postMessage(message)
 
@@ -24,7 +24,7 @@ const serve = Effect.gen(function* () {
     acquire: (replica, ...rest) => Effect.zipRight(announce(replica), sqlStore.acquire(replica, ...rest))
   }
 
-  const answer = (method: Method, args: Parcel): Effect.Effect<Parcel, StoreError> => {
+  const answer = (method: Method, args: Packed): Effect.Effect<Packed, StoreError> => {
     const member = store[method]
     const result: Effect.Effect<unknown, StoreError> =
       typeof member === "function" ? Reflect.apply(member, store, unpack<Array<unknown>>(args)) : member
@@ -37,7 +37,7 @@ const serve = Effect.gen(function* () {
     parentPort?.on("message", (request: Request) => {
       if (request === "close") return resume(Effect.void)
       const { id, method, args } = request
-      const reply = Effect.map(answer(method, args), (parcel) => post({ id, ...parcel }))
+      const reply = Effect.map(answer(method, args), (packed) => post({ id, ...packed }))
       fork(Effect.catchAll(reply, (error) => refuse(id, error)))
     })
     post({ id: OPENING, clone: undefined })
