@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import { Admin, Notifier, Store, Transport } from "../../src/index.ts"
+import { lock } from "../../src/store/sqlite/database.ts"
 import { verify } from "../../src/verify.ts"
 import { hasPostgres, query } from "../support/postgres.ts"
 import {
@@ -50,6 +51,16 @@ const databases = Object.entries({
   sqlite: onSqlite,
   ...(hasPostgres("upgrades of PostgreSQL") && { postgres: onPostgres })
 })
+
+it.scopedLive("a SQLite file is not upgraded under a running process of version 1", () =>
+  Effect.gen(function* () {
+    const path = yield* sqlitePath
+    writeFileSync(path, fixture("sqlite.db.gz"))
+    const refusal = yield* Effect.scoped(Effect.zipRight(lock(`${path}-lock`, 0), Effect.flip(sqlite(path))))
+    expect([refusal.reason, readFileSync(path).equals(fixture("sqlite.db.gz"))]).toEqual(["locked", true])
+    expect(yield* pending(yield* sqlite(path), "down")).not.toEqual([])
+  })
+)
 
 describe.each(databases)("on %s", (_, fresh) => {
   const version1 = Effect.tap(fresh, ({ execute, restore }) =>

@@ -80,7 +80,10 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
         label ${text} PRIMARY KEY, version ${integer} NOT NULL, expires_at ${real}, watched ${integer} NOT NULL,
         long_key ${text}, scope ${text}, subject ${text}, team ${text}, percent ${real}, value ${text} NOT NULL)
         ${db.keyedByText}`,
-      Effect.flatMap(fillSubjects(db), (teams) => copyStates(db, teams)),
+      fillSubjects(db),
+      `CREATE INDEX tollbell_upgrade ON tollbell_deliveries (subject, scope, id) WHERE team IS NOT NULL`,
+      copyStates(db),
+      `DROP INDEX tollbell_upgrade`,
       `DROP TABLE tollbell_memos`,
       `CREATE INDEX tollbell_deliveries_team ON tollbell_deliveries (${blockOf("id")}, team, id) WHERE team IS NOT NULL`,
       `CREATE INDEX tollbell_detector_states_expiry ON tollbell_detector_states (expires_at)

@@ -13,9 +13,6 @@ import { fromText } from "./text.ts"
 
 const PAGE_ROWS = 10_000
 
-/** The latest team of each subject, by scope and id. */
-type Teams = Map<string, string>
-
 const eachPage = <Row>(
   read: (last: Row | undefined) => Query<ReadonlyArray<Row>>,
   handle: (rows: ReadonlyArray<Row>) => Query<unknown>
@@ -24,27 +21,23 @@ const eachPage = <Row>(
     for (let rows = yield* read(undefined); rows.length > 0; rows = yield* read(rows.at(-1))) yield* handle(rows)
   })
 
-export const fillSubjects = ({ sql, given }: Database): Query<Teams> =>
-  Effect.suspend(() => {
-    const teams: Teams = new Map()
-    const cellsOf = Option.liftThrowable((id: number, text: string) => {
-      const envelope: Envelope = JSON.parse(text)
-      const { about } = envelope
-      if (about?.team !== undefined) teams.set(`${about.scope}:${about.id}`, about.team)
-      return about ? [[id, ...subjectCells(envelope)]] : []
-    })
-    const columns = { delivery: "integer", new_scope: "text", new_subject: "text", new_team: "text" } as const
-    return eachPage<{ id: number; envelope: string }>(
-      (last) =>
-        sql`SELECT id, envelope FROM tollbell_deliveries WHERE id > ${last?.id ?? 0} ORDER BY id LIMIT ${PAGE_ROWS}`,
-      (rows) => {
-        const cells = rows.flatMap(({ id, envelope }) => Option.getOrElse(cellsOf(id, envelope), () => []))
-        return sql`
-          UPDATE tollbell_deliveries SET scope = new_scope, subject = new_subject, team = new_team
-          FROM ${given(columns, cells)} WHERE id = delivery`
-      }
-    ).pipe(Effect.as(teams))
-  })
+const cellsOf = Option.liftThrowable((id: number, text: string) => {
+  const envelope: Envelope = JSON.parse(text)
+  return envelope.about ? [[id, ...subjectCells(envelope)]] : []
+})
+
+export const fillSubjects = ({ sql, given }: Database): Query<void> =>
+  eachPage<{ id: number; envelope: string }>(
+    (last) =>
+      sql`SELECT id, envelope FROM tollbell_deliveries WHERE id > ${last?.id ?? 0} ORDER BY id LIMIT ${PAGE_ROWS}`,
+    (rows) => {
+      const columns = { delivery: "integer", new_scope: "text", new_subject: "text", new_team: "text" } as const
+      const cells = rows.flatMap(({ id, envelope }) => Option.getOrElse(cellsOf(id, envelope), () => []))
+      return sql`
+        UPDATE tollbell_deliveries SET scope = new_scope, subject = new_subject, team = new_team
+        FROM ${given(columns, cells)} WHERE id = delivery`
+    }
+  )
 
 const COOLDOWN_KEY = /^(?:rate_limit_exceeded|quota_exhausted):(key|group|team):(.+)$/s
 
@@ -53,17 +46,15 @@ const percentOf = Option.liftThrowable((value: string): number => {
   return limit > 0 ? Math.round((spent / limit) * 1e8) / 1e6 : NaN
 })
 
-const describe = Option.liftThrowable(
-  (key: string, value: string, teams: Teams): Pick<StateRow, "about" | "percent"> => {
-    const isBudget = key.startsWith("budget:")
-    const [scope, id]: [About["scope"]?, string?] = isBudget
-      ? JSON.parse(key.slice("budget:".length))
-      : (COOLDOWN_KEY.exec(key)?.slice(1) ?? [])
-    if (typeof scope !== "string" || typeof id !== "string") return {}
-    const percent = isBudget ? Option.getOrUndefined(percentOf(value)) : undefined
-    return { about: { scope, id, team: teams.get(`${scope}:${id}`) }, percent }
-  }
-)
+const describe = Option.liftThrowable((key: string, value: string): Pick<StateRow, "about" | "percent"> => {
+  const isBudget = key.startsWith("budget:")
+  const [scope, id]: [About["scope"]?, string?] = isBudget
+    ? JSON.parse(key.slice("budget:".length))
+    : (COOLDOWN_KEY.exec(key)?.slice(1) ?? [])
+  if (typeof scope !== "string" || typeof id !== "string") return {}
+  const percent = isBudget ? Option.getOrUndefined(percentOf(value)) : undefined
+  return { about: { scope, id }, percent }
+})
 
 interface OldState {
   readonly label: string
@@ -73,16 +64,25 @@ interface OldState {
   readonly value: string
 }
 
-/** Version 1 kept a key of over 200 characters only as its hash. Such a state gets its subject at its next write. */
-export const copyStates = ({ sql, given }: Database, teams: Teams): Query<void> =>
+/**
+ * A state takes its team from its subject's latest delivery. Version 1 kept a key of over 200 characters only as its
+ * hash, so such a state gets its subject at its next write.
+ */
+export const copyStates = ({ sql, given }: Database): Query<void> =>
   eachPage<OldState>(
     (last) => sql`SELECT * FROM tollbell_memos WHERE label > ${last?.label ?? ""} ORDER BY label LIMIT ${PAGE_ROWS}`,
     (rows) => {
       const cells = rows.map(({ label, version, expires_at, watched_key, value }) => {
-        const known = Option.getOrElse(describe(fromText(label), value, teams), () => ({}))
+        const known = Option.getOrElse(describe(fromText(label), value), () => ({}))
         const longKey = watched_key === label ? null : watched_key
         return [label, version, expires_at, watched_key === null ? 0 : 1, longKey, ...aboutCells(known), value]
       })
-      return sql`INSERT INTO tollbell_detector_states SELECT * FROM ${given(stateColumns, cells)}`
+      return sql`
+        INSERT INTO tollbell_detector_states
+        SELECT label, version, expires_at, watched, long_key, scope, subject, coalesce(team, (
+            SELECT d.team FROM tollbell_deliveries d
+            WHERE d.subject = given.subject AND d.scope = given.scope AND d.team IS NOT NULL ORDER BY d.id DESC LIMIT 1
+          )), percent, value
+        FROM ${given(stateColumns, cells)}`
     }
   )

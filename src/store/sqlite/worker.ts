@@ -3,9 +3,11 @@ import { parentPort, workerData } from "node:worker_threads"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Logger from "effect/Logger"
+import { explained } from "../sql/Database.ts"
 import { makeSqlStore } from "../sql/store.ts"
 import type { StoreError } from "../Store.ts"
 import { openFile } from "./database.ts"
+import { explain } from "./errors.ts"
 import { meetNeighbours } from "./neighbours.ts"
 import { type Message, type Method, OPENING, pack, type Packed, type Request, unpack } from "./protocol.ts"
 
@@ -38,7 +40,7 @@ const serve = Effect.gen(function* () {
       if (request === "close") return resume(Effect.void)
       const { id, method, args } = request
       const reply = Effect.map(answer(method, args), (packed) => post({ id, ...packed }))
-      fork(Effect.catchAll(reply, (error) => refuse(id, error)))
+      fork(Effect.catchAll(explained(explain(workerData))(reply), (error) => refuse(id, error)))
     })
     post({ id: OPENING, clone: undefined })
   })
