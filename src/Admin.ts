@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
 import type { Target } from "./config/Settings.ts"
+import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "./events/Budget.ts"
 import type { EventName } from "./events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "./events/History.ts"
 import type { TypedSignal } from "./events/Signal.ts"
@@ -33,7 +34,7 @@ export interface TestResult {
 
 export interface AdminService {
   /**
-   * Takes well-formed signals under the current span, and succeeds once they are in the store. After a failure the
+   * Takes signals under the current span, and succeeds once they are in the store. After a failure the
    * same signals can be sent again.
    */
   readonly ingest: (signals: ReadonlyArray<TypedSignal>) => Effect.Effect<void, StoreError>
@@ -54,6 +55,13 @@ export interface AdminService {
   ) => Effect.Effect<Replayed, StoreError>
   /** Abandons a pending delivery. False if there is no such pending delivery. */
   readonly giveUp: (id: number) => Effect.Effect<boolean, StoreError>
+  readonly budgets: (query?: BudgetQuery) => Effect.Effect<BudgetPage, StoreError>
+  /** Why a subject did or did not get an event. */
+  readonly explain: (subject: SubjectRef) => Effect.Effect<Explanation, StoreError>
+  /** Re-arms a subject's budgets on every replica, and counts them. */
+  readonly resetBudget: (subject: SubjectRef) => Effect.Effect<number, StoreError>
+  /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
+  readonly erase: (subject: SubjectRef) => Effect.Effect<Erasure, StoreError>
   readonly alerts: Effect.Effect<
     { readonly active: ReadonlyArray<AlertRecord>; readonly history: ReadonlyArray<AlertRecord> },
     StoreError

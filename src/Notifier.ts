@@ -12,31 +12,17 @@ import type { StoredTargets } from "./provisioning/StoredTargets.ts"
 import { Delivery } from "./destinations/Delivery.ts"
 import { Coalescer } from "./detect/Coalescer.ts"
 import type { DeliveryFilter, DeliveryRecord, Replayed, Stats } from "./events/History.ts"
-import type * as Signal from "./events/Signal.ts"
+import type { SignalMethods } from "./events/Signal.ts"
 import { layerSystemResolver, Resolver } from "./network/Resolver.ts"
 import { layerUndici, Transport } from "./destinations/webhook/Transport.ts"
 import { makeAdmin } from "./pipeline/admin.ts"
-import type { Reporters } from "./pipeline/frontDoor.ts"
 import { makePipeline } from "./pipeline/Pipeline.ts"
 import { openStore } from "./store/open.ts"
 import { Store, type StoreError } from "./store/Store.ts"
 import { TargetRegistry } from "./dispatch/TargetRegistry.ts"
 
-/** A signal never waits and never fails. A malformed one is counted, and logged at a bounded rate. */
-export interface NotifierService {
-  /** The gateway refused a request for going too fast. */
-  readonly rateLimited: (signal: Signal.RateLimited) => Effect.Effect<void>
-  /** The gateway booked a request against a budget. */
-  readonly budgetSettled: (signal: Signal.BudgetSettled) => Effect.Effect<void>
-  /** The gateway refused a request because its budget is spent. */
-  readonly budgetRefused: (signal: Signal.BudgetRefused) => Effect.Effect<void>
-  /** An administrator disabled, rotated or deleted a key. */
-  readonly keyChanged: (signal: Signal.KeyChanged) => Effect.Effect<void>
-  /** How much of a tenant's or an actor's quota is left. */
-  readonly quotaObserved: (signal: Signal.QuotaObserved) => Effect.Effect<void>
-  /** The health of the gateway and its workers. */
-  readonly statusReported: (signal: Signal.StatusReported) => Effect.Effect<void>
-
+/** A signal never waits and never fails. */
+export interface NotifierService extends SignalMethods<Effect.Effect<void>> {
   /** Waits until nothing is pending. False if the deadline came first, or the notifier closed with events pending. */
   readonly flush: (deadline?: Duration.DurationInput) => Effect.Effect<boolean>
   /** Waits until all that was accepted so far is in the store. With the `memory` store it succeeds at once. */
@@ -50,7 +36,10 @@ export interface NotifierService {
   readonly stats: () => Effect.Effect<Stats>
 
   /** For callers that cannot run an Effect. With a store, `recent` and `stats` are its latest snapshot. */
-  readonly unsafe: Reporters & { readonly recent: () => ReadonlyArray<DeliveryRecord>; readonly stats: () => Stats }
+  readonly unsafe: SignalMethods<void> & {
+    readonly recent: () => ReadonlyArray<DeliveryRecord>
+    readonly stats: () => Stats
+  }
 }
 
 const make = Effect.gen(function* () {
@@ -59,12 +48,21 @@ const make = Effect.gen(function* () {
   yield* Effect.addFinalizer(() => Deferred.succeed(closed, undefined))
   const pipeline = yield* makePipeline
   const admin = yield* makeAdmin(pipeline)
-  const { signals, stats } = pipeline
-  const { outbox } = pipeline.environment
+  const { alerts, signals, stats } = pipeline
+  const { outbox, time } = pipeline.environment
+
+  // A short-lived process would end before its first evaluation.
+  const flush = (timeoutMs: number) =>
+    Effect.gen(function* () {
+      const deadline = time.monotonic() + timeoutMs
+      yield* Effect.timeoutOption(alerts.evaluate, timeoutMs)
+      return yield* outbox.flush(Math.max(0, deadline - time.monotonic()))
+    })
 
   return Context.add(Context.make(Admin, admin), Notifier, {
     rateLimited: (signal) => Effect.sync(() => signals.rateLimited(signal)),
     budgetSettled: (signal) => Effect.sync(() => signals.budgetSettled(signal)),
+    budgetAdjusted: (signal) => Effect.sync(() => signals.budgetAdjusted(signal)),
     budgetRefused: (signal) => Effect.sync(() => signals.budgetRefused(signal)),
     keyChanged: (signal) => Effect.sync(() => signals.keyChanged(signal)),
     quotaObserved: (signal) => Effect.sync(() => signals.quotaObserved(signal)),
@@ -72,7 +70,7 @@ const make = Effect.gen(function* () {
     flush: (deadline = Duration.infinity) =>
       Effect.raceFirst(
         Effect.interruptible(Effect.map(closed, outbox.isIdle)),
-        Effect.interruptible(outbox.flush(Duration.toMillis(deadline)))
+        Effect.interruptible(flush(Duration.toMillis(deadline)))
       ),
     persisted: () => outbox.persisted,
     reload,

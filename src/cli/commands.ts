@@ -11,6 +11,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { eventNames } from "../events/Event.ts"
 import { deliveryStates } from "../events/History.ts"
+import { scopes } from "../events/Signal.ts"
 import { version } from "../server/version.ts"
 import {
   choice,
@@ -19,6 +20,7 @@ import {
   group,
   helpFor,
   integer,
+  operand,
   optional,
   optionalOperand,
   required,
@@ -112,6 +114,17 @@ const commands: Arr.NonEmptyReadonlyArray<Subcommand> = [
       json: flag("json", "Print the server's reply, with every attempt.")
     },
     async () => (await import("./deliveries.ts")).deliveries
+  ),
+  command(
+    "why",
+    "Say why a key, team or other subject did or did not get an event.",
+    {
+      id: operand("id", "The subject's id."),
+      scope: optional(choice("scope", scopes), `Only this scope: ${scopes.join(", ")}.`),
+      ...server,
+      json: flag("json", "Print the server's reply, with the budgets and deliveries.")
+    },
+    async () => (await import("./why.ts")).why
   ),
   command(
     "replay",

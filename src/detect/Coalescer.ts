@@ -21,16 +21,22 @@ export interface CoalescerService {
   readonly unsafeSuppress: (event: RepeatingEvent, scope: SubjectScope, id: string) => Cooldown | undefined
   /** Starts a cooldown. Its `suppressed` carries over from the last one. */
   readonly unsafeOpen: (event: RepeatingEvent, scope: SubjectScope, id: string) => Cooldown
+  /** Ends a subject's cooldowns, when it is erased. */
+  readonly unsafeForget?: (scope: SubjectScope, id: string) => void
   /** How many cooldowns were forgotten at `max_subjects`. */
   readonly unsafeEvicted: () => number
 }
 
 interface Tracked extends Cooldown, Entry<Tracked> {}
 
-const byScope = () => ({
-  key: new Map<string, Tracked>(),
-  group: new Map<string, Tracked>(),
-  team: new Map<string, Tracked>()
+type Homes = Readonly<Record<SubjectScope, Map<string, Tracked>>>
+
+const byScope = (): Homes => ({
+  key: new Map(),
+  group: new Map(),
+  team: new Map(),
+  user: new Map(),
+  organization: new Map()
 })
 
 const make = Effect.gen(function* () {
@@ -41,7 +47,7 @@ const make = Effect.gen(function* () {
 
   const homeOf = (event: RepeatingEvent, scope: SubjectScope) => {
     const homes = event === "rate_limit_exceeded" ? limited : exhausted
-    return scope === "key" ? homes.key : scope === "team" ? homes.team : homes.group
+    return scope === "key" ? homes.key : homes[scope]
   }
 
   const isOver = (cooldown: Cooldown) => monotonic() - cooldown.openedAt >= settings().cooldownMs
@@ -66,6 +72,12 @@ const make = Effect.gen(function* () {
       subjects.sweep(isOver, hasNoCount)
       subjects.add(first, settings().maxSubjects)
       return first
+    },
+    unsafeForget: (scope, id) => {
+      for (const homes of [limited, exhausted]) {
+        const cooldown = homes[scope].get(id)
+        if (cooldown) subjects.remove(cooldown)
+      }
     },
     unsafeEvicted: () => subjects.evicted
   })

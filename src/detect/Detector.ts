@@ -7,14 +7,14 @@ import type { SubjectScope } from "../events/Signal.ts"
 import type { Outbox } from "../outbox/Outbox.ts"
 import type { Time } from "../runtime/Time.ts"
 import type { Routes } from "../dispatch/routes.ts"
-import type { Warn } from "../telemetry/warn.ts"
+import type { DetectorState } from "./DetectorState.ts"
 
 export interface Environment {
   readonly settings: () => Settings
   readonly routes: () => Routes
   readonly outbox: Outbox
+  readonly state: DetectorState
   readonly time: Time
-  readonly warn: Warn
   readonly nextId: () => string
   /** The span under which the present signal is being reported. */
   readonly trace: () => TraceContext | undefined

@@ -1,36 +1,42 @@
 /** The events of a key's life. */
-import { capNumber, optional } from "../events/bounds.ts"
+import * as Schema from "effect/Schema"
 import type { KeyEvent } from "../events/Event.ts"
 import { derivedId } from "../events/ids.ts"
-import type { KeyChanged } from "../events/Signal.ts"
+import type { Clean } from "../events/readSignal.ts"
+import type { StateKind } from "../outbox/Offer.ts"
 import { aboutOf, type Environment, subjectOf, topicOf } from "./Detector.ts"
+import type { Notes } from "./notes.ts"
+
+/** That the event with some idempotency key has been made. */
+const said: StateKind<true> = { name: "keys", decode: (json) => Schema.decodeUnknownSync(Schema.Literal(true))(json) }
 
 export const makeKeys =
-  ({ nextId, outbox, routes, settings, time, trace }: Environment) =>
-  (signal: KeyChanged): void => {
+  ({ nextId, outbox, routes, settings, state, time, trace }: Environment, notes: Notes) =>
+  (signal: Clean<"keyChanged">): void => {
     const name = `key.${signal.change}` as const
     const about = aboutOf("key", signal.id, signal)
     const targets = routes().match(name, about)
-    if (targets.length === 0) return
+    if (targets.length === 0) return notes.add(about, "no_subscriber", name)
 
-    const { idempotencyKey } = signal
+    const { idempotencyKey, limit, spent } = signal
     const event: KeyEvent = {
       id: idempotencyKey ? derivedId(name, about.id, idempotencyKey) : nextId(),
       name,
       occurredAt: time.wall(),
       routerId: settings().routerId,
       subject: subjectOf("key", signal.id, signal),
-      spent: optional(signal.spent, capNumber),
-      limit: optional(signal.limit, capNumber)
+      spent,
+      limit
     }
     const offer = { envelope: { event, about, topic: topicOf(about), trace: trace() }, targets }
-    if (!idempotencyKey || !outbox.memory) return outbox.offer(offer)
+    if (!idempotencyKey) return outbox.offer(offer)
 
-    outbox.memory.claim<true>({
+    state.update<true>({
+      of: said,
       key: `said:${event.id}`,
       kind: "once",
-      decide: (said) =>
-        said ? {} : { memo: { state: true, keepMs: settings().process.retentionMs }, offers: [offer] },
-      shed: () => targets
+      decide: (wasSaid) =>
+        wasSaid ? {} : { save: { state: true, keepMs: settings().process.retentionMs, about }, offers: [offer] },
+      onDropped: () => targets
     })
   }

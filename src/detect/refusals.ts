@@ -1,64 +1,132 @@
-/** The repeating events: one per subject and cooldown. */
-import { capNumber, capText, optional, wholeId } from "../events/bounds.ts"
-import type { Event, RateLimitEvent } from "../events/Event.ts"
+/** The repeating events: one per subject and cooldown. The `Coalescer` is this detector's cache. */
+import * as Schema from "effect/Schema"
+import { capText, optional, wholeId } from "../events/bounds.ts"
 import type { About } from "../events/Envelope.ts"
-import type { BudgetRefused, RateLimited, SubjectScope, Unit } from "../events/Signal.ts"
+import type { Event, RateLimitEvent } from "../events/Event.ts"
+import type { Clean } from "../events/readSignal.ts"
+import type { SubjectScope, Unit } from "../events/Signal.ts"
+import type { Offer, StateKind, Update } from "../outbox/Offer.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { budgetEvent, reportOf } from "./budgets/report.ts"
 import type { CoalescerService, Cooldown, RepeatingEvent } from "./Coalescer.ts"
 import { aboutOf, type Environment, subjectOf } from "./Detector.ts"
-import { counting, opening, takeCount } from "./sharedCooldown.ts"
+import type { Notes } from "./notes.ts"
 
 export interface Refusals {
-  readonly rateLimited: (signal: RateLimited) => void
-  readonly budgetRefused: (signal: BudgetRefused) => void
+  readonly rateLimited: (signal: Clean<"rateLimited">) => void
+  readonly budgetRefused: (signal: Clean<"budgetRefused">) => void
   readonly coalesced: () => number
 }
 
-/** A draft is taken from the signal at once, since its caller may change or reuse it afterwards. */
-type Draft = Event & { suppressed?: number }
+const State = Schema.Struct({ openedAt: Schema.Number, suppressed: Schema.Number })
+type State = typeof State.Type
 
-export const makeRefusals = (environment: Environment, coalescer: CoalescerService): Refusals => {
-  const { nextId, outbox, routes, settings, time, trace } = environment
-  const { memory } = outbox
+const decodeState = Schema.decodeUnknownSync(State)
+const cooldowns: StateKind<State> = { name: "cooldowns", decode: (json) => decodeState(json) }
+
+/** How long a count waits for the next event to carry it. */
+const COUNT_KEPT_MS = 7 * 24 * 60 * 60 * 1000
+
+/** How long a cooldown is known after it has ended, for a refusal that an outage kept from the store. */
+const COOLDOWN_KEPT_MS = 60 * 60 * 1000
+
+const takeCount = (cooldown: Cooldown): number => {
+  const { suppressed } = cooldown
+  cooldown.suppressed = 0
+  return suppressed
+}
+
+export const makeRefusals = (environment: Environment, coalescer: CoalescerService, notes: Notes): Refusals => {
+  const { nextId, outbox, routes, settings, state, time, trace } = environment
+  const { clock } = state
   let coalesced = 0
+
+  const saving = (about: About | undefined, next: State) => ({
+    state: next,
+    keepMs: settings().cooldownMs + (next.suppressed > 0 ? COUNT_KEPT_MS : COOLDOWN_KEPT_MS),
+    about
+  })
 
   const forEvent = (name: RepeatingEvent) => {
     const series = Metrics.coalesced(name)
-    const keyOf = (scope: SubjectScope, id: string) => `${name}:${scope}:${id}`
 
     const count = () => {
       coalesced++
       series(1)
     }
 
-    const share = (cooldown: Cooldown, scope: SubjectScope, id: string) =>
-      memory?.defer(cooldown, () => counting(keyOf(scope, id), cooldown, settings().cooldownMs))
+    /** An update that takes over the cooldown's count, and gives it back if it is dropped. */
+    const carrying = (
+      cooldown: Cooldown,
+      about: About | undefined,
+      targets: Offer["targets"],
+      decide: (stored: State | undefined, suppressed: number, now: number) => ReturnType<Update<State>["decide"]>
+    ): Update<State> => {
+      const carried = takeCount(cooldown)
+      return {
+        of: cooldowns,
+        key: `${name}:${about?.scope ?? "key"}:${about?.id ?? ""}`,
+        kind: "repeating",
+        decide: (stored, now) => decide(stored, carried + (stored?.suppressed ?? 0), now),
+        onDropped: () => {
+          cooldown.suppressed += carried
+          return targets
+        }
+      }
+    }
 
-    const isSuppressed = (scope: SubjectScope, id: string): boolean => {
-      const cooldown = coalescer.unsafeSuppress(name, scope, id)
+    /** Adds what was suppressed here to the count that the next event carries, whichever replica sends it. */
+    const shareCount = (cooldown: Cooldown, about: About | undefined) =>
+      state.defer(cooldown, () => ({
+        take: () =>
+          cooldown.suppressed === 0
+            ? undefined
+            : carrying(cooldown, about, [], (stored, suppressed) => ({
+                save: saving(about, { openedAt: stored?.openedAt ?? 0, suppressed })
+              }))
+      }))
+
+    const isSuppressed = (scope: SubjectScope, id: string, signal: { readonly team?: string }): boolean => {
+      const cooldown = coalescer.unsafeSuppress(name, scope, wholeId(id))
       if (cooldown === undefined) return false
       count()
-      if (cooldown.suppressed === 1) share(cooldown, scope, id)
+      if (cooldown.suppressed === 1) shareCount(cooldown, id === "" ? undefined : aboutOf(scope, id, signal))
       return true
     }
 
-    const send = (about: About | undefined, unit: Unit | undefined, draft: () => Draft) => {
-      const targets = routes().match(name, about, unit)
-      if (targets.length === 0) return
-      const envelope = { event: draft(), about, trace: trace() }
-      const { cooldownMs } = settings()
-      if (cooldownMs === 0) return outbox.offer({ envelope, targets })
+    const opening = (cooldown: Cooldown, about: About | undefined, offer: (suppressed: number) => Offer) => {
+      const [{ openedAt }, { cooldownMs }] = [cooldown, settings()]
+      return carrying(cooldown, about, offer(0).targets, (stored, suppressed, now) => {
+        const at = clock.toShared(openedAt)
+        // A stored cooldown that starts in the future means that the store's clock was set back.
+        if (stored === undefined || at - stored.openedAt >= cooldownMs || stored.openedAt - now > cooldownMs) {
+          return { save: saving(about, { openedAt: at, suppressed: 0 }), offers: [offer(suppressed)] }
+        }
+        return {
+          save: saving(about, { openedAt: stored.openedAt, suppressed: suppressed + 1 }),
+          onCommit: () => {
+            if (cooldown.openedAt === openedAt) cooldown.openedAt = clock.toMonotonic(stored.openedAt)
+            count()
+          }
+        }
+      })
+    }
 
-      const [scope, id] = [about?.scope ?? "key", about?.id ?? ""]
-      const cooldown = coalescer.unsafeOpen(name, scope, id)
-      const carrying = (suppressed: number) => {
-        envelope.event.suppressed = suppressed
-        return envelope
+    const send = (about: About | undefined, unit: Unit | undefined, make: () => Event & { suppressed?: number }) => {
+      const targets = routes().match(name, about, unit)
+      if (targets.length === 0) return about && notes.add(about, "no_subscriber", name)
+      const made = { envelope: { event: make(), about, trace: trace() }, targets }
+      if (settings().cooldownMs === 0) return outbox.offer(made)
+
+      const cooldown = coalescer.unsafeOpen(name, about?.scope ?? "key", about?.id ?? "")
+      const offer = (suppressed: number) => {
+        made.envelope.event.suppressed = suppressed
+        return made
       }
-      if (!memory) return outbox.offer({ envelope: carrying(takeCount(cooldown)), targets })
-      memory.claim(
-        opening({ key: keyOf(scope, id), cooldown, cooldownMs, targets, envelope: carrying, onCoalesced: count })
+      state.confirm(
+        cooldown,
+        () => [offer(takeCount(cooldown))],
+        () => opening(cooldown, about, offer)
       )
     }
 
@@ -68,7 +136,7 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
   const limited = forEvent("rate_limit_exceeded")
   const exhausted = forEvent("quota_exhausted")
 
-  const sendLimited = (signal: RateLimited, scope: SubjectScope, id: string) =>
+  const sendLimited = (signal: Clean<"rateLimited">, scope: SubjectScope, id: string) =>
     limited.send(id === "" ? undefined : aboutOf(scope, id, signal), undefined, (): RateLimitEvent => ({
       id: nextId(),
       name: "rate_limit_exceeded",
@@ -76,27 +144,24 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
       routerId: settings().routerId,
       subject: id === "" ? undefined : subjectOf(scope, id, { team: signal.team }),
       limitType: capText(signal.limitType),
-      limit: optional(signal.limit, capNumber),
-      remaining: optional(signal.remaining, capNumber),
-      retryAfterSeconds: optional(signal.retryAfterSeconds, capNumber),
+      limit: signal.limit,
+      remaining: signal.remaining,
+      retryAfterSeconds: signal.retryAfterSeconds,
       window: optional(signal.window, capText),
       dimension: optional(signal.dimension, capText),
       suppressed: 0
     }))
 
-  const sendExhausted = (signal: BudgetRefused) => {
-    const report = reportOf(environment, signal, signal)
-    exhausted.send(report.about, report.unit, () => budgetEvent("quota_exhausted", nextId(), report))
-  }
-
   return {
     rateLimited: (signal) => {
       const scope = signal.keyId || !signal.team ? "key" : "team"
-      const id = signal.keyId || signal.team || ""
-      if (!limited.isSuppressed(scope, wholeId(id))) sendLimited(signal, scope, id)
+      const id = signal.keyId ?? signal.team ?? ""
+      if (!limited.isSuppressed(scope, id, signal)) sendLimited(signal, scope, id)
     },
     budgetRefused: (signal) => {
-      if (!exhausted.isSuppressed(signal.scope, wholeId(signal.id))) sendExhausted(signal)
+      if (signal.limit === Infinity || exhausted.isSuppressed(signal.scope, signal.id, signal)) return
+      const report = reportOf(environment, signal, "refused")
+      exhausted.send(report.about, report.unit, () => budgetEvent("quota_exhausted", nextId(), report))
     },
     coalesced: () => coalesced
   }

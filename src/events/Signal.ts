@@ -1,5 +1,14 @@
 /** The facts that a gateway reports. Only the fields listed here are ever read. */
 
+/** A number, a BigInt, or a decimal string such as `"12.50"`. */
+export type Amount = number | bigint | string
+
+/** A whole number stands for its digits. */
+export type Id = string | number | bigint
+
+/** Unix milliseconds, or ISO 8601. A time with no zone is UTC. */
+export type Instant = number | string | Date
+
 export const scopes = ["key", "group", "team", "user", "organization"] as const
 /** What a budget belongs to. */
 export type SubjectScope = (typeof scopes)[number]
@@ -23,11 +32,11 @@ export interface RateLimited {
   /** The limit that refused, such as `rpm`. */
   readonly limitType: string
   /** The key's identifier, never the key itself. */
-  readonly keyId?: string
-  readonly team?: string
-  readonly limit?: number
-  readonly remaining?: number
-  readonly retryAfterSeconds?: number
+  readonly keyId?: Id
+  readonly team?: Id
+  readonly limit?: Amount | null
+  readonly remaining?: Amount
+  readonly retryAfterSeconds?: Amount
   readonly window?: string
   readonly dimension?: string
   readonly reason?: Reason
@@ -36,23 +45,30 @@ export interface RateLimited {
 /** The gateway booked a request against a budget, which is identified by `scope`, `id`, `unit` and `window`. */
 export interface BudgetSettled {
   readonly scope: SubjectScope
-  readonly id: string
+  readonly id: Id
   /** The running total, not an increment. */
-  readonly spent: number
-  readonly limit: number
+  readonly spent: Amount
+  /** Left out, `null`, -1 or infinite, the budget is unlimited. */
+  readonly limit?: Amount | null
   readonly name?: string
-  readonly team?: string
+  readonly team?: Id
   /** `usd` unless given. */
   readonly unit?: Unit
-  /** Labels one run of the counter and sorts ascending, like `2027-01`. */
-  readonly period?: string
+  /** Names one run of the counter, such as `2027-01`. */
+  readonly period?: Id
   readonly window?: string
+  /** When the total was read; now, unless given. */
+  readonly at?: Instant
+  readonly resetsAt?: Instant
 }
+
+/** The gateway refunded, recharged or reset a budget. Unlike a settled total, it is believed at once. */
+export type BudgetAdjusted = BudgetSettled
 
 /** The gateway refused a request because its budget is spent. */
 export interface BudgetRefused extends BudgetSettled {
   readonly limitType?: string
-  readonly retryAfterSeconds?: number
+  readonly retryAfterSeconds?: Amount
   readonly dimension?: string
   readonly reason?: Reason
 }
@@ -60,20 +76,20 @@ export interface BudgetRefused extends BudgetSettled {
 /** An administrator disabled, rotated or deleted a key. */
 export interface KeyChanged {
   readonly change: KeyChange
-  readonly id: string
+  readonly id: Id
   readonly name?: string
-  readonly team?: string
-  readonly spent?: number
-  readonly limit?: number
+  readonly team?: Id
+  readonly spent?: Amount
+  readonly limit?: Amount | null
   /** The event id derives from it, so that a repeated report can be recognised. */
-  readonly idempotencyKey?: string
+  readonly idempotencyKey?: Id
 }
 
 /** How much of a tenant's or an actor's quota is left. */
 export interface QuotaObserved {
-  readonly tenant: string
-  readonly actor?: string
-  readonly remainingPercent: number
+  readonly tenant: Id
+  readonly actor?: Id
+  readonly remainingPercent: Amount
 }
 
 export interface WorkerStatus {
@@ -97,15 +113,26 @@ export interface StatusReported {
 
 /** Every signal, by the name of the method that takes it. */
 export interface Signals {
+  /** The gateway refused a request for going too fast. */
   readonly rateLimited: RateLimited
+  /** The gateway booked a request against a budget. */
   readonly budgetSettled: BudgetSettled
+  /** The gateway refunded, recharged or reset a budget. */
+  readonly budgetAdjusted: BudgetAdjusted
+  /** The gateway refused a request because its budget is spent. */
   readonly budgetRefused: BudgetRefused
+  /** An administrator disabled, rotated or deleted a key. */
   readonly keyChanged: KeyChanged
+  /** How much of a tenant's or an actor's quota is left. */
   readonly quotaObserved: QuotaObserved
+  /** The health of the gateway and its workers. */
   readonly statusReported: StatusReported
 }
 
 export type SignalType = keyof Signals
+
+/** A method for each signal. A malformed signal is counted, and logged at a bounded rate. */
+export type SignalMethods<Result> = { readonly [Type in keyof Signals]: (signal: Signals[Type]) => Result }
 
 /** A signal together with its type, as in a batch. */
 export type TypedSignal = { [Type in SignalType]: { readonly type: Type; readonly signal: Signals[Type] } }[SignalType]

@@ -23,6 +23,7 @@ export type {
   Stats
 } from "./History.ts"
 export type {
+  BudgetAdjusted,
   BudgetRefused,
   BudgetSettled,
   KeyChanged,
@@ -31,3 +32,4 @@ export type {
   StatusReported,
   WorkerStatus
 } from "./Signal.ts"
+export type { BudgetPage, BudgetQuery, BudgetStatus, Erasure, Explanation, Reason, SubjectRef } from "./Budget.ts"

@@ -35,3 +35,11 @@ export const retryAfterMs = (header: string, now: number): number | undefined =>
   const askedMs = Number.isNaN(seconds) ? parseDate(header) - now : seconds * 1000
   return askedMs > 0 ? askedMs : undefined
 }
+
+const ISO_8601 = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i
+
+/** Unix milliseconds, or NaN. `Date.parse` alone takes almost any text, and reads a time with no zone as local. */
+export const parseIso = (text: string): number => {
+  const [, day, time = "00:00", zone = "Z"] = ISO_8601.exec(text) ?? []
+  return day === undefined ? Number.NaN : Date.parse(`${day}T${time}${zone}`)
+}

@@ -1,4 +1,4 @@
-/** Takes offers and claims off the request path, and commits them in groups. */
+/** Takes offers and updates off the request path, and commits them in groups. */
 import * as Effect from "effect/Effect"
 import { kindOf } from "../events/Event.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
@@ -8,15 +8,18 @@ import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { type Arrival, arrivalsOf } from "./arrivals.ts"
 import { makeChore } from "./Chore.ts"
-import type { Commit } from "./commit.ts"
-import { makeDeferred } from "./deferred.ts"
-import { type Intent, Intents } from "./Intents.ts"
-import type { Claim, Memory, Offer } from "./Offer.ts"
-import type { Outbox } from "./Outbox.ts"
+import { type CommitOptions, makeCommit, type Write } from "./commit.ts"
+import type { Offer, SharedClock, Update } from "./Offer.ts"
+import { type DeferredUpdates, makeDeferredUpdates, WriteBuffer } from "./WriteBuffer.ts"
 
-export interface Committer extends Pick<Outbox, "ingest" | "persisted">, Pick<Memory, "defer"> {
-  readonly add: (content: Offer | Claim) => void
-  /** Waits for what was added so far, whatever was shed. */
+export interface Committer extends DeferredUpdates {
+  readonly clock: SharedClock
+  /** Runs `report`, and succeeds once all that it added or deferred is in the store. */
+  readonly ingest: (report: () => void) => Effect.Effect<void, StoreError>
+  /** Waits for all that was added or deferred so far, and fails if an event was dropped since the last call. */
+  readonly persisted: Effect.Effect<void, StoreError>
+  readonly add: (content: Offer | Update) => void
+  /** Waits for what was added so far, whatever was dropped. */
   readonly committed: Effect.Effect<void, StoreError>
   /** Whether all that was accepted was committed within `timeoutMs`, through any outage. */
   readonly flush: (timeoutMs: number) => Effect.Effect<boolean>
@@ -37,23 +40,28 @@ const overflow = () =>
     message: "Events were dropped, because more were waiting for the store than its buffer holds."
   })
 
-const kindOfContent = (content: Offer | Claim) =>
+const kindOfContent = (content: Offer | Update) =>
   "key" in content ? content.kind : kindOf(content.envelope.event.name)
 
-const batchOf = (intents: ReadonlyArray<Intent>, shed: Batch["shed"]) => ({
-  intents,
+const batchOf = (writes: ReadonlyArray<Write>, shed: Batch["shed"]) => ({
+  writes,
   shed,
-  oldest: intents.reduce((least, { number }) => Math.min(least, number), Infinity)
+  oldest: writes.reduce((least, { number }) => Math.min(least, number), Infinity)
 })
 
-export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival: Arrival) => void): Committer => {
-  const intents = new Intents()
+export const makeCommitter = (
+  options: CommitOptions,
+  tasks: Tasks,
+  onArrival: (arrival: Arrival) => void
+): Committer => {
+  const buffer = new WriteBuffer()
   const unreported = new Map<string, number>()
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, 1)
+  const commit = makeCommit(options, tasks)
   let batch: ReturnType<typeof batchOf> | undefined
-  let request: Intent["request"]
-  /** The requests that wait for the next batch share one flush of the deferred claims, which ends at number `last`. */
+  let request: Write["request"]
+  /** The requests that wait for the next batch share one flush of the deferred updates, which ends at number `last`. */
   let sharedFlush: { last: number; withdrawn: boolean } | undefined
   let lastNumber = 0
   let shedCount = 0
@@ -62,18 +70,18 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
   const takeBatch = () => {
     if (sharedFlush) {
       request = sharedFlush
-      deferred.flush()
+      deferred.release()
       sharedFlush.last = lastNumber
       request = sharedFlush = undefined
     }
     const shed = [...unreported].map(([target, count]) => ({ target, count }))
     unreported.clear()
-    return batchOf(intents.take(BATCH_SIZE), shed)
+    return batchOf(buffer.take(BATCH_SIZE), shed)
   }
 
   const round = Effect.gen(function* () {
     batch ??= takeBatch()
-    const { offers, onCommit, receipt, rest } = yield* commit(batch.intents, batch.shed)
+    const { offers, onCommit, receipt, rest } = yield* commit(batch.writes, batch.shed)
     batch = rest.length > 0 ? batchOf(rest, []) : undefined
     for (const callback of onCommit) callback()
     for (const { envelope, targets } of offers) if (targets.length > 0) Metrics.emitted(envelope.event.name)(1)
@@ -88,8 +96,8 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
   const complaint = "Events wait in memory, because they cannot be stored."
   const chore = makeChore(tasks, { round, complaint, sleep: Effect.sleep, afterRound: watch.notify })
 
-  const shed = ({ content, request: owner }: Intent) => {
-    const targets = "key" in content ? (content.shed?.() ?? []) : content.targets
+  const shed = ({ content, request: owner }: Write) => {
+    const targets = "key" in content ? (content.onDropped?.() ?? []) : content.targets
     if (owner) owner.withdrawn = true
     if (owner || targets.length === 0) return
     shedCount++
@@ -100,21 +108,21 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
     warn("The buffer in front of the store is full, and an event was dropped", {})
   }
 
-  const add = (content: Offer | Claim) => {
-    const intent = { number: ++lastNumber, content, request }
+  const add = (content: Offer | Update) => {
+    const write = { number: ++lastNumber, content, request }
     const isUrgent = request !== undefined || kindOfContent(content) === "once"
     chore.wake()
-    if (intents.size >= (chore.outage() ? MAX_WAITING_WHILE_DOWN : MAX_WAITING)) {
-      const evicted = isUrgent ? intents.evict() : undefined
+    if (buffer.size >= (chore.outage() ? MAX_WAITING_WHILE_DOWN : MAX_WAITING)) {
+      const evicted = isUrgent ? buffer.evict() : undefined
       if (evicted) shed(evicted)
-      else if (!isUrgent || intents.size >= MAX_WAITING) return shed(intent)
+      else if (!isUrgent || buffer.size >= MAX_WAITING) return shed(write)
     }
-    intents.add(intent, isUrgent)
+    buffer.add(write, isUrgent)
   }
 
-  const deferred = makeDeferred(tasks, add, () => chore.outage() !== undefined)
-  const isEmpty = () => batch === undefined && intents.size + unreported.size === 0
-  const oldest = () => Math.min(batch?.oldest ?? Infinity, intents.oldest)
+  const deferred = makeDeferredUpdates(tasks, add, () => chore.outage() !== undefined)
+  const isEmpty = () => batch === undefined && buffer.size + unreported.size === 0
+  const oldest = () => Math.min(batch?.oldest ?? Infinity, buffer.oldest)
 
   const committedUpTo = (mark: { readonly last: number; readonly withdrawn?: boolean }) =>
     Effect.flatMap(
@@ -126,11 +134,12 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
 
   return {
     add,
-    defer: deferred.defer,
+    ...deferred,
+    clock: options.clock,
     committed,
     persisted: Effect.suspend(() => {
       const told = shedCountTold
-      deferred.flush()
+      deferred.release()
       return Effect.flatMap(committed, () => {
         shedCountTold = shedCount
         return shedCount > told ? Effect.fail(overflow()) : Effect.void
@@ -151,15 +160,15 @@ export const makeCommitter = (commit: Commit, tasks: Tasks, onArrival: (arrival:
       }),
     flush: (timeoutMs) =>
       Effect.suspend(() => {
-        deferred.flush()
+        deferred.release()
         return watch.until(isEmpty, timeoutMs)
       }),
     close: Effect.gen(function* () {
-      deferred.flush()
+      deferred.release()
       for (let from = oldest(); from < Infinity && !chore.outage(); from = oldest()) {
         if (!(yield* watch.until(() => oldest() > from || chore.outage() !== undefined, CLOSING_PATIENCE_MS))) break
       }
-      const signals = intents.size + (batch?.intents.length ?? 0)
+      const signals = buffer.size + (batch?.writes.length ?? 0)
       if (signals > 0)
         yield* Effect.annotateLogs(Effect.logError("Signals are lost, because the store is down at shutdown"), {
           signals

@@ -1,9 +1,9 @@
 /** What detectors hand to the outbox. */
-import type * as Effect from "effect/Effect"
 import type { Target } from "../config/Settings.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import type { Kind } from "../events/Event.ts"
-import type { StoreError } from "../store/Store.ts"
+import type { AlertRecord } from "../events/History.ts"
+import type { StateRow } from "../store/Store.ts"
 
 /** An event and who gets it. An alert enters the alert history even if nobody does. */
 export interface Offer {
@@ -18,30 +18,36 @@ export interface SharedClock {
   readonly toMonotonic: (shared: number) => number
 }
 
+/** One sort of detector state. It is stored as its JSON. */
+export interface StateKind<State> {
+  readonly name: "budgets" | "cooldowns" | "alerts" | "keys" | "notes"
+  /** Throws if the JSON is no such state. */
+  readonly decode: (json: unknown, row: StateRow) => State
+}
+
 export interface Decision<State> {
-  /** Left out, the memo stays as it is. */
-  readonly memo?: { readonly state: State; readonly keepMs: number; readonly watched?: boolean }
+  /** Left out, the state stays as it is. */
+  readonly save?: { readonly state: State; readonly keepMs: number } & Pick<StateRow, "watched" | "about" | "percent">
   readonly offers?: ReadonlyArray<Offer>
   readonly onCommit?: () => void
 }
 
-/** Something that may be news, depending on what any replica has said before. */
-export interface Claim<State = unknown> {
+/** A change to one detector state, which commits together with the events that follow from it. */
+export interface Update<State = unknown> {
+  readonly of: StateKind<State>
   readonly key: string
-  /** Repeating claims are the first to be shed. */
+  /** Repeating updates are the first to be dropped. */
   readonly kind: Kind
-  /** Runs again if another replica changes the memo first, so all that it changes belongs in `onCommit`. */
-  decide(state: State | undefined, clock: SharedClock, now: number): Decision<State>
-  /** The claim found no room. Returns one target for each delivery that it would have made. */
-  readonly shed?: () => ReadonlyArray<Target>
+  /** Runs again if another replica changes the state first, so every side effect belongs in `onCommit`. */
+  decide(state: State | undefined, now: number): Decision<State>
+  /** The update found no room. Returns one target for each delivery that it would have made. */
+  readonly onDropped?: () => ReadonlyArray<Target>
 }
 
-/** The memory of what was said, which survives a restart and holds across replicas. */
-export interface Memory {
-  readonly clock: SharedClock
-  readonly claim: <State>(claim: Claim<State>) => void
-  /** Claims in a while, once for any number of calls with the same `owner`, and before `persisted` succeeds. */
-  readonly defer: <Owner extends object>(owner: Owner, make: (owner: Owner) => Claim | undefined) => void
-  /** The watched memos that have not expired, by key, once the claims made so far are committed. */
-  readonly watched: <State>() => Effect.Effect<ReadonlyMap<string, State>, StoreError>
+/** Gathers changes that can wait, such as a running count. */
+export interface DeferredUpdate {
+  readonly take: () => Update | undefined
 }
+
+export const alertRecord = ({ event }: Envelope): AlertRecord | undefined =>
+  "alert" in event ? { ...event.alert, id: event.id } : undefined

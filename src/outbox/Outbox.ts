@@ -2,17 +2,18 @@
 import type * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
 import type { AlertRecord, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "../events/History.ts"
-import type { Envelope } from "../events/Envelope.ts"
-import type { StoreError } from "../store/Store.ts"
-import type { Memory, Offer } from "./Offer.ts"
+import type { About } from "../events/Envelope.ts"
+import type { Erased, StoreError } from "../store/Store.ts"
+import type { Committer } from "./Committer.ts"
+import type { Offer } from "./Offer.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
 export interface Outbox {
-  /** Left out when there is no store, and a detector's own state is all there is. */
-  readonly memory: Memory | undefined
+  /** Left out when events do not go through a store. */
+  readonly committer?: Committer
   readonly offer: (offer: Offer) => void
-  /** Runs `report`, and succeeds once all that it offered and claimed is in the store. */
+  /** Runs `report`, and succeeds once all that it offered and updated is in the store. */
   readonly ingest: (report: () => void) => Stored<void>
   readonly persisted: Stored<void>
   /** Whether nothing was pending any more within `timeoutMs`. */
@@ -31,6 +32,8 @@ export interface Outbox {
   readonly deliveries: (filter: DeliveryFilter, page: Page) => Stored<ReadonlyArray<DeliveryRecord>>
   readonly replay: (filter: DeliveryFilter, onProgress: (soFar: Replayed) => Effect.Effect<void>) => Stored<Replayed>
   readonly giveUp: (id: number) => Stored<boolean>
+  /** Removes the deliveries about a subject, or about a team and its members, and with a store their states. */
+  readonly erase: (subject: About) => Stored<Erased>
   readonly setPaused: (target: string, paused: boolean) => Stored<void>
   /** Tells whether a target has yet to get an event about one of `topics`. */
   readonly pendingAlerts: (topics: ReadonlyArray<string>) => Stored<(topic: string, target: string) => boolean>
@@ -41,6 +44,3 @@ export interface Outbox {
 export const RECENT_FIRES = 50
 
 export const historyLimitOf = ({ alerts }: Settings): number => alerts?.historyLimit ?? 0
-
-export const alertRecord = ({ event }: Envelope): AlertRecord | undefined =>
-  "alert" in event ? { ...event.alert, id: event.id } : undefined

@@ -1,61 +1,153 @@
-/** One group commit: recall the memos, decide, write. It lands exactly once, through conflicts and lost replies. */
+/** One group commit: read the states, decide, write. It lands exactly once, through conflicts and lost replies. */
 import * as Effect from "effect/Effect"
-import type { Time } from "../runtime/Time.ts"
-import type { Batch, CommitResult, Receipt, StoreError, StoreService } from "../store/Store.ts"
-import { decide, type Decided, keysOf } from "./decide.ts"
-import type { Intent } from "./Intents.ts"
-import { alertRecord } from "./Outbox.ts"
+import type { Tasks } from "../runtime/Tasks.ts"
+import type { Batch, CommitResult, Receipt, StateRow, StoreError, StoreService } from "../store/Store.ts"
+import { makeWarn, type Warn } from "../telemetry/warn.ts"
+import { alertRecord, type Decision, type Offer, type StateKind, type Update } from "./Offer.ts"
 import type { StoreClock } from "./StoreClock.ts"
 
+/** An offer or an update that waits for its commit. */
+export interface Write {
+  /** Ascends in the order of arrival. */
+  readonly number: number
+  readonly content: Offer | Update
+  /** The request whose events stand or fall together. */
+  readonly request?: { withdrawn: boolean }
+}
+
+interface Decided {
+  readonly states: ReadonlyArray<StateRow>
+  readonly offers: ReadonlyArray<Offer>
+  readonly onCommit: ReadonlyArray<() => void>
+  /** The writes that are left for the next batch. */
+  readonly rest: ReadonlyArray<Write>
+}
+
 export type Commit = (
-  intents: ReadonlyArray<Intent>,
+  writes: ReadonlyArray<Write>,
   shed: Batch["shed"]
 ) => Effect.Effect<Decided & { readonly receipt?: Receipt }, StoreError>
 
+/** A store writes a row for each event and target, and one transaction must end well inside its deadline. */
+const DELIVERIES_PER_BATCH = 5000
+/** A request's events go together up to here, since half of one could not always be sent again safely. */
+const DELIVERIES_PER_REQUEST = 100_000
+
 const FENCE_KEPT_MS = 7 * 24 * 60 * 60 * 1000
 
-/** After a failure it must be given the same intents again, because they may have landed. */
-export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, historyLimit: () => number): Commit => {
+/** A row that has expired or cannot be read counts as absent, so that the next update replaces it. */
+export const decodeRow = <State>(kind: StateKind<State>, row: StateRow, now: number, warn: Warn): State | undefined => {
+  try {
+    return (row.expiresAt ?? Infinity) > now ? kind.decode(JSON.parse(row.value), row) : undefined
+  } catch {
+    warn("A stored state cannot be read, so its detector starts afresh", { detector: kind.name, id: row.about?.id })
+    return undefined
+  }
+}
+
+const decide = (
+  writes: ReadonlyArray<Write>,
+  rows: ReadonlyArray<StateRow>,
+  now: number,
+  tasks: Tasks,
+  warn: Warn
+): Decided => {
+  const stored = new Map(rows.map((row) => [row.key, row]))
+  const changed = new Map<string, NonNullable<Decision<unknown>["save"]>>()
+  const offers: Array<Offer> = []
+  const onCommit: Array<() => void> = []
+  let [taken, deliveries] = [0, 0]
+
+  const add = (offer: Offer) => {
+    offers.push(offer)
+    deliveries += offer.targets.length
+  }
+
+  const apply = (update: Update) => {
+    const row = stored.get(update.key)
+    try {
+      const decision = update.decide(
+        changed.get(update.key)?.state ?? (row && decodeRow(update.of, row, now, warn)),
+        now
+      )
+      if (decision.save) changed.set(update.key, decision.save)
+      if (decision.onCommit) onCommit.push(decision.onCommit)
+      decision.offers?.forEach(add)
+    } catch (error) {
+      tasks.logDefect(error)
+    }
+  }
+
+  for (const { content, request } of writes) {
+    const isMidRequest = request !== undefined && request === writes[taken - 1]?.request
+    if (deliveries >= (isMidRequest ? DELIVERIES_PER_REQUEST : DELIVERIES_PER_BATCH)) break
+    taken++
+    if ("key" in content) apply(content)
+    else if (!request?.withdrawn) add(content)
+  }
+
+  const states = [...changed].map(([key, { about, keepMs, percent, state, watched }]) => ({
+    key,
+    value: JSON.stringify(state),
+    version: stored.get(key)?.version ?? 0,
+    expiresAt: Math.ceil(now + keepMs),
+    watched,
+    about,
+    percent
+  }))
+  return { states, offers, onCommit, rest: writes.slice(taken) }
+}
+
+export interface CommitOptions {
+  readonly store: StoreService
+  readonly clock: StoreClock
+  readonly historyLimit: () => number
+}
+
+/** After a failure it must be given the same writes again, because they may have landed. */
+export const makeCommit = ({ clock, historyLimit, store }: CommitOptions, tasks: Tasks): Commit => {
+  const { time } = tasks
+  const warn = makeWarn(tasks, 1)
   const { replica } = clock
   let number = 1
   let inDoubt: Decided | undefined
 
-  const recall = (keys: ReadonlyArray<string>) => {
+  const read = (writes: ReadonlyArray<Write>) => {
+    const keys = new Set<string>()
+    for (const { content } of writes) if ("key" in content) keys.add(content.key)
+    if (keys.size === 0) return Effect.succeed([])
     const askedAt = time.monotonic()
-    return keys.length === 0
-      ? Effect.succeed([])
-      : Effect.map(store.readStates(keys), ({ states, now }) => {
-          clock.observe(now, askedAt, time.monotonic())
-          return states
-        })
+    return Effect.map(store.readStates([...keys]), ({ now, states }) => {
+      clock.observe(now, askedAt, time.monotonic())
+      return states
+    })
   }
 
-  const write = ({ memos, offers: all }: Decided, shed: Batch["shed"]) => {
+  const write = ({ offers: all, states }: Decided, shed: Batch["shed"]) => {
     const records = all.flatMap(({ envelope }) => alertRecord(envelope) ?? [])
     const offers = all
       .filter(({ targets }) => targets.length > 0)
       .map(({ envelope, targets }) => ({ envelope, targets: targets.map((target) => target.name) }))
-    if (memos.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
+    if (states.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
-    return store.commit({ replica, number, states: memos, offers, shed, alerts })
+    return store.commit({ replica, number, states, offers, shed, alerts })
   }
 
-  /** Takes the batch's number with a mark, so that the batch cannot land later. Where there is no mark, it has landed. */
-  const hasLanded = Effect.suspend(() => {
+  /** Commits a marker under the doubtful batch's number. If the marker lands, the batch never can. */
+  const hasLanded = Effect.gen(function* () {
     const key = `fence:${replica}:${number}`
-    const mark = {
-      key,
-      value: "true",
-      version: 0,
-      expiresAt: Math.ceil(clock.toShared(time.monotonic())) + FENCE_KEPT_MS
-    }
-    return store.commit({ replica, number, states: [mark], offers: [], shed: [] }).pipe(
-      Effect.zipRight(store.readStates([key])),
-      Effect.map(({ states }) => states.length === 0)
+    const expiresAt = Math.ceil(clock.toShared(time.monotonic())) + FENCE_KEPT_MS
+    const marker = { key, value: "true", version: 0, expiresAt }
+    const isNumberTaken = Effect.map(
+      Effect.suspend(() => store.commit({ replica, number, states: [marker], offers: [], shed: [] })),
+      (result) => result === "Duplicate"
     )
+    if (!(yield* isNumberTaken)) return false
+    // An earlier marker may have taken the number. A failover just now would hide that, but also free the number.
+    return (yield* store.readStates([key])).states.length === 0 && (yield* isNumberTaken)
   })
 
-  return (intents, shed) =>
+  return (writes, shed) =>
     Effect.gen(function* () {
       if (inDoubt) {
         const landed = (yield* hasLanded) ? inDoubt : undefined
@@ -64,8 +156,8 @@ export const makeCommit = (store: StoreService, clock: StoreClock, time: Time, h
         if (landed) return landed
       }
       for (;;) {
-        const memos = yield* recall(keysOf(intents))
-        const decided = (inDoubt = decide(intents, memos, clock, clock.toShared(time.monotonic())))
+        const rows = yield* read(writes)
+        const decided = (inDoubt = decide(writes, rows, clock.toShared(time.monotonic()), tasks, warn))
         const result = yield* write(decided, shed)
         inDoubt = undefined
         if (result === "Conflict") continue

@@ -6,7 +6,7 @@ import type { Settings } from "../config/Settings.ts"
 import type { QueuedDelivery } from "../dispatch/Backlog.ts"
 import type { Report } from "../dispatch/TargetActor.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
-import { alertTopic, type Envelope } from "../events/Envelope.ts"
+import { type About, alertTopic, type Envelope } from "../events/Envelope.ts"
 import { matchesFilter } from "../events/filter.ts"
 import {
   type AlertRecord,
@@ -23,7 +23,8 @@ import { undelivered } from "../store/limits.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { type HistoryEntry, MemoryHistory } from "./MemoryHistory.ts"
-import { alertRecord, historyLimitOf, type Outbox } from "./Outbox.ts"
+import { alertRecord } from "./Offer.ts"
+import { historyLimitOf, type Outbox } from "./Outbox.ts"
 
 /** What is kept of a target that has been offered an event. */
 interface Account {
@@ -143,6 +144,19 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     return { replayed: chosen.size, skipped: found.length - chosen.size }
   }
 
+  const erase = ({ id, scope }: About) => {
+    const all = [...history.ended(), ...held()].map(({ delivery }) => delivery.envelope.about)
+    const members = all.filter((about) => scope === "team" && about?.team === id)
+    const nameOf = (about: About | undefined) => `${about?.scope}:${about?.id}`
+    const names = new Set([{ scope, id }, ...members].map(nameOf))
+    const isChosen = ({ delivery }: HistoryEntry) => names.has(nameOf(delivery.envelope.about))
+    for (const { delivery, target } of held().filter(isChosen)) {
+      registry.unsafeGenerations(target).some((actor) => actor.abandon(delivery.id))
+    }
+    history.remove(isChosen)
+    return { states: 0, deliveries: all.filter((about) => names.has(nameOf(about))).length }
+  }
+
   const isAlertPending = (topic: string, target: string) => {
     const latest = accounts.get(target)?.alerts.get(topic)
     return (
@@ -153,7 +167,6 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   const historyLimit = () => historyLimitOf(settings())
 
   return {
-    memory: undefined,
     offer: ({ envelope, targets }) => {
       const record = alertRecord(envelope)
       if (record && alertHistory.push(record) > 2 * historyLimit())
@@ -184,6 +197,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
         onProgress
       ),
     giveUp: (id) => Effect.sync(() => actors().some((actor) => actor.abandon(id))),
+    erase: (subject) => Effect.sync(() => erase(subject)),
     setPaused: (target, paused) =>
       Effect.sync(() => {
         for (const actor of registry.unsafeGenerations(target)) {

@@ -13,10 +13,7 @@ import { type DeliveryRecord, emptyLedger } from "../events/History.ts"
 import { runId } from "../events/ids.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import type { Replayable, StoreService, TargetRow } from "../store/Store.ts"
-import { makeCommit } from "./commit.ts"
 import { makeCommitter } from "./Committer.ts"
-import { isLive } from "./decide.ts"
-import type { Memory } from "./Offer.ts"
 import { historyLimitOf, type Outbox, RECENT_FIRES } from "./Outbox.ts"
 import { StoreClock } from "./StoreClock.ts"
 
@@ -47,7 +44,7 @@ export const makeStoredOutbox = ({
     const clock = new StoreClock(yield* runId, time.wall() - time.monotonic())
     const dispatch = makeStoredDispatch({ store, registry, clock, tasks })
     const { leases } = dispatch
-    const committer = makeCommitter(makeCommit(store, clock, time, historyLimit), tasks, dispatch.receive)
+    const committer = makeCommitter({ store, clock, historyLimit }, tasks, dispatch.receive)
     const caughtUp = dispatch.until(() => true, CATCH_UP_MS, "give up")
 
     let recent: ReadonlyArray<DeliveryRecord> = []
@@ -93,17 +90,6 @@ export const makeStoredOutbox = ({
       })
     )
 
-    const memory: Memory = {
-      clock,
-      claim: committer.add,
-      defer: committer.defer,
-      watched: () =>
-        Effect.map(Effect.zipRight(committer.committed, store.watchedStates), (memos) => {
-          const now = clock.toShared(time.monotonic())
-          return new Map(memos.filter((memo) => isLive(memo, now)).map(({ key, value }) => [key, JSON.parse(value)]))
-        })
-    }
-
     const canReplay = ({ envelope, superseded, target }: Replayable) => {
       // Whatever superseded an alert older than `retention` may have been pruned.
       const keptSince = clock.toShared(time.monotonic()) - settings().process.retentionMs
@@ -138,7 +124,7 @@ export const makeStoredOutbox = ({
       !Iterable.some(leases.rows.values(), isDraining)
 
     return {
-      memory,
+      committer,
       offer: committer.add,
       ingest: committer.ingest,
       persisted: committer.persisted,
@@ -160,6 +146,7 @@ export const makeStoredOutbox = ({
       deliveries: store.history,
       replay,
       giveUp: (id) => Effect.zipLeft(store.giveUp(id), caughtUp),
+      erase: (subject) => store.erase(subject).pipe(Effect.zipLeft(caughtUp), Effect.zipLeft(refreshRecent)),
       setPaused: (target, paused) => Effect.zipLeft(store.setPause(target, paused ? BY_OPERATOR : undefined), caughtUp),
       pendingAlerts: (topics) =>
         Effect.map(topics.length > 0 ? store.pendingAlerts(topics) : Effect.succeed([]), (pending) => {

@@ -3,13 +3,16 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { Config, follow } from "../config/Config.ts"
 import { type Alerts, makeAlerts } from "../detect/alerts/Alerts.ts"
-import { makeBudgets } from "../detect/budgets/Budgets.ts"
-import { Coalescer } from "../detect/Coalescer.ts"
+import { type Budgets, makeBudgets } from "../detect/budgets/Budgets.ts"
+import { Coalescer, type CoalescerService } from "../detect/Coalescer.ts"
 import type { Environment } from "../detect/Detector.ts"
+import { localState, storedState } from "../detect/DetectorState.ts"
 import { makeKeys } from "../detect/keys.ts"
+import { makeNotes, type Notes } from "../detect/notes.ts"
 import { makeRefusals } from "../detect/refusals.ts"
 import type { Stats } from "../events/History.ts"
 import { uniqueIds } from "../events/ids.ts"
+import type { SignalMethods } from "../events/Signal.ts"
 import { makeDirectOutbox } from "../outbox/direct.ts"
 import { makeStoredOutbox } from "../outbox/stored.ts"
 import * as Tasks from "../runtime/Tasks.ts"
@@ -17,12 +20,15 @@ import { Store } from "../store/Store.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import { ActiveSpan } from "../telemetry/ActiveSpan.ts"
 import { makeWarn } from "../telemetry/warn.ts"
-import { makeFrontDoor, type Reporters } from "./frontDoor.ts"
+import { makeFrontDoor } from "./frontDoor.ts"
 
 export interface Pipeline {
   readonly environment: Environment
-  readonly signals: Reporters
+  readonly signals: SignalMethods<void>
   readonly alerts: Alerts
+  readonly budgets: Budgets
+  readonly coalescer: CoalescerService
+  readonly notes: Notes
   readonly stats: () => Stats
 }
 
@@ -43,14 +49,20 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
       outbox,
       routes: registry.unsafeRoutes,
       time: tasks.time,
-      warn: makeWarn(tasks, 1),
+      state: outbox.committer
+        ? storedState(outbox.committer, store, tasks.time, makeWarn(tasks, 1))
+        : localState(outbox.offer, settings, tasks.time),
       nextId: yield* uniqueIds,
       trace: yield* ActiveSpan
     }
-    const refusals = makeRefusals(environment, coalescer)
-    const budgets = makeBudgets(environment)
+    const notes = makeNotes(environment)
+    const refusals = makeRefusals(environment, coalescer, notes)
+    const budgets = makeBudgets(environment, tasks)
     const alerts = yield* makeAlerts(environment, config)
-    const door = yield* makeFrontDoor({ refusals, budgets, alerts, keyChanged: makeKeys(environment) }, config, tasks)
+    // A short-lived process would end before its first evaluation.
+    yield* Effect.addFinalizer(() => alerts.evaluate)
+    const keyChanged = makeKeys(environment, notes)
+    const door = yield* makeFrontDoor({ refusals, budgets, alerts, keyChanged, notes }, config, tasks)
 
     const stats = (): Stats => {
       const names = new Set([...settings().targets.map((target) => target.name), ...outbox.targets()])
@@ -58,8 +70,8 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
         targets: Object.fromEntries([...names].map((name) => [name, outbox.ledger(name)])),
         malformed: door.malformed(),
         coalesced: refusals.coalesced(),
-        evicted: coalescer.unsafeEvicted() + budgets.evicted() + alerts.evicted()
+        evicted: coalescer.unsafeEvicted() + budgets.evicted() + alerts.evicted() + environment.state.evicted()
       }
     }
-    return { environment, signals: door.signals, alerts, stats }
+    return { environment, signals: door.signals, alerts, budgets, coalescer, notes, stats }
   })

@@ -20,6 +20,7 @@ import { isRetryable, retrySchedule, throttleMs } from "../dispatch/Pacing.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import type { Pipeline } from "./Pipeline.ts"
+import { makeSubjects } from "./subjects.ts"
 
 /** A test delivery: a sample event along the target's real path, past its queues, pauses and ledger. */
 const sendSample = (
@@ -49,12 +50,9 @@ const sendSample = (
     return { eventId: event.id, event: event.name, delivered, attempts }
   }).pipe(Effect.scoped)
 
-export const makeAdmin = ({
-  alerts,
-  environment,
-  signals
-}: Pipeline): Effect.Effect<AdminService, never, Delivery | TargetRegistry> =>
+export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never, Delivery | TargetRegistry> =>
   Effect.zipWith(Delivery, TargetRegistry, (delivery, registry) => {
+    const { alerts, environment, signals } = pipeline
     const { outbox } = environment
 
     const report = <Type extends SignalType>({ signal, type }: { type: Type; signal: Signals[Type] }) =>
@@ -73,6 +71,7 @@ export const makeAdmin = ({
     })
 
     return Admin.of({
+      ...makeSubjects(pipeline, (name) => registry.unsafeActors().get(name)?.health().pause !== undefined),
       ingest: (batch) => outbox.ingest(() => batch.forEach(report)),
       ready: Effect.sync(outbox.isReachable),
       targets: Effect.sync(() => [...registry.unsafeActors().values()].map(statusOf)),

@@ -4,71 +4,108 @@ import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Alerts } from "../detect/alerts/Alerts.ts"
 import type { Budgets } from "../detect/budgets/Budgets.ts"
+import { aboutOf } from "../detect/Detector.ts"
+import type { Notes } from "../detect/notes.ts"
 import type { Refusals } from "../detect/refusals.ts"
-import { type Fault, faultIn } from "../events/check.ts"
-import type { KeyChanged, Reason, Signals, SignalType } from "../events/Signal.ts"
+import { misses } from "../events/fields.ts"
+import { type Clean, type Fault, readSignal, takeFaults } from "../events/readSignal.ts"
+import type { SignalMethods, SignalType, SubjectScope } from "../events/Signal.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 
-export type Reporters = { readonly [Type in SignalType]: (signal: Signals[Type]) => void }
-
 export interface FrontDoor {
-  readonly signals: Reporters
+  readonly signals: SignalMethods<void>
   readonly malformed: () => number
 }
 
 interface Detectors {
   readonly refusals: Refusals
   readonly budgets: Budgets
-  readonly keyChanged: (signal: KeyChanged) => void
+  readonly keyChanged: (signal: Clean<"keyChanged">) => void
   readonly alerts: Alerts
+  readonly notes: Notes
 }
 
-const unreadable: Fault = { field: "", expected: "an object whose fields can be read" }
+interface Named {
+  readonly scope?: SubjectScope
+  readonly id?: string
+  readonly keyId?: string
+  readonly team?: string
+}
 
-const isCallersDoing = (reason: Reason | undefined) => !reason || reason === "limit"
+/** The subject of a signal, as far as it could be read. */
+const aboutIn = (signal: Named) => {
+  const id = signal.id ?? signal.keyId
+  return id ? aboutOf(signal.scope ?? "key", id, signal) : signal.team ? aboutOf("team", signal.team, {}) : undefined
+}
+
+const unreadable: Fault = { field: "", expected: "an object whose fields can be read", isFatal: true }
 
 /** Closing the scope shuts the door. */
 export const makeFrontDoor = (
-  { alerts, budgets, keyChanged, refusals }: Detectors,
+  { alerts, budgets, keyChanged, notes, refusals }: Detectors,
   config: ConfigService,
   tasks: Tasks
 ): Effect.Effect<FrontDoor, never, Scope.Scope> =>
   Effect.gen(function* () {
-    const warn = makeWarn(tasks, 1)
+    const [warnOfSignal, warnOfField] = [makeWarn(tasks, 1), makeWarn(tasks, 1)]
     let isOpen = false
     let malformed = 0
     yield* Effect.addFinalizer(() => Effect.sync(() => void (isOpen = false)))
     yield* config.subscribe(({ enabled }) => Effect.sync(() => void (isOpen = enabled)))
 
-    const refuse = (type: SignalType, { expected, field }: Fault, fields = {}) => {
+    const refuse = (type: SignalType, { expected, field }: Fault, signal: Named = {}): undefined => {
+      const what = `${type} signal was ignored: ${field || "the signal"} must be ${expected}`
+      const about = aboutIn(signal)
       malformed++
       Metrics.malformed(type)(1)
-      warn(`A malformed ${type} signal was ignored: ${field || "the signal"} must be ${expected}`, fields)
+      warnOfSignal(`A malformed ${what}`, {})
+      if (about) notes.add(about, "malformed", what)
     }
 
-    const guarded =
-      <Type extends SignalType>(type: Type, detect: (signal: Signals[Type]) => void) =>
-      (signal: Signals[Type]) => {
+    const mend = <Signal extends object>(type: SignalType, signal: Signal): Signal | undefined => {
+      const faults = takeFaults(signal)
+      const fatal = faults.find(({ isFatal }) => isFatal)
+      if (fatal) return refuse(type, fatal, signal)
+      Metrics.droppedFields(type)(faults.length)
+      warnOfField(`A field of a ${type} signal was left out: ${faults[0]?.field} must be ${faults[0]?.expected}`, {})
+      return signal
+    }
+
+    const guarded = <Type extends SignalType>(type: Type, detect: (signal: Clean<Type>) => void) => {
+      const read = readSignal[type]
+      return (raw: object) => {
         if (!isOpen) return
+        let signal: Clean<Type> | undefined
         try {
-          const fault = faultIn[type](signal)
-          if (fault) refuse(type, fault)
-          else detect(signal)
+          const before = misses.count
+          signal = read(raw)
+          if (misses.count !== before) signal = mend(type, signal)
+          if (signal) detect(signal)
         } catch (error) {
-          refuse(type, unreadable, { thrown: error instanceof Error ? error.name : typeof error })
+          if (signal) tasks.logDefect(error)
+          else refuse(type, unreadable)
         }
       }
+    }
 
-    const signals: Reporters = {
+    const isCallersDoing = (signal: Clean<"rateLimited" | "budgetRefused">): boolean => {
+      if (signal.reason === undefined || signal.reason === "limit") return true
+      const about = aboutIn(signal)
+      if (about) notes.add(about, "not_callers_doing", signal.reason)
+      return false
+    }
+
+    const signals: SignalMethods<void> = {
       rateLimited: guarded("rateLimited", (signal) => {
-        if (isCallersDoing(signal.reason)) refusals.rateLimited(signal)
+        if (isCallersDoing(signal)) refusals.rateLimited(signal)
       }),
-      budgetSettled: guarded("budgetSettled", budgets.report),
+      budgetSettled: guarded("budgetSettled", (signal) => budgets.report(signal, "settled")),
+      budgetAdjusted: guarded("budgetAdjusted", (signal) => budgets.report(signal, "adjusted")),
       budgetRefused: guarded("budgetRefused", (signal) => {
-        if (!isCallersDoing(signal.reason)) return
-        budgets.report(signal, signal)
+        if (!isCallersDoing(signal)) return
+        budgets.report(signal, "refused")
         refusals.budgetRefused(signal)
       }),
       keyChanged: guarded("keyChanged", keyChanged),

@@ -1,7 +1,8 @@
 /** The plain API's contract. No Effect type may appear here. */
 import type { TracerProvider } from "@opentelemetry/api"
+import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "../events/Budget.ts"
 import type { DeliveryFilter, DeliveryRecord, Replayed, Stats } from "../events/History.ts"
-import type * as Signal from "../events/Signal.ts"
+import type { SignalMethods } from "../events/Signal.ts"
 import type { Format } from "../destinations/Format.ts"
 
 export interface LogEntry {
@@ -22,21 +23,8 @@ export type NotifierOptions = ({ readonly config: object } | { readonly file: st
   readonly resolve?: (host: string) => ReadonlyArray<string> | Promise<ReadonlyArray<string>>
 }
 
-/** A signal returns at once and never throws. A malformed one is counted, and logged at a bounded rate. */
-export interface Notifier {
-  /** The gateway refused a request for going too fast. */
-  readonly rateLimited: (signal: Signal.RateLimited) => void
-  /** The gateway booked a request against a budget. */
-  readonly budgetSettled: (signal: Signal.BudgetSettled) => void
-  /** The gateway refused a request because its budget is spent. */
-  readonly budgetRefused: (signal: Signal.BudgetRefused) => void
-  /** An administrator disabled, rotated or deleted a key. */
-  readonly keyChanged: (signal: Signal.KeyChanged) => void
-  /** How much of a tenant's or an actor's quota is left. */
-  readonly quotaObserved: (signal: Signal.QuotaObserved) => void
-  /** The health of the gateway and its workers. */
-  readonly statusReported: (signal: Signal.StatusReported) => void
-
+/** A signal returns at once and never throws. */
+export interface Notifier extends SignalMethods<void> {
   /** Waits until nothing is pending. False if `deadlineMs` passed first. */
   readonly flush: (deadlineMs?: number) => Promise<boolean>
   /** Waits until all that was accepted so far is in the store, and rejects with a `StoreError` if it cannot be. */
@@ -47,6 +35,13 @@ export interface Notifier {
   readonly recent: () => ReadonlyArray<DeliveryRecord>
   /** Sends dead and dropped events again, with their ids, oldest first. A misspelt filter is a `TypeError`. */
   readonly replay: (filter?: DeliveryFilter) => Promise<Replayed>
+  readonly budgets: (query?: BudgetQuery) => Promise<BudgetPage>
+  /** Why a subject did or did not get an event. */
+  readonly explain: (subject: SubjectRef) => Promise<Explanation>
+  /** Re-arms a subject's budgets on every replica, and counts them. */
+  readonly resetBudget: (subject: SubjectRef) => Promise<number>
+  /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
+  readonly erase: (subject: SubjectRef) => Promise<Erasure>
   readonly stats: () => Stats
   /** The process's Tollbell metrics, in Prometheus's text format. */
   readonly metrics: () => string

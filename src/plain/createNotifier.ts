@@ -6,9 +6,10 @@ import * as FiberId from "effect/FiberId"
 import * as Layer from "effect/Layer"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Runtime from "effect/Runtime"
+import { Admin } from "../Admin.ts"
 import { Notifier as Service } from "../Notifier.ts"
 import { unsafePrometheusText } from "../telemetry/prometheus.ts"
-import { checkFilter } from "./filter.ts"
+import { checkBudgetQuery, checkFilter, checkSubject } from "./filter.ts"
 import { layerHost } from "./host.ts"
 import type { Notifier, NotifierOptions } from "./Notifier.ts"
 
@@ -29,7 +30,7 @@ const isClosed = Effect.failSync(() => new Error("The notifier is closed."))
  */
 export const createNotifier = async (options: NotifierOptions): Promise<Notifier> => {
   const managed = ManagedRuntime.make(Layer.provideMerge(Service.layer(options), await layerHost(options)))
-  const notifier = unwrap(await managed.runPromiseExit(Service))
+  const [notifier, admin] = unwrap(await managed.runPromiseExit(Effect.all([Service, Admin])))
   const runExit = Runtime.runPromiseExit(await managed.runtime())
   const closed = Deferred.unsafeMake<void>(FiberId.none)
   let closing: Promise<void> | undefined
@@ -38,15 +39,25 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
   const whileOpen = <A, E>(effect: Effect.Effect<A, E>) =>
     closing ? run(isClosed) : run(Effect.raceFirst(effect, Effect.zipRight(closed, isClosed)))
 
+  const checked = async <Input, A, E>(
+    check: (input: unknown) => void,
+    input: Input,
+    use: (input: Input) => Effect.Effect<A, E>
+  ) => {
+    check(input)
+    return whileOpen(use(input))
+  }
+
   return {
     ...notifier.unsafe,
     flush: async (deadlineMs) => run(notifier.flush(deadlineMs)),
     persisted: () => whileOpen(notifier.persisted()),
     reload: (config) => whileOpen(notifier.reload(config)),
-    replay: async (filter = {}) => {
-      checkFilter(filter)
-      return whileOpen(notifier.replay(filter))
-    },
+    replay: (filter = {}) => checked(checkFilter, filter, notifier.replay),
+    budgets: (query = {}) => checked(checkBudgetQuery, query, admin.budgets),
+    explain: (subject) => checked(checkSubject, subject, admin.explain),
+    resetBudget: (subject) => checked(checkSubject, subject, admin.resetBudget),
+    erase: (subject) => checked(checkSubject, subject, admin.erase),
     metrics: unsafePrometheusText,
     close: () => (closing ??= managed.dispose().finally(() => Deferred.unsafeDone(closed, Effect.void)))
   }

@@ -1,7 +1,9 @@
 /** A misspelt filter would match every delivery, and JavaScript callers get past the types. */
 import * as Predicate from "effect/Predicate"
+import type { BudgetQuery } from "../events/Budget.ts"
 import { eventNames } from "../events/Event.ts"
 import { type DeliveryFilter, deliveryStates } from "../events/History.ts"
+import { scopes } from "../events/Signal.ts"
 
 type Rule = readonly [expected: string, holds: (value: unknown) => boolean]
 
@@ -22,15 +24,34 @@ const rules: Readonly<Record<keyof DeliveryFilter, Rule>> = {
   until: time
 }
 
-const ruleOf = new Map(Object.entries(rules))
-
-/** Throws a `TypeError` unless it is a `DeliveryFilter`. */
-export const checkFilter = (filter: unknown): void => {
-  if (!Predicate.isRecord(filter)) throw new TypeError("The filter must be an object.")
-  for (const [field, value] of Object.entries(filter)) {
-    const rule = ruleOf.get(field)
-    if (!rule) throw new TypeError(`The filter has no field ${field}: use ${[...ruleOf.keys()].join(", ")}.`)
-    const [expected, holds] = rule
-    if (value !== undefined && !holds(value)) throw new TypeError(`The filter's ${field} must be ${expected}.`)
-  }
+const budgetRules: Readonly<Record<keyof BudgetQuery, Rule>> = {
+  subject: text,
+  team: text,
+  scope: [`one of ${scopes.join(", ")}`, isAmong(scopes)],
+  minPercent: ["a number", Number.isFinite],
+  after: text,
+  limit: ["an integer of 1 or more", (value) => Number.isSafeInteger(value) && Number(value) >= 1]
 }
+
+/** Makes a check that throws a `TypeError`. */
+const checking =
+  (what: string, rules: Readonly<Record<string, Rule>>, required: ReadonlyArray<string> = []) =>
+  (input: unknown): void => {
+    if (!Predicate.isRecord(input)) throw new TypeError(`The ${what} must be an object.`)
+    for (const field of new Set([...required, ...Object.keys(input)])) {
+      const rule = Object.hasOwn(rules, field) ? rules[field] : undefined
+      if (!rule) throw new TypeError(`The ${what} has no field ${field}: use ${Object.keys(rules).join(", ")}.`)
+      const [expected, holds] = rule
+      const isLeftOut = input[field] === undefined && !required.includes(field)
+      if (!isLeftOut && !holds(input[field])) throw new TypeError(`The ${what}'s ${field} must be ${expected}.`)
+    }
+  }
+
+export const checkFilter: (filter: unknown) => void = checking("filter", rules)
+
+export const checkBudgetQuery: (query: unknown) => void = checking("filter", budgetRules)
+
+export const checkSubject: (subject: unknown) => void = checking("subject", { scope: budgetRules.scope, id: text }, [
+  "scope",
+  "id"
+])

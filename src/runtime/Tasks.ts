@@ -20,6 +20,8 @@ export interface Tasks {
   readonly start: <A>(make: () => Effect.Effect<A>, done: (value: A | undefined) => void, target?: string) => Cancel
   /** Runs `task` now, and gives nothing if it throws. `target` is for the log. */
   readonly guard: <A>(task: () => A, target?: string) => A | undefined
+  /** Logs what was thrown, without its message. */
+  readonly logDefect: (defect: unknown) => void
   /** Runs `task` once this turn of the event loop is over. Those of one turn share a fiber. */
   readonly nextTurn: (task: () => void) => void
   /** Runs `task` after `ms`. */
@@ -108,6 +110,7 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     time,
     fork,
     guard,
+    logDefect,
     after,
     start: (make, done, target) => {
       const effect = guard(make, target) ?? Effect.succeed(undefined)

@@ -13,13 +13,13 @@ import { type Access, makeAccess } from "./access.ts"
 import { type Incoming, makeBodyReader, type RequestHeaders } from "./body.ts"
 import { storeUnavailable } from "./failures.ts"
 import { jsonText, notJson, parseJson } from "./json.ts"
-import { readSignals } from "./signals.ts"
+import { readSignals, type Submitted } from "./signals.ts"
 import { type BadBody, type Refusal, refusal } from "./wire/refusal.ts"
 import type { Accepted } from "./wire/signals.ts"
 
 export interface IntakeService {
   readonly access: Access
-  /** Takes all of a request's signals or none, and succeeds once they are in the store. */
+  /** Takes a request's good signals, and answers once they are in the store. It fails if there were bad ones too. */
   readonly ingest: (request: Incoming) => Effect.Effect<Accepted, BadBody | Refusal<"disabled">>
   /** Hands a request's JSON to `use`. An empty body is an empty object. */
   readonly withJson: <A, E>(
@@ -47,6 +47,13 @@ const underTraceparent = <A, E>(
           )
       })
 
+const replyTo = ({ accepted, ignoredFields, problems }: Submitted): Either.Either<Accepted, BadBody> => {
+  if (problems.length === 0)
+    return Either.right({ accepted, ...(ignoredFields.length > 0 && { ignored_fields: ignoredFields }) })
+  const message = `${problems.length} of ${accepted + problems.length} signals did not pass the checks; the others were taken.`
+  return Either.left({ ...refusal("invalid_signals", message, problems), accepted })
+}
+
 const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, Admin | Config> =>
   Effect.gen(function* () {
     const admin = yield* Admin
@@ -57,13 +64,15 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
 
     const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>
       Effect.flatMap(config.current, ({ enabled }): ReturnType<IntakeService["ingest"]> => {
-        const signals = Either.flatMap(jsonText(body), readSignals)
-        if (Either.isLeft(signals)) return Effect.fail(signals.left)
+        const submitted = Either.flatMap(jsonText(body), readSignals)
+        if (Either.isLeft(submitted)) return Effect.fail(submitted.left)
         if (!enabled) return Effect.fail(disabled)
-        return Effect.mapBoth(underTraceparent(admin.ingest(signals.right), headers), {
-          onFailure: storeUnavailable,
-          onSuccess: () => ({ accepted: signals.right.length })
-        })
+        return underTraceparent(admin.ingest(submitted.right.signals), headers).pipe(
+          Effect.matchEffect({
+            onFailure: (error) => Effect.fail(storeUnavailable(error)),
+            onSuccess: () => replyTo(submitted.right)
+          })
+        )
       })
 
     const json = (body: Buffer): Either.Either<unknown, BadBody> =>

@@ -7,6 +7,7 @@ import * as OpenApi from "@effect/platform/OpenApi"
 import * as Schema from "effect/Schema"
 import { TargetBody, WebhooksBody, WebhooksView } from "../provisioning/StoredTargets.ts"
 import { AdminGuard, IngestGuard, MetricsGuard } from "./guards.ts"
+import { BudgetPage, BudgetQuery, Erasure, Explanation, Reset, Scope, SubjectRef } from "./wire/budgets.ts"
 import { integerText } from "./wire/common.ts"
 import { Alerts, DeliveryPage, DeliveryQuery, RecentFires, Replayed, ReplayFilter } from "./wire/deliveries.ts"
 import { BadBody, Disabled, Invalid, NotFound, Unavailable } from "./wire/refusal.ts"
@@ -32,7 +33,10 @@ const signals = HttpApiGroup.make("signals")
       .addError(BadBody)
       .addError(Disabled)
       .annotate(Summary, "Report signals")
-      .annotate(Description, "One signal, an array or NDJSON. All are taken, or none. Honours `traceparent`.")
+      .annotate(
+        Description,
+        "One signal, an array or NDJSON. The good ones are taken even if others are bad. Honours `traceparent`."
+      )
   )
   .middleware(IngestGuard)
 
@@ -141,6 +145,37 @@ const deliveries = HttpApiGroup.make("deliveries")
   .addError(Unavailable)
   .middleware(AdminGuard)
 
+const scope = HttpApiSchema.param("scope", Scope)
+const id = HttpApiSchema.param("id", Schema.String)
+
+const budgets = HttpApiGroup.make("budgets")
+  .add(
+    get("list", "/admin/budgets")
+      .setUrlParams(BudgetQuery)
+      .addSuccess(BudgetPage)
+      .annotate(Summary, "Page through the budgets")
+  )
+  .add(
+    post("reset", "/admin/budgets/reset")
+      .setPayload(SubjectRef)
+      .addSuccess(Reset)
+      .addError(BadBody)
+      .annotate(Summary, "Re-arm a subject's budgets")
+  )
+  .add(
+    get("explain")`/admin/subjects/${scope}/${id}`
+      .addSuccess(Explanation)
+      .annotate(Summary, "Say why a subject did or did not get an event")
+  )
+  .add(
+    del("erase")`/admin/subjects/${scope}/${id}`
+      .addSuccess(Erasure)
+      .annotate(Summary, "Erase a subject, and a team's keys")
+  )
+  .addError(Invalid)
+  .addError(Unavailable)
+  .middleware(AdminGuard)
+
 const overview = HttpApiGroup.make("overview")
   .add(get("alerts", "/admin/alerts").addSuccess(Alerts).annotate(Summary, "Active alerts and their history"))
   .add(get("recent", "/admin/alerts/recent").addSuccess(RecentFires).annotate(Summary, "The last 50 budget fires"))
@@ -178,6 +213,7 @@ export class Api extends HttpApi.make("tollbell")
   .add(targets)
   .add(webhooks)
   .add(deliveries)
+  .add(budgets)
   .add(overview)
   .add(monitoring)
   .add(consoleFiles)

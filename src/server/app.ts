@@ -16,6 +16,7 @@ import type { Check } from "./access.ts"
 import { Api } from "./api.ts"
 import { headersFor, refusalFor, replyHeaders } from "./failures.ts"
 import { AdminGuard, IngestGuard, MetricsGuard } from "./guards.ts"
+import { budgets } from "./handlers/budgets.ts"
 import { consoleFiles } from "./handlers/console.ts"
 import { deliveries } from "./handlers/deliveries.ts"
 import { monitoring } from "./handlers/monitoring.ts"
@@ -67,7 +68,7 @@ export const makeApp = (options: {
   readonly otlp: boolean
 }): Effect.Effect<App, never, Intake | Pipeline | Scope.Scope> =>
   HttpApiBuilder.api(Api).pipe(
-    Layer.provide([signals, targets, webhooks, deliveries, overview(options), monitoring, consoleFiles]),
+    Layer.provide([signals, targets, webhooks, deliveries, budgets, overview(options), monitoring, consoleFiles]),
     Layer.provide(guards),
     Layer.merge(Layer.mergeAll(replies, HttpApiBuilder.Router.Live, HttpApiBuilder.Middleware.layer)),
     Layer.build,

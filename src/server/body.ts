@@ -1,5 +1,6 @@
 /** Reads request bodies within the limits on size, time and total memory. */
 import type { Readable } from "node:stream"
+import { gunzip } from "node:zlib"
 import * as Effect from "effect/Effect"
 import { type BadBody, refusal } from "./wire/refusal.ts"
 
@@ -27,7 +28,8 @@ const tooLarge = refusal("too_large", `The body is larger than the limit of ${MA
 const tooSlow = refusal("too_slow", `The body did not arrive within ${BODY_TIMEOUT_MS / 1000} s.`)
 const busy = refusal("busy", `Requests in progress hold the limit of ${MAX_HELD_BYTES / MIB} MiB; try again.`)
 const cutShort = refusal("invalid_request", "The connection closed before the body was complete.")
-const compressed = refusal("unsupported_encoding", "The body must be sent without a Content-Encoding.")
+const compressed = refusal("unsupported_encoding", "The body's Content-Encoding must be gzip, or be left out.")
+const notGzip = refusal("invalid_request", "The body is not valid gzip.")
 
 /** `hold` is asked before a chunk is kept. After a refusal the rest flows by unread, so the client can get the reply. */
 const collect = (stream: Readable, hold: (bytes: number) => BadBody | undefined): Effect.Effect<Buffer, BadBody> =>
@@ -58,12 +60,20 @@ const collect = (stream: Readable, hold: (bytes: number) => BadBody | undefined)
     return Effect.sync(stop)
   })
 
+const inflate = (body: Buffer): Effect.Effect<Buffer, BadBody> =>
+  Effect.async((resume) =>
+    gunzip(body, { maxOutputLength: MAX_BODY_BYTES }, (error, inflated) =>
+      resume(error ? Effect.fail(error instanceof RangeError ? tooLarge : notGzip) : Effect.succeed(inflated))
+    )
+  )
+
 /** One reader has one memory cap. */
 export const makeBodyReader = (): WithBody => {
   let heldBytes = 0
   return ({ headers, stream }, use) => {
     if (Number(headers["content-length"]) > MAX_BODY_BYTES) return Effect.fail(tooLarge)
-    if ((headers["content-encoding"] ?? "identity") !== "identity") return Effect.fail(compressed)
+    const encoding = String(headers["content-encoding"] ?? "identity").toLowerCase()
+    if (encoding !== "identity" && encoding !== "gzip") return Effect.fail(compressed)
     let ownBytes = 0
     const hold = (bytes: number): BadBody | undefined => {
       ownBytes += bytes
@@ -71,6 +81,12 @@ export const makeBodyReader = (): WithBody => {
       return ownBytes > MAX_BODY_BYTES ? tooLarge : heldBytes > MAX_HELD_BYTES ? busy : undefined
     }
     const release = Effect.sync(() => void (heldBytes -= ownBytes))
-    return Effect.ensuring(Effect.flatMap(collect(stream, hold), use), release)
+    const inflated = (body: Buffer) =>
+      Effect.flatMap(inflate(body), (whole) => {
+        const refused = hold(whole.length - ownBytes)
+        return refused ? Effect.fail(refused) : Effect.succeed(whole)
+      })
+    const body = encoding === "gzip" ? Effect.flatMap(collect(stream, hold), inflated) : collect(stream, hold)
+    return Effect.ensuring(Effect.flatMap(body, use), release)
   }
 }

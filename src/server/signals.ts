@@ -1,88 +1,47 @@
-/** From the text of a request to checked signals. Only the listed fields are read. */
+/** From the text of a request to signals. Only the listed fields are read. */
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
-import * as Record from "effect/Record"
 import { camelToSnake } from "effect/String"
-import { type Fault, faultIn } from "../events/check.ts"
-import type { Signals, SignalType, TypedSignal, WorkerStatus } from "../events/Signal.ts"
+import { capText } from "../events/bounds.ts"
+import { misses } from "../events/fields.ts"
+import { fieldsOf, readSignal, signalTypes, takeFaults } from "../events/readSignal.ts"
+import type { SignalType, TypedSignal } from "../events/Signal.ts"
 import { notJson, parseJson } from "./json.ts"
 import { type BadBody, type Problem, refusal } from "./wire/refusal.ts"
 
 const MAX_SIGNALS = 10_000
+const MAX_IGNORED_FIELDS = 50
 
-type Fields = Readonly<Record<string | symbol, unknown>>
-/** Every field of `A`, so that one added to a signal cannot be forgotten here. */
-type Unchecked<A> = Record<keyof A, unknown>
-
-const worker = (wire: Fields): Unchecked<WorkerStatus> => ({
-  name: wire.name,
-  healthy: wire.healthy,
-  circuitOpen: wire.circuit_open,
-  vramPercent: wire.vram_percent,
-  lastError: wire.last_error
-})
-
-const readers: { readonly [Type in SignalType]: (wire: Fields) => Unchecked<Signals[Type]> } = {
-  rateLimited: (wire) => ({
-    limitType: wire.limit_type,
-    keyId: wire.key_id,
-    team: wire.team,
-    limit: wire.limit,
-    remaining: wire.remaining,
-    retryAfterSeconds: wire.retry_after_seconds,
-    window: wire.window,
-    dimension: wire.dimension,
-    reason: wire.reason
-  }),
-  budgetSettled: ({ id, limit, name, period, scope, spent, team, unit, window }) => ({
-    scope,
-    id,
-    spent,
-    limit,
-    name,
-    team,
-    unit,
-    period,
-    window
-  }),
-  budgetRefused: (wire) =>
-    Object.assign(readers.budgetSettled(wire), {
-      limitType: wire.limit_type,
-      retryAfterSeconds: wire.retry_after_seconds,
-      dimension: wire.dimension,
-      reason: wire.reason
-    }),
-  keyChanged: ({ change, id, idempotency_key, limit, name, spent, team }) => ({
-    change,
-    id,
-    name,
-    team,
-    spent,
-    limit,
-    idempotencyKey: idempotency_key
-  }),
-  quotaObserved: (wire) => ({ tenant: wire.tenant, actor: wire.actor, remainingPercent: wire.remaining_percent }),
-  statusReported: (wire) => ({
-    source: wire.source,
-    queueDepth: wire.queue_depth,
-    oldestWaitSeconds: wire.oldest_wait_seconds,
-    storageBytes: wire.storage_bytes,
-    workers: Array.isArray(wire.workers)
-      ? wire.workers.map((status: unknown) => (Predicate.isRecord(status) ? worker(status) : undefined))
-      : wire.workers
-  })
+/** Each field's name, by either of its spellings. */
+const namesOf = (type: SignalType | "worker"): ReadonlyMap<string, string> => {
+  const names = Object.keys(fieldsOf(type)).flatMap((name) => (name === "team" ? [name, "teamId"] : name))
+  return new Map(names.flatMap((name) => [[name, name] as const, [camelToSnake(name), name]]))
 }
 
-const types = new Map<unknown, SignalType>(Record.keys(readers).map((type) => [camelToSnake(type), type]))
+const workerNames = namesOf("worker")
 
-const unknownType: Fault = { field: "type", expected: `one of ${[...types.keys()].join(", ")}` }
+const types = new Map<unknown, { readonly type: SignalType; readonly names: ReadonlyMap<string, string> }>(
+  signalTypes.flatMap((type) => {
+    const entry = { type, names: namesOf(type) }
+    return [camelToSnake(type), type.toLowerCase()].map((spelling) => [spelling, entry] as const)
+  })
+)
 
-const readSignal = (wire: unknown): TypedSignal | Fault => {
-  if (!Predicate.isRecord(wire)) return { field: "", expected: wire === undefined ? "valid JSON" : "an object" }
-  const type = types.get(wire.type)
-  if (type === undefined) return unknownType
-  const signal = readers[type](wire)
-  return faultIn[type](signal) ?? ({ type, signal } as TypedSignal)
+const unknownType = `must be one of ${signalTypes.map(camelToSnake).join(", ")}`
+
+const renamed = (wire: Readonly<Record<string, unknown>>, names: ReadonlyMap<string, string>, ignored: Set<string>) => {
+  const signal: Record<string, unknown> = {}
+  for (const field in wire) {
+    const name = names.get(field)
+    if (name !== undefined) signal[name] ??= wire[field]
+    else if (field !== "type" && ignored.size < MAX_IGNORED_FIELDS) ignored.add(capText(field))
+  }
+  if (Array.isArray(signal.workers)) {
+    signal.workers = signal.workers.map((each: unknown) =>
+      Predicate.isRecord(each) ? renamed(each, workerNames, ignored) : each
+    )
+  }
+  return signal
 }
 
 /** The lines that are not blank, and no more of them than it takes to pass the limit. */
@@ -105,20 +64,41 @@ const itemsOf = (text: string): ReadonlyArray<unknown> | undefined => {
 
 const tooMany = refusal("too_large", `The request holds more than the limit of ${MAX_SIGNALS} signals.`)
 
-/** All of the signals, or the first fault in each bad one. */
-export const readSignals = (text: string): Either.Either<ReadonlyArray<TypedSignal>, BadBody> => {
+export interface Submitted {
+  /** The malformed ones are among them, so that the pipeline counts them and can explain them. */
+  readonly signals: ReadonlyArray<TypedSignal>
+  readonly accepted: number
+  /** The first fault of each item that is not accepted. */
+  readonly problems: ReadonlyArray<Problem>
+  readonly ignoredFields: ReadonlyArray<string>
+}
+
+export const readSignals = (text: string): Either.Either<Submitted, BadBody> => {
   const items = itemsOf(text)
   if (items === undefined) return Either.left(notJson)
   if (items.length > MAX_SIGNALS) return Either.left(tooMany)
   const signals: Array<TypedSignal> = []
   const problems: Array<Problem> = []
-  items.forEach((item, index) => {
-    const read = readSignal(item)
-    if ("signal" in read) return void signals.push(read)
-    const field = read.field && `.${camelToSnake(read.field)}`
-    problems.push({ path: `[${index}]${field}`, message: `must be ${read.expected}` })
-  })
-  if (problems.length === 0) return Either.right(signals)
-  const message = `No signal was taken, because ${problems.length} of ${items.length} did not pass the checks.`
-  return Either.left(refusal("invalid_signals", message, problems))
+  const ignored = new Set<string>()
+
+  for (const [index, item] of items.entries()) {
+    const problem = (field: string, message: string) => problems.push({ path: `[${index}]${field}`, message })
+    if (!Predicate.isRecord(item)) {
+      problem("", item === undefined ? "must be valid JSON" : "must be an object")
+      continue
+    }
+    const known = types.get(item.type) ?? types.get(typeof item.type === "string" && item.type.trim().toLowerCase())
+    if (known === undefined) {
+      problem(".type", unknownType)
+      continue
+    }
+    const { names, type } = known
+    const signal = renamed(item, names, ignored)
+    const before = misses.count
+    const read = readSignal[type](signal)
+    const fault = misses.count === before ? undefined : takeFaults(read).find(({ isFatal }) => isFatal)
+    if (fault) problem(`.${camelToSnake(fault.field)}`, `must be ${fault.expected}`)
+    signals.push({ type, signal } as TypedSignal)
+  }
+  return Either.right({ signals, accepted: items.length - problems.length, problems, ignoredFields: [...ignored] })
 }

@@ -4,6 +4,7 @@ import * as MetricBoundaries from "effect/MetricBoundaries"
 import * as MetricKey from "effect/MetricKey"
 import type * as MetricKeyType from "effect/MetricKeyType"
 import * as MutableHashMap from "effect/MutableHashMap"
+import type { IgnoredReason } from "../events/Budget.ts"
 import type { EventName } from "../events/Event.ts"
 import type { SignalType } from "../events/Signal.ts"
 
@@ -50,7 +51,17 @@ export const malformed: (signal: SignalType) => Series = labelled(
   "signal"
 )
 
-export type Detector = "cooldowns" | "budgets" | "alerts"
+export const droppedFields: (signal: SignalType) => Series = labelled(
+  counter("notification_dropped_fields_total", "Optional fields left out of a signal for being malformed"),
+  "signal"
+)
+
+export const ignoredReports: (reason: IgnoredReason) => Series = labelled(
+  counter("notification_ignored_reports_total", "Budget reports ignored as stragglers"),
+  "reason"
+)
+
+export type Detector = "cooldowns" | "budgets" | "alerts" | "keys" | "notes"
 
 export const evicted: (detector: Detector) => Series = labelled(
   counter("notification_evicted_total", "Detector entries forgotten at max_subjects"),
@@ -121,6 +132,10 @@ export const ofTarget = (target: string): TargetSeries => {
 
 /** Effect has no public way to remove a series, so this reaches for its registry's map. A test pins that. */
 const unregister = (key: Key): void => void MutableHashMap.remove(Reflect.get(Metric.globalMetricRegistry, "map"), key)
+
+export const forgetUtilization = (team: string): void => {
+  if (teams.delete(team)) unregister(MetricKey.tagged(utilizationKey, "team", team))
+}
 
 export const forgetTarget = (target: string): void => {
   if (!targets.delete(target)) return

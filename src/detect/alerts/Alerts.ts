@@ -7,21 +7,23 @@ import type { ConfigService } from "../../config/Config.ts"
 import type { AlertSettings } from "../../config/Settings.ts"
 import type { AlertEvent } from "../../events/Event.ts"
 import type { AlertRecord } from "../../events/History.ts"
-import type { QuotaObserved, StatusReported } from "../../events/Signal.ts"
+import type { Clean } from "../../events/readSignal.ts"
 import type { Offer } from "../../outbox/Offer.ts"
 import type { StoreError } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
 import { Findings, onClock } from "./findings.ts"
 import { type Reading, Readings } from "./Readings.ts"
-import { localStates, sharedStates } from "./states.ts"
-import { type Finding, type State, step, withUnseen } from "./step.ts"
+import { type Finding, isOpen, type State, step, withUnseen } from "./step.ts"
+import { storedAlerts } from "./stored.ts"
 
 export interface Alerts {
-  readonly quotaObserved: (signal: QuotaObserved) => void
-  readonly statusReported: (signal: StatusReported) => void
+  readonly quotaObserved: (signal: Clean<"quotaObserved">) => void
+  readonly statusReported: (signal: Clean<"statusReported">) => void
   /** The newest first. */
   readonly active: Effect.Effect<ReadonlyArray<AlertRecord>, StoreError>
+  /** Evaluates the latest reports now, without waiting for the interval. */
+  readonly evaluate: Effect.Effect<void>
   readonly evicted: () => number
 }
 
@@ -30,28 +32,48 @@ export const makeAlerts = (
   config: ConfigService
 ): Effect.Effect<Alerts, never, Scope.Scope> =>
   Effect.gen(function* () {
-    const { nextId, outbox, routes, settings, time } = environment
-    const capacity = () => settings().maxSubjects
-    const readings = new Readings(capacity, (reading) => evaluateEarly(reading))
-    // A store has room for every open alert, so none may be forgotten here.
-    const findings = new Findings(outbox.memory ? () => Infinity : capacity)
-    const states = outbox.memory ? sharedStates(environment, outbox.memory) : localStates(environment)
+    const { nextId, outbox, routes, settings, state: states, time } = environment
+    const convert = states.clock.toShared
+    const readings = new Readings(
+      () => settings().maxSubjects,
+      (reading) => evaluateEarly(reading)
+    )
+    const findings = new Findings(states.capacity)
+    const openStates = states.watched(storedAlerts)
+
+    const update = (topic: string, change: (before?: State) => { state: State; offer?: Offer } | undefined) =>
+      states.update({
+        of: storedAlerts,
+        key: topic,
+        kind: "once",
+        decide: (before) => {
+          const changed = change(before)
+          if (!changed) return {}
+          const { offer, state } = changed
+          return {
+            save: { state, keepMs: settings().process.retentionMs, watched: isOpen(state) },
+            offers: offer && [offer]
+          }
+        }
+      })
 
     /** Stores what the new reports say about alerts, so that a confirmed one is evaluated even after a crash. */
     const save = (): undefined => {
       const thresholds = settings().alerts?.thresholds
       if (!thresholds) return
       for (const [topic, finding] of findings.in(readings.takeUnsaved(), thresholds)) {
-        states.update(topic, (before, convert) => withUnseen(before, onClock(finding, convert), thresholds))
+        update(topic, (before) => withUnseen(before, onClock(finding, convert), thresholds))
       }
     }
+
+    const unsaved = () => ({ take: save })
 
     const reporting =
       <Signal>(take: (signal: Signal, now: number) => void) =>
       (signal: Signal) => {
         if (!settings().alerts) return
         take(signal, time.monotonic())
-        outbox.memory?.defer(readings, save)
+        states.defer(readings, unsaved)
       }
 
     const offerOf = (topic: string, { id, ...alert }: AlertRecord, isPending: (target: string) => boolean): Offer => {
@@ -74,7 +96,7 @@ export const makeAlerts = (
       return (topic: string, finding: Finding | undefined) => {
         const isPending = (target: string) => hasPending(topic, target)
         const mayRemind = reminds && (subscribers.length === 0 || !subscribers.every(({ name }) => isPending(name)))
-        states.update(topic, (before, convert) => {
+        update(topic, (before) => {
           const circumstances = { settings: alerts, now: convert(now), wall, nextId, mayRemind }
           const taken = step(before, finding && onClock(finding, convert), circumstances)
           const isReminder = before?.phase === "firing" && taken?.state.phase === "firing"
@@ -95,7 +117,7 @@ export const makeAlerts = (
 
     const evaluate = (alerts: AlertSettings) =>
       Effect.gen(function* () {
-        const open = [...(yield* states.current)]
+        const open = [...(yield* openStates)]
         const topicsWhere = (test: (state: State) => boolean) =>
           open.filter(([, state]) => test(state)).map(([topic]) => topic)
         const advance = stepper(
@@ -117,7 +139,7 @@ export const makeAlerts = (
         Metrics.alertsEvaluatedAt(time.wall() / 1000)
       })
 
-    const active = Effect.map(states.current, (known) =>
+    const active = Effect.map(openStates, (known) =>
       [...known.values()].flatMap(({ sent }) => sent?.record ?? []).sort((a, b) => b.startedAt - a.startedAt)
     )
 
@@ -127,8 +149,8 @@ export const makeAlerts = (
       return alerts ? Effect.ignore(evaluate(alerts)) : Effect.void
     })
 
-    if (outbox.memory && settings().alerts) {
-      yield* Effect.ignore(Effect.map(states.current, (known) => findings.startOver(known.keys())))
+    if (settings().alerts) {
+      yield* Effect.ignore(Effect.map(openStates, (known) => findings.startOver(known.keys())))
     }
 
     const evaluator = yield* FiberHandle.make()
@@ -148,6 +170,7 @@ export const makeAlerts = (
       quotaObserved: reporting((signal, now) => readings.quota(signal, now)),
       statusReported: reporting((signal, now) => readings.status(signal, now)),
       active: Effect.suspend(() => (settings().alerts ? active : Effect.succeed([]))),
-      evicted: () => readings.evicted + states.evicted()
+      evaluate: evaluateIfOn,
+      evicted: () => readings.evicted
     }
   })

@@ -1,6 +1,6 @@
 /** The latest report about each source, worker, tenant and actor. Taking one in is all that the request path pays for. */
-import { capNumber, label, optional } from "../../events/bounds.ts"
-import type { QuotaObserved, StatusReported, WorkerStatus } from "../../events/Signal.ts"
+import { label } from "../../events/bounds.ts"
+import type { Clean } from "../../events/readSignal.ts"
 import { type Entry, Subjects } from "../Subjects.ts"
 
 /** A field is left out until a report has told of it. Times are on the monotonic clock. */
@@ -24,6 +24,8 @@ export interface Reading extends Entry<Reading> {
   /** How many reports in a row have told of memory running out. */
   oomReports?: number
 }
+
+type WorkerStatus = NonNullable<Clean<"statusReported">["workers"]>[number]
 
 // Letters alone are excluded around the word, so that `CUDA_OOM` counts and `bloom` does not.
 const outOfMemory = /(?<!\p{L})(?:oom|out[\s_-]+of[\s_-]+memory)(?!\p{L})/iu
@@ -53,18 +55,17 @@ export class Readings {
     return this.#subjects.evicted
   }
 
-  quota({ actor, remainingPercent, tenant }: QuotaObserved, now: number): void {
+  quota({ actor, remainingPercent, tenant }: Clean<"quotaObserved">, now: number): void {
     const about = { tenant: label(tenant), actor: actor ? label(actor) : undefined }
-    this.#touch(this.#quotas, pair(about.tenant, about.actor ?? ""), about, now).remainingPercent =
-      capNumber(remainingPercent)
+    this.#touch(this.#quotas, pair(about.tenant, about.actor ?? ""), about, now).remainingPercent = remainingPercent
   }
 
-  status(signal: StatusReported, now: number): void {
+  status(signal: Clean<"statusReported">, now: number): void {
     const source = signal.source ? label(signal.source) : undefined
     const reading = this.#touch(this.#sources, source ?? "", { source }, now)
-    reading.queueDepth = optional(signal.queueDepth, capNumber) ?? reading.queueDepth
-    reading.oldestWaitSeconds = optional(signal.oldestWaitSeconds, capNumber) ?? reading.oldestWaitSeconds
-    reading.storageBytes = optional(signal.storageBytes, capNumber) ?? reading.storageBytes
+    reading.queueDepth = signal.queueDepth ?? reading.queueDepth
+    reading.oldestWaitSeconds = signal.oldestWaitSeconds ?? reading.oldestWaitSeconds
+    reading.storageBytes = signal.storageBytes ?? reading.storageBytes
     for (const worker of signal.workers ?? []) this.#worker(source, worker, now)
   }
 
@@ -94,8 +95,8 @@ export class Readings {
     reading.healthy = status.healthy
     reading.healthyAt = status.healthy ? now : reading.healthyAt
     reading.unhealthySince = status.healthy ? undefined : (reading.unhealthySince ?? now)
-    reading.circuitOpen = status.circuitOpen ?? false
-    reading.vramPercent = optional(status.vramPercent, capNumber) ?? reading.vramPercent
+    reading.circuitOpen = status.circuitOpen
+    reading.vramPercent = status.vramPercent ?? reading.vramPercent
     reading.oomReports = isOom ? (reading.oomReports ?? 0) + 1 : 0
   }
 

@@ -1,134 +1,150 @@
-/** Tracks budgets. Most reports cross nothing, and cost two lookups and a few comparisons. */
+/** The budget detector. Most reports only raise a total, and cost a lookup and a few comparisons. */
+import * as Effect from "effect/Effect"
 import { wholeId } from "../../events/bounds.ts"
-import { budgetFires } from "../../events/Event.ts"
-import type { BudgetRefused, BudgetSettled, SubjectScope, Unit } from "../../events/Signal.ts"
-import type { Routes } from "../../dispatch/routes.ts"
-import { aboutOf, type Environment } from "../Detector.ts"
-import { type Entry, Subjects } from "../Subjects.ts"
-import { audienceOf, offersOf } from "./audience.ts"
-import { type Report, reportOf } from "./report.ts"
-import { makeSharing } from "./shared.ts"
-import { comparePeriods, type Levels, quietBelow, type State, step, unmarked } from "./step.ts"
-import { Utilization } from "./utilization.ts"
+import type { SubjectRef } from "../../events/Budget.ts"
+import type { Tasks } from "../../runtime/Tasks.ts"
+import type { StateQuery, StoreError } from "../../store/Store.ts"
+import * as Metrics from "../../telemetry/metrics.ts"
+import type { Environment } from "../Detector.ts"
+import type { Found } from "../DetectorState.ts"
+import { BudgetCache, type Cached, setState, stateOf } from "./cache.ts"
+import { nextSampleAt } from "./forecast.ts"
+import { type BudgetSignal, nowOf, offersOf, plausible, type Report, reportOf, rulesOf, timeOf } from "./report.ts"
+import { type Budget, KEY_PREFIX, storedBudgets } from "./row.ts"
+import { hasUntold, quietBelow, reset, type State, step } from "./step.ts"
+import { changing, reporting, UnsavedReports } from "./stored.ts"
 
+type Stored<A> = Effect.Effect<A, StoreError>
+
+/** Its methods take whole ids. */
 export interface Budgets {
-  /** `refusal` is the signal again, if it is one. */
-  readonly report: (signal: BudgetSettled, refusal?: BudgetRefused) => void
+  readonly report: (signal: BudgetSignal, kind: Report["kind"]) => void
+  readonly find: (query: Omit<StateQuery, "prefix">) => Stored<Found<Budget>>
+  /** Re-arms the subject's budgets, and counts them. */
+  readonly reset: (subject: SubjectRef) => Stored<number>
+  /** Takes a subject, or a team with its members, out of the cache and the metrics. */
+  readonly forget: (subject: SubjectRef) => void
   readonly evicted: () => number
 }
 
-type Mutable<A> = { -readonly [Field in keyof A]: A[Field] }
+/** More budgets than one subject can usefully have. */
+export const BUDGETS_PER_SUBJECT = 1000
 
-interface Budget extends Mutable<State>, Entry<Budget> {
-  /** The routes and the team for which `quietBelow` was worked out. */
-  routes: Routes
-  team: string | undefined
-  quietBelow: number
-  isInUse: boolean
-  readonly gauge: Utilization | undefined
+const ERASED_CHECK_MS = 60_000
+
+/** Whether a step only raised the total of the latest period, or changed nothing. */
+const isRoutine = (before: State | undefined, { periods: [now] }: State): boolean => {
+  const was = before?.periods[0]
+  return !was || (now.since === was.since && now.changes === was.changes && now.paces === was.paces)
 }
 
-/** The budgets of one window, by `slotOf` and then by id. */
-type Shelf = Array<Map<string, Budget> | undefined>
+export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => {
+  const { routes, settings, state } = environment
+  const cache = new BudgetCache()
+  const makeUnsaved = () => new UnsavedReports(environment)
 
-const slotOf = (scope: SubjectScope, unit: Unit | undefined) =>
-  (scope === "key" ? 0 : scope === "team" ? 4 : 8) +
-  (!unit || unit === "usd" ? 0 : unit === "tokens" ? 1 : unit === "requests" ? 2 : 3)
+  const consider = (known: Cached | undefined, report: Report, team: string | undefined, now: number) => {
+    const before = known && stateOf(known)
+    const rules = rulesOf(environment, report, now)
+    const { fired, ignored, state: after } = step(before, report, rules)
+    const [period] = after.periods
+    const { about, subject } = report
 
-const nobody: Levels = { thresholds: [], exhausted: false }
+    const cached = known ?? cache.add(report, settings().maxSubjects)
+    setState(cached, after)
+    cached.isInUse = known !== undefined
+    cached.subject = subject.name !== undefined || subject.id !== about.id ? subject : undefined
+    cached.team = team
+    cached.routes = routes()
+    cached.quietBelow = quietBelow(period, report.unit, rules)
+    cached.isRefusalQuiet = !rules.levels.some(
+      (level) => level.event === "budget.exhausted" && hasUntold(period, level)
+    )
+    cache.updateGauge(cached)
+    if (about.scope === "team" && !isWatchingTeams) watchTeams()
+    if (ignored) Metrics.ignoredReports(ignored)(1)
 
-export const makeBudgets = (environment: Environment): Budgets => {
-  const { nextId, outbox, routes, settings, time, warn } = environment
-  const sharing = outbox.memory && makeSharing(environment, outbox.memory)
-  const gaugeOf = Utilization.byTeam()
-  const shelves = new Map<string, Shelf>()
-  const windows = new WeakMap<Map<string, Budget>, string>()
+    const wasIgnored = ignored !== undefined
+    const canWait = fired.length === 0 && report.kind !== "adjusted" && isRoutine(before, after)
+    if (canWait) return state.defer(cached, makeUnsaved)?.add(report, wasIgnored)
+    state.confirm(
+      cached,
+      () => offersOf(fired, report),
+      () => ({
+        ...reporting(environment, [report, wasIgnored]),
+        onDropped: () => fired.flatMap(({ targets }) => targets)
+      })
+    )
+  }
 
-  const subjects = new Subjects<Budget>("budgets", (budget) => {
-    budget.gauge?.remove(budget)
-    const window = budget.home.size === 0 ? windows.get(budget.home) : undefined
-    if (window !== undefined && shelves.get(window)?.every((home) => !home?.size)) shelves.delete(window)
+  const find: Budgets["find"] = (filter) => {
+    const query = { ...filter, prefix: KEY_PREFIX }
+    return state.find(storedBudgets, query, () => cache.find(query))
+  }
+
+  const forget: Budgets["forget"] = ({ id, scope }) => cache.forget(scope === "team" ? { team: id } : { scope, id })
+
+  /** Another replica may have erased a team, and this one's gauge must not go on naming it. */
+  const forgetErasedTeams = Effect.gen(function* () {
+    yield* tasks.time.idle(ERASED_CHECK_MS)
+    yield* state.settled
+    for (const id of cache.gaugedTeams()) {
+      const { states } = yield* find({ scope: "team", id, limit: 1 })
+      if (states.length === 0) forget({ scope: "team", id })
+    }
   })
-
-  const track = ({ about, subject, unit, window }: Report, state: State): Budget => {
-    const shelf = shelves.get(window) ?? []
-    const home = (shelf[slotOf(about.scope, unit)] ??= new Map())
-    if (home.size === 0) windows.set(home, window)
-    shelves.set(window, shelf)
-    const { earlier, limit, marks, period, spent } = state
-    const gauge = about.scope === "team" ? gaugeOf(subject.id) : undefined
-    // oxfmt-ignore
-    const budget: Budget = {
-      id: about.id, home, older: undefined, newer: undefined,
-      spent, limit, period, marks, earlier, routes: routes(), team: undefined, quietBelow: -Infinity, gauge,
-      isInUse: false
-    }
-    gauge?.add(budget)
-    subjects.add(budget, settings().maxSubjects)
-    return budget
-  }
-
-  const ignore = (budget: Budget, signal: BudgetSettled, { limit, period, shown, subject }: Report) => {
-    // What is late here may follow a reset that only another replica saw.
-    if (!period && limit === budget.limit) sharing?.later(budget, signal, undefined)
-    if (period && budget.period && comparePeriods(period, budget.period) < 0) {
-      const fields = { scope: subject.scope, id: subject.id, period: shown.period, latest: budget.period }
-      warn("A budget's report was ignored, because its period sorts before the latest", fields)
-    }
-  }
-
-  const consider = (known: Budget | undefined, signal: BudgetSettled, refusal: BudgetRefused | undefined) => {
-    const isWanted = budgetFires.some(routes().wants)
-    const audience = isWanted
-      ? audienceOf(environment, aboutOf(signal.scope, signal.id, signal), signal.unit ?? "usd")
-      : undefined
-    if (!audience && !known && signal.scope !== "team") return
-
-    const report = reportOf(environment, signal, refusal)
-    const levels = audience ?? nobody
-    const taken = step(known && stateOf(known), report, levels, time.monotonic())
-    if (!taken) return known && ignore(known, signal, report)
-
-    if (known) subjects.renew(known)
-    const budget = known ? Object.assign(known, taken.state) : track(report, taken.state)
-    budget.routes = routes()
-    budget.team = signal.team
-    budget.quietBelow = quietBelow(taken.state, report.unit, levels)
-    budget.gauge?.update()
-
-    if (!audience) return
-    const offers = () => offersOf(taken, report, audience, nextId)
-    if (!sharing) return offers().forEach(outbox.offer)
-    sharing.now(budget, report, audience, () => {
-      // Forgotten here, its next report is a first one again, and makes up for this one.
-      subjects.remove(budget)
-      return offers().flatMap((offer) => offer.targets)
-    })
+  let isWatchingTeams = false
+  const watchTeams = () => {
+    isWatchingTeams = true
+    tasks.nextTurn(() => tasks.fork(Effect.forever(Effect.ignore(forgetErasedTeams))))
   }
 
   return {
-    report: (signal, refusal) => {
+    report: (signal, kind) => {
       const { spent } = signal
-      const shelf = shelves.get(wholeId(signal.window ?? ""))
-      const budget = shelf?.[slotOf(signal.scope, signal.unit)]?.get(wholeId(signal.id))
+      const now = nowOf(environment)
+      const at = timeOf(signal, now)
+      const cached = cache.get(signal.scope, wholeId(signal.id), signal.unit, wholeId(signal.window ?? ""))
       const isQuiet =
-        budget !== undefined &&
-        spent >= budget.spent &&
-        spent < budget.quietBelow &&
-        signal.limit === budget.limit &&
-        (signal.period ?? undefined) === budget.period &&
-        signal.team === budget.team &&
-        routes() === budget.routes &&
-        (refusal === undefined || budget.marks.exhausted)
-      if (!isQuiet) return consider(budget, signal, refusal)
-      budget.spent = spent
-      budget.gauge?.update()
-      budget.isInUse = true
-      // The stored total decides what a reset or a raised limit re-arms, so it matters once there is something to re-arm.
-      if (sharing && (budget.period === undefined || budget.marks !== unmarked)) sharing.later(budget, signal, refusal)
+        cached !== undefined &&
+        spent >= cached.spent &&
+        spent < cached.quietBelow &&
+        at >= cached.at &&
+        signal.limit === cached.limit &&
+        signal.period === cached.label &&
+        signal.team === cached.team &&
+        routes() === cached.routes &&
+        (kind === "settled" || (kind === "refused" && cached.isRefusalQuiet)) &&
+        (cached.paces.length === 0 || cached.paces.every((pace) => at < nextSampleAt(pace)))
+      if (!isQuiet) return consider(cached, reportOf(environment, signal, kind), signal.team, now)
+
+      if (spent > cached.spent) cached.raisedAt = at
+      if (signal.resetsAt !== undefined) cached.resetsAt = plausible(signal.resetsAt, now)
+      cached.spent = spent
+      cached.at = at
+      cached.isInUse = true
+      if (signal.scope === "team") cache.updateGauge(cached)
+      const unsaved = state.defer(cached, makeUnsaved)
+      if (unsaved && !unsaved.follow(kind, spent, at)) unsaved.add(reportOf(environment, signal, kind), false)
     },
-    evicted: () => subjects.evicted
+    find,
+    reset: (subject) =>
+      Effect.gen(function* () {
+        const query = { ...subject, limit: BUDGETS_PER_SUBJECT }
+        const { states } = yield* Effect.zipRight(state.settled, find(query))
+        for (const cached of cache.matching(query)) {
+          setState(cached, reset(stateOf(cached), nowOf(environment)))
+          cached.routes = undefined
+        }
+        for (const budget of states)
+          state.confirm(
+            budget,
+            () => [],
+            () => changing(budget, reset)
+          )
+        return yield* Effect.as(state.settled, states.length)
+      }),
+    forget,
+    evicted: () => cache.evicted
   }
 }
-
-const stateOf = ({ earlier, limit, marks, period, spent }: State): State => ({ spent, limit, period, marks, earlier })

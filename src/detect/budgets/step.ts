@@ -1,155 +1,327 @@
-/** What one report does to a budget. Pure, and the same whether the state is in memory or in the store. */
+/**
+ * What one report does to a budget. It is pure, and the same in the cache and in the store.
+ *
+ * 1. Find the report's period.
+ * 2. Ignore it if it is a straggler. Every such rule lasts one `reorder_window`, so none can silence a budget for good.
+ * 3. Believe it, and re-arm the levels that the budget is really back under.
+ * 4. Tell each target of the reached levels that it has not heard of, under one id for each crossing.
+ */
+import * as Arr from "effect/Array"
+import type { Target } from "../../config/Settings.ts"
+import type { IgnoredReason } from "../../events/Budget.ts"
+import { derivedId } from "../../events/ids.ts"
 import type { Unit } from "../../events/Signal.ts"
-import { exact, percentOf, reaches, safelyBelow, spentAt, type Standing, type Threshold } from "./amounts.ts"
+import { leadOf, type Pace, rateOf, sample } from "./forecast.ts"
+import {
+  exact,
+  isLimited,
+  isWellUnder,
+  type Level,
+  type Point,
+  reaches,
+  spentAt,
+  type Standing,
+  type WantedLevel
+} from "./levels.ts"
+import { isEarlierPeriod, isSamePeriod } from "./periods.ts"
 
-/** What has been said about a budget under one limit. */
-export interface Marks {
-  /** Every percentage up to this one. */
-  readonly percent: number
-  /** Every `remaining` down to this one. */
-  readonly remaining?: number
-  readonly low: boolean
-  readonly exhausted: boolean
+/** A level that has fired in a period. */
+export interface Mark extends Level {
+  /** Where the level stood when it fired. */
+  readonly point: Point
+  /** The id of its event. Once it is re-armed, the id of its next event. */
+  readonly id: string
+  readonly at: number
+  /** The highest limit under which it has fired. */
+  readonly limit: number
+  /** Target names; none once it is re-armed. */
+  readonly told: ReadonlyArray<string> | "everyone"
 }
 
-export interface Position extends Standing {
-  readonly period?: string
+/** A fall or a new limit. For one window, a report with the old `limit` and a total in this range is from before it. */
+export interface Change {
+  readonly at: number
+  readonly limit: number
+  readonly from: number
+  readonly to: number
 }
 
-/** A limit as it was left. `leftAt` is on the clock that the state lives by. */
-interface Former extends Standing {
-  readonly marks: Marks
-  readonly leftAt: number
+/** What is known of a budget under one label. Times are on the `DetectorState`'s clock. */
+export interface Period extends Standing {
+  readonly label?: string
+  /** The times of its first report, of the latest that was believed, and of the latest that raised the total. */
+  readonly since: number
+  readonly at: number
+  readonly raisedAt: number
+  readonly resetsAt?: number
+  readonly marks: ReadonlyArray<Mark>
+  /** The newest first. */
+  readonly changes: ReadonlyArray<Change>
+  readonly paces: ReadonlyArray<Pace>
 }
 
-export interface State extends Position {
-  readonly marks: Marks
-  /** The other limits seen in this period, the latest first. */
-  readonly earlier: ReadonlyArray<Former>
+export interface Ignored extends Standing {
+  readonly reason: IgnoredReason
+  readonly at: number
+  readonly label?: string
 }
 
-export interface Reading extends Position {
+export interface State {
+  /** The one with the latest report first. */
+  readonly periods: Arr.NonEmptyReadonlyArray<Period>
+  readonly ignored?: Ignored
+}
+
+export interface Reading extends Standing, Pick<Period, "label" | "at" | "resetsAt"> {
+  readonly kind: "settled" | "adjusted" | "refused"
   readonly unit: Unit
-  readonly refused: boolean
 }
 
-/** The points at which some target wants to hear of a budget. */
-export interface Levels {
-  readonly thresholds: ReadonlyArray<Threshold>
-  /** The percentage of `quota_low`, if any target wants that. */
-  readonly low?: number
-  readonly exhausted: boolean
+export interface Rules {
+  readonly levels: ReadonlyArray<WantedLevel>
+  readonly windowMs: number
+  readonly now: number
+  /** The id of a level's first event under the report's period and limit. */
+  readonly firstId: (level: Level) => string
+}
+
+export interface Firing extends Level {
+  readonly id: string
+  readonly targets: ReadonlyArray<Target>
+  /** On a forecast. */
+  readonly runsOutInMs?: number
 }
 
 export interface Step {
   readonly state: State
-  /** In no particular order. */
-  readonly crossed: ReadonlyArray<Threshold>
-  readonly low: boolean
-  readonly exhausted: boolean
+  /** In the order in which spending passed them. */
+  readonly fired: ReadonlyArray<Firing>
+  readonly ignored?: IgnoredReason
 }
 
-const LIMITS_KEPT = 16
+const PERIODS_KEPT = 8
+const CHANGES_KEPT = 16
+const MARKS_KEPT = 1000
+/** Replicas agree on the time to within this. */
+const CLOCK_ERROR_MS = 2000
+const LONG_AGO = -1e12
 
-/** For this long after a limit has changed, a report that carries it may come from a worker that has not yet heard. */
-const STRAGGLING_MS = 5 * 60_000
+export const NONE: ReadonlyArray<never> = []
 
-export const unmarked: Marks = { percent: 0, low: false, exhausted: false }
-const noLimits: State["earlier"] = []
+const compare = (a: number, b: number, unit: Unit) => (a === b ? 0 : Math.sign(exact(a, unit) - exact(b, unit)))
 
-const isMarked = (threshold: Threshold, marks: Marks) =>
-  typeof threshold === "number" ? threshold <= marks.percent : threshold.remaining >= (marks.remaining ?? Infinity)
-
-const mark = (marks: Marks, threshold: Threshold): Marks =>
-  typeof threshold === "number"
-    ? { ...marks, percent: Math.max(marks.percent, threshold) }
-    : { ...marks, remaining: Math.min(marks.remaining ?? Infinity, threshold.remaining) }
-
-/** Keeps the marks of what `standing` still reaches, also of a percentage that no target wants at the moment. */
-const rearm = (marks: Marks, standing: Standing, unit: Unit, levels: Levels): Marks => {
-  const percent = Math.min(marks.percent, percentOf(standing, unit))
-  const low = marks.low && reaches(levels.low ?? 0, standing, unit)
-  return levels.thresholds
-    .filter((threshold) => isMarked(threshold, marks) && reaches(threshold, standing, unit))
-    .reduce(mark, percent > 0 || low ? { ...unmarked, percent, low } : unmarked)
-}
-
-const shapeOf = (label: string) => label.replace(/\d+/g, "0")
-const padded = (label: string) => label.replace(/\d+/g, (digits) => digits.padStart(20, "0"))
-
-/** Labels that differ only in their numbers compare by value, so that `2027-9` comes before `2027-10`. */
-export const comparePeriods = (a: string, b: string): number => {
-  if (a === b) return 0
-  const [left, right] = shapeOf(a) === shapeOf(b) ? [padded(a), padded(b)] : [a, b]
-  return left === right ? 0 : left < right ? -1 : 1
-}
-
-const hasFallen = (from: Standing, to: Reading) =>
-  (exact(from.spent, to.unit) - exact(to.spent, to.unit)) * 10 > exact(to.limit, to.unit)
-
-/** With no period, a fall is a reset, unless it looks like a report from just before the limit changed. */
-const isReset = (state: State, report: Reading, recent: Former | undefined) =>
-  hasFallen(state, report) && (!recent || hasFallen(recent, report) || state.spent - report.spent > report.limit)
-
-/** The state before anything is crossed, or nothing for a report that is late. */
-const follow = (state: State, report: Reading, levels: Levels, now: number): State | undefined => {
-  const { limit, spent, unit } = report
-  const period = report.period ?? state.period
-  const order = report.period && state.period ? comparePeriods(report.period, state.period) : undefined
-  if (order !== undefined && order !== 0) {
-    return order > 0 ? { spent, limit, period, marks: unmarked, earlier: noLimits } : undefined
+const whyIgnored = (period: Period, report: Reading, windowMs: number): IgnoredReason | undefined => {
+  const { at, limit, spent, unit } = report
+  const isOvertaken = at < period.at
+  if (at < period.at - windowMs) return "straggler"
+  // An adjustment is believed at once, but not a second time when its request is sent again.
+  if (report.kind === "adjusted") {
+    return isOvertaken && at <= (period.changes[0]?.at ?? -Infinity) ? "before_change" : undefined
   }
 
-  const change = Math.sign(exact(limit, unit) - exact(state.limit, unit))
-  const known = state.earlier.find((other) => exact(other.limit, unit) === exact(limit, unit))
-  const kept = change > 0 ? { ...state.marks, remaining: undefined } : state.marks
-  // Within a period a limit names its events, so however late it comes back, they have been said.
-  const recent = known && (order === 0 || now - known.leftAt < STRAGGLING_MS) ? known : undefined
-  if (order === undefined && isReset(state, report, recent)) {
-    return { spent, limit, period, marks: rearm(kept, report, unit, levels), earlier: noLimits }
-  }
+  const isFromBefore = (change: Change) =>
+    compare(limit, change.limit, unit) === 0 &&
+    (at < change.at || (at < change.at + windowMs && spent >= change.from && spent <= change.to))
+  if (period.changes.some(isFromBefore)) return "before_change"
 
-  const isBehind = exact(spent, unit) < exact(state.spent, unit)
-  // A refusal can be for a request that would not fit, so one with less spent is still news.
-  if (change === 0) return isBehind ? (report.refused ? state : undefined) : { ...state, spent, limit, period }
-  if (isBehind && (recent || (change < 0 && !report.refused))) return undefined
-
-  const left = { spent: state.spent, limit: state.limit, marks: state.marks, leftAt: now }
-  const earlier = [left, ...state.earlier.filter((other) => other !== known)].slice(0, LIMITS_KEPT)
-  const carried = change > 0 ? rearm(kept, { spent: Math.min(spent, state.spent), limit }, unit, levels) : kept
-  if (!known) return { spent, limit, period, marks: carried, earlier }
-  // A threshold fires once per limit, whereas every raise re-arms the first refusal.
-  const marks: Marks = {
-    percent: Math.max(known.marks.percent, carried.percent),
-    remaining: known.marks.remaining,
-    low: known.marks.low || carried.low,
-    exhausted: recent ? known.marks.exhausted : carried.exhausted
-  }
-  return { spent, limit, period, marks, earlier }
+  const rise = compare(spent, period.spent, unit)
+  if (rise < 0 && (isOvertaken || at < period.raisedAt + windowMs)) return "straggler"
+  return rise === 0 && isOvertaken && compare(limit, period.limit, unit) !== 0 ? "before_change" : undefined
 }
 
-/** Nothing for a report that is late. */
-export const step = (before: State | undefined, report: Reading, levels: Levels, now: number): Step | undefined => {
-  const { limit, period, spent, unit } = report
-  const state = before
-    ? follow(before, report, levels, now)
-    : { spent, limit, period, marks: unmarked, earlier: noLimits }
-  if (!state) return undefined
+export const isTold = (mark: Mark | undefined, target?: string): boolean =>
+  mark !== undefined &&
+  (mark.told === "everyone" || (target === undefined ? mark.told.length > 0 : mark.told.includes(target)))
 
-  const { marks } = state
-  const crossed = levels.thresholds.filter((each) => !isMarked(each, marks) && reaches(each, report, unit))
-  const low = !marks.low && levels.low !== undefined && reaches(levels.low, report, unit)
-  const exhausted = !marks.exhausted && levels.exhausted && report.refused
-  if (crossed.length === 0 && !low && !exhausted) return { state, crossed, low, exhausted }
-  const said = crossed.reduce(mark, { ...marks, low: marks.low || low, exhausted: marks.exhausted || exhausted })
-  return { state: { ...state, marks: said }, crossed, low, exhausted }
+/** The next id is settled here, so that replicas agree on it even if the commit that fires it is lost. */
+const rearm = (mark: Mark, at: number): Mark =>
+  isTold(mark) ? { ...mark, id: derivedId(mark.id, at), told: NONE } : mark
+
+/** The period with all its windows closed, so that the next report is believed. */
+const timeless = (period: Period): Period => ({
+  ...period,
+  since: LONG_AGO,
+  raisedAt: LONG_AGO,
+  at: LONG_AGO,
+  changes: NONE,
+  paces: NONE
+})
+
+/** An operator's reset: every level is armed, and the next total is believed. */
+export const reset = ({ periods }: State, now: number): State => ({
+  periods: Arr.map(periods, (period) => ({
+    ...timeless(period),
+    at: period.at,
+    marks: period.marks.map((mark) => rearm(mark, now))
+  }))
+})
+
+/** The period after a fall or a new limit. */
+const change = (period: Period, report: Reading, windowMs: number): Pick<Period, "marks" | "changes"> => {
+  const { at, limit, spent, unit } = report
+  const [fall, raise] = [period.spent - spent, compare(limit, period.limit, unit)]
+  const isBack = ({ event, point }: Mark) =>
+    raise > 0
+      ? !reaches(point, { spent: Math.min(spent, period.spent), limit }, unit)
+      : fall > 0 && isWellUnder(point, report, unit) && !(event === "budget.exhausted" && report.kind === "refused")
+  const rearmed = period.marks.filter((mark) => isTold(mark) && isBack(mark))
+
+  // Under the same limit, a total is from before the fall if it is near the old one, or would fire a level again.
+  const lowest = Math.min(...rearmed.map(({ point }) => safelyBelow(spentAt(point, limit), unit)))
+  const near = { from: Math.min(period.spent - fall / 2, lowest), to: period.spent + fall / 2 }
+  const range = raise !== 0 ? { from: 0, to: Infinity } : rearmed.length > 0 ? { ...near, to: Infinity } : near
+  const recent = period.changes.filter(
+    (earlier) => earlier.at > at - 2 * windowMs && (raise === 0 || compare(earlier.limit, limit, unit) !== 0)
+  )
+  return {
+    marks: period.marks.map((mark) => (rearmed.includes(mark) ? rearm(mark, at) : mark)),
+    changes: [{ at, limit: period.limit, ...range }, ...recent].slice(0, CHANGES_KEPT)
+  }
 }
 
-/** While the limit and the period stay, a total below this crosses nothing. */
-export const quietBelow = ({ limit, marks }: State, unit: Unit, levels: Levels): number => {
-  let next = marks.low || levels.low === undefined ? Infinity : spentAt(levels.low, limit)
-  for (const threshold of levels.thresholds) {
-    if (!isMarked(threshold, marks)) next = Math.min(next, spentAt(threshold, limit))
+const believe = (period: Period, report: Reading, { levels, windowMs }: Rules): Period => {
+  const { at, limit, spent, unit } = report
+  const rise = compare(spent, period.spent, unit)
+  const { changes, marks } =
+    rise < 0 || compare(limit, period.limit, unit) !== 0 ? change(period, report, windowMs) : period
+  return {
+    label: report.label ?? period.label,
+    spent,
+    limit,
+    since: period.since,
+    at: Math.max(at, period.at),
+    raisedAt: rise > 0 ? Math.max(at, period.raisedAt) : period.raisedAt,
+    resetsAt: report.resetsAt ?? period.resetsAt,
+    marks,
+    changes,
+    paces: sample(period.paces, levels, at, spent)
   }
-  return next === Infinity || limit === 0 ? Infinity : safelyBelow(next, unit)
+}
+
+/** How long until the budget is spent at this pace, unless it has been, or resets first. */
+export const runsOutInMs = ({ at, limit, resetsAt = Infinity, spent }: Period, pace: Pace): number | undefined => {
+  const ms = (limit - spent) / rateOf(pace)
+  return ms > 0 && at + ms < (resetsAt > at ? resetsAt : Infinity) ? ms : undefined
+}
+
+const paceOf = ({ paces }: Period, level: Level) => paces.find(({ lead }) => lead === leadOf(level))
+
+/** Where a level stands now. A forecast stands at the amount that its lead would use up. */
+export const pointOf = (level: Level, period: Period): Point => {
+  const { threshold = 100 } = level
+  if (typeof threshold === "number" || !("runs_out_within" in threshold)) return threshold
+  const pace = paceOf(period, level)
+  // It stays above zero spent, so that a reset can re-arm it.
+  return { remaining: Math.min(pace ? rateOf(pace) * pace.lead * 1000 : 0, period.limit - period.spent / 2) }
+}
+
+/** Whether the total is at a level. Only a refusal reaches `budget.exhausted`. */
+export const isReached = (level: Level, period: Period, unit: Unit): boolean => {
+  const pace = paceOf(period, level)
+  if (leadOf(level) !== undefined && (!pace || runsOutInMs(period, pace) === undefined)) return false
+  return level.event !== "budget.exhausted" && reaches(pointOf(level, period), period, unit)
+}
+
+const untoldOf = (level: WantedLevel, mark: Mark | undefined): ReadonlyArray<Target> => {
+  if (mark === undefined) return level.targets
+  if (mark.told === "everyone" || mark.told === level.names) return NONE
+  const told = new Set(mark.told)
+  return level.targets.filter(({ name }) => !told.has(name))
+}
+
+export const markOf = ({ marks }: Period, { key }: Level): Mark | undefined => marks.find((mark) => mark.key === key)
+
+export const hasUntold = (period: Period, level: WantedLevel): boolean =>
+  untoldOf(level, markOf(period, level)).length > 0
+
+const tell = (period: Period, reached: ReadonlyArray<WantedLevel>, firstId: Rules["firstId"]) => {
+  const { at, limit } = period
+  const heightOf = (level: Level) =>
+    level.event === "budget.exhausted" ? Number.MAX_VALUE : spentAt(pointOf(level, period), limit)
+  const fired: Array<Firing> = []
+  const satisfied = new Set<Target>()
+  let { marks } = period
+
+  for (const level of reached.toSorted((a, b) => heightOf(a) - heightOf(b)).reverse()) {
+    const { event, key, threshold } = level
+    const [mark, pace] = [markOf(period, level), paceOf(period, level)]
+    const untold = untoldOf(level, mark)
+    const canBeJumped = event === "budget.threshold" && pace === undefined
+    const targets = canBeJumped ? untold.filter((target) => !satisfied.has(target)) : untold
+    if (canBeJumped) for (const target of level.targets) if (target.onJump === "highest") satisfied.add(target)
+    if (untold.length === 0) continue
+
+    const id = mark && (isTold(mark) || limit <= mark.limit) ? mark.id : firstId(level)
+    const next: Mark =
+      mark && isTold(mark)
+        ? { ...mark, told: [...mark.told, ...untold.map(({ name }) => name)] }
+        : {
+            key,
+            event,
+            threshold,
+            point: pointOf(level, period),
+            id,
+            at,
+            limit: Math.max(limit, mark?.limit ?? 0),
+            told: level.names
+          }
+    marks = [...marks.filter((other) => other !== mark), next].slice(-MARKS_KEPT)
+    if (targets.length > 0)
+      fired.unshift({ key, event, threshold, id, targets, runsOutInMs: pace && runsOutInMs(period, pace) })
+  }
+  return { period: marks === period.marks ? period : { ...period, marks }, fired }
+}
+
+export const step = (before: State | undefined, report: Reading, rules: Rules): Step => {
+  const { at, label, limit, spent, unit } = report
+  const { levels, windowMs } = rules
+  // Times that lie ahead mean that the clock was set back. They would make a straggler of every report.
+  const periods = (before?.periods ?? NONE).map((each) =>
+    each.at > rules.now + CLOCK_ERROR_MS ? timeless(each) : each
+  )
+  // A report with no label, and the first that has one, go on with the present period.
+  const known = periods.find((each) => !label || !each.label || isSamePeriod(each.label, label))
+  const isSuperseded = ({ label: later, since }: Period) =>
+    label !== undefined && later !== undefined && at < since + windowMs && isEarlierPeriod(label, later)
+
+  const others = periods.filter((each) => each !== known)
+  const reason =
+    report.kind !== "adjusted" && others.some(isSuperseded)
+      ? "earlier_period"
+      : known && whyIgnored(known, report, windowMs)
+  const isRefusal = report.kind === "refused" && limit !== Infinity
+  const exhausted = isRefusal ? levels.filter(({ event }) => event === "budget.exhausted") : NONE
+
+  if (before && reason) {
+    const ignored = { reason, at, spent, limit, label }
+    // A request can be refused because it would not fit, so a refusal with a lower total is still a refusal.
+    const isStillNews = known && reason === "straggler" && limit === known.limit && at >= known.at - windowMs
+    if (!isStillNews) return { state: { ...before, ignored }, fired: NONE, ignored: reason }
+    const { fired, period } = tell(known, exhausted, rules.firstId)
+    return { state: { periods: [period, ...others], ignored }, fired, ignored: reason }
+  }
+
+  const start = known ?? { spent, limit, since: at, at, raisedAt: at, marks: NONE, changes: NONE, paces: NONE }
+  const believed = believe(start, report, rules)
+  const reached = [...levels.filter((level) => isReached(level, believed, unit)), ...exhausted]
+  const { fired, period } = tell(believed, reached, rules.firstId)
+  return { state: { periods: [period, ...others.slice(0, PERIODS_KEPT - 1)], ignored: before?.ignored }, fired }
+}
+
+/** An amount below `amount` by more than rounding could make up. */
+const safelyBelow = (amount: number, unit: Unit): number =>
+  amount - Math.abs(amount) * 1e-7 - (exact(1, unit) === 1 ? 2 : 2e-6)
+
+/** While nothing else changes, a report that raises the total to less than this is believed and fires nothing. */
+export const quietBelow = (period: Period, unit: Unit, { levels, windowMs }: Rules): number => {
+  const { at, limit } = period
+  let next = Infinity
+  for (const level of isLimited(limit, unit) ? levels : NONE) {
+    if (level.event === "budget.exhausted" || !hasUntold(period, level)) continue
+    next = Math.min(next, safelyBelow(spentAt(pointOf(level, period), limit), unit))
+  }
+  for (const change of period.changes) {
+    if (at < change.at + windowMs && compare(limit, change.limit, unit) === 0) next = Math.min(next, change.from)
+  }
+  return next
 }

@@ -33,6 +33,8 @@ export interface Refusal<Code extends RefusalCode = RefusalCode> {
   /** One sentence. */
   readonly message: string
   readonly problems?: ReadonlyArray<Problem>
+  /** With `invalid_signals`: how many of the request's signals were good, and are in the store. */
+  readonly accepted?: number
 }
 
 export const refusal = <Code extends RefusalCode>(
@@ -52,13 +54,16 @@ const schemaFor = <Code extends RefusalCode>(
   ...codes: readonly [Code, ...Array<Code>]
 ): Schema.Schema<Refusal<Code>> => {
   const error: Schema.Schema<Code> = Schema.Literal(...codes)
-  return Schema.Struct({ error, message: Schema.String, problems: Schema.optional(Schema.Array(Problem)) }).annotations(
-    HttpApiSchema.annotations({ status: statusOf[codes[0]], description })
-  )
+  return Schema.Struct({
+    error,
+    message: Schema.String,
+    problems: Schema.optional(Schema.Array(Problem)),
+    accepted: Schema.optional(Schema.Int)
+  }).annotations(HttpApiSchema.annotations({ status: statusOf[codes[0]], description }))
 }
 
 export const Invalid = schemaFor(
-  "The request is not valid, and changed nothing.",
+  "The request is not valid. It changed nothing, but for the signals that `accepted` counts.",
   "invalid_json",
   "invalid_signals",
   "invalid_request",
@@ -75,6 +80,6 @@ export const BadBody = Schema.Union(
   Unavailable,
   schemaFor("The body did not arrive in time.", "too_slow"),
   schemaFor("The request is past a limit.", "too_large"),
-  schemaFor("The body is compressed.", "unsupported_encoding")
+  schemaFor("The body is compressed, and not with gzip.", "unsupported_encoding")
 )
 export type BadBody = typeof BadBody.Type

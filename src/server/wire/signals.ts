@@ -1,83 +1,49 @@
-/** The signals as OpenAPI describes them. Requests are checked by `faultIn`, which a test holds equal to this. */
+/** The signals as OpenAPI describes them. Requests are checked by `readSignal`, from which this is derived. */
 import * as Schema from "effect/Schema"
-import { keyChanges, reasons, scopes, units } from "../../events/Signal.ts"
+import { camelToSnake } from "effect/String"
+import { fieldsOf, signalTypes } from "../../events/readSignal.ts"
+import type { SignalType } from "../../events/Signal.ts"
 
-const maybe = <A>(schema: Schema.Schema<A>) => Schema.optional(Schema.NullOr(schema))
-
-const Name = Schema.String.pipe(Schema.minLength(1))
-const Balance = Schema.Number.pipe(Schema.finite())
-const Amount = Balance.pipe(Schema.nonNegative())
-const text = maybe(Schema.String)
-const amount = maybe(Amount)
-
-const refused = { retry_after_seconds: amount, dimension: text, reason: maybe(Schema.Literal(...reasons)) }
-
-const budget = {
-  scope: Schema.Literal(...scopes),
-  id: Name,
-  spent: Amount,
-  limit: Amount,
-  name: text,
-  team: text,
-  unit: maybe(Schema.Literal(...units)),
-  period: text,
-  window: text
+const descriptions: Readonly<Record<SignalType, string>> = {
+  rateLimited: "A request was refused for going too fast.",
+  budgetSettled: "A request was booked against a budget. `spent` is the running total.",
+  budgetAdjusted: "A budget was refunded, recharged or reset. It is believed at once.",
+  budgetRefused: "A request was refused because its budget is spent.",
+  keyChanged: "A key was disabled, rotated or deleted.",
+  quotaObserved: "How much of a tenant's or an actor's quota is left.",
+  statusReported: "The gateway's health."
 }
 
-const Worker = Schema.Struct({
-  name: Name,
-  healthy: Schema.Boolean,
-  circuit_open: maybe(Schema.Boolean),
-  vram_percent: amount,
-  last_error: text
-})
+const propertiesOf = (type: SignalType | "worker"): Schema.Struct.Fields =>
+  Object.fromEntries(
+    Object.entries(fieldsOf(type)).map(([name, { expected, jsonSchema, need }]) => {
+      const value =
+        name === "workers"
+          ? Schema.Array(Schema.Struct(propertiesOf("worker")))
+          : Schema.Unknown.annotations({ jsonSchema: { ...jsonSchema, description: `Must be ${expected}.` } })
+      return [
+        camelToSnake(name),
+        need === "required" ? value : Schema.optionalWith(Schema.NullOr(value), { exact: true })
+      ]
+    })
+  )
 
 export const Signal = Schema.Union(
-  Schema.Struct({
-    type: Schema.Literal("rate_limited"),
-    limit_type: Name,
-    key_id: text,
-    team: text,
-    limit: amount,
-    remaining: maybe(Balance),
-    window: text,
-    ...refused
-  }).annotations({ identifier: "RateLimited", description: "A request was refused for going too fast." }),
-  Schema.Struct({ type: Schema.Literal("budget_settled"), ...budget }).annotations({
-    identifier: "BudgetSettled",
-    description: "A request was booked against a budget. `spent` is the running total."
-  }),
-  Schema.Struct({ type: Schema.Literal("budget_refused"), ...budget, limit_type: text, ...refused }).annotations({
-    identifier: "BudgetRefused",
-    description: "A request was refused because its budget is spent."
-  }),
-  Schema.Struct({
-    type: Schema.Literal("key_changed"),
-    change: Schema.Literal(...keyChanges),
-    id: Name,
-    name: text,
-    team: text,
-    spent: amount,
-    limit: amount,
-    idempotency_key: text
-  }).annotations({ identifier: "KeyChanged", description: "A key was disabled, rotated or deleted." }),
-  Schema.Struct({
-    type: Schema.Literal("quota_observed"),
-    tenant: Name,
-    actor: text,
-    remaining_percent: Balance
-  }).annotations({ identifier: "QuotaObserved", description: "How much of a tenant's or an actor's quota is left." }),
-  Schema.Struct({
-    type: Schema.Literal("status_reported"),
-    source: text,
-    queue_depth: amount,
-    oldest_wait_seconds: amount,
-    storage_bytes: amount,
-    workers: maybe(Schema.Array(Worker))
-  }).annotations({ identifier: "StatusReported", description: "The gateway's health." })
-).annotations({ identifier: "Signal" })
+  ...signalTypes.map((type) =>
+    Schema.Struct({ type: Schema.Literal(camelToSnake(type)), ...propertiesOf(type) }).annotations({
+      identifier: type.charAt(0).toUpperCase() + type.slice(1),
+      description: descriptions[type]
+    })
+  )
+).annotations({ identifier: "Signal" }) as unknown as Schema.Schema<{
+  readonly type: string
+  readonly [field: string]: unknown
+}>
 
-export const Accepted = Schema.Struct({ accepted: Schema.Int }).annotations({
-  description: "Every signal is in the store."
-})
+export const Accepted = Schema.Struct({
+  accepted: Schema.Int,
+  ignored_fields: Schema.optional(Schema.Array(Schema.String)).annotations({
+    description: "The fields that no signal of their type has, if there were any."
+  })
+}).annotations({ description: "Every signal is in the store." })
 export type Accepted = typeof Accepted.Type

@@ -1,7 +1,6 @@
 /** Carries out a plan's steps, and writes down what was done. */
 import * as Effect from "effect/Effect"
-import type { Signals, SignalType } from "../../events/Signal.ts"
-import type { Reporters } from "../../pipeline/frontDoor.ts"
+import type { SignalMethods, Signals, SignalType } from "../../events/Signal.ts"
 import type { Command, Fact, Signal } from "../checker/History.ts"
 import { type Cluster, versionOf } from "./Cluster.ts"
 import type { Step } from "./plan.ts"
@@ -14,8 +13,10 @@ const FLUSH_MS = 2000
 /** What `persisted` speaks for: all but the signals of an ingest, which has its own answer. */
 const acceptedBy = new WeakMap<Process, ReadonlyArray<Signal>>()
 
-const send = <Type extends SignalType>(reporters: Reporters, { signal, type }: { type: Type; signal: Signals[Type] }) =>
-  reporters[type](signal)
+const send = <Type extends SignalType>(
+  reporters: SignalMethods<void>,
+  { signal, type }: { type: Type; signal: Signals[Type] }
+) => reporters[type](signal)
 
 export const report = (world: World, process: Process, fact: Fact, confirm?: "persisted" | "ingest"): void => {
   const { history, loop, note, store } = world

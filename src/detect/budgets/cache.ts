@@ -1,0 +1,153 @@
+/** The budgets that this process has seen, laid out so that a million of them are small and quick to find. */
+import type { Routes } from "../../dispatch/routes.ts"
+import { capId, wholeId } from "../../events/bounds.ts"
+import type { Subject } from "../../events/Event.ts"
+import type { SubjectScope, Unit } from "../../events/Signal.ts"
+import type { StateQuery } from "../../store/Store.ts"
+import * as Metrics from "../../telemetry/metrics.ts"
+import type { Found } from "../DetectorState.ts"
+import { type Entry, Subjects } from "../Subjects.ts"
+import { percentOf } from "./levels.ts"
+import type { Report } from "./report.ts"
+import type { Budget } from "./row.ts"
+import { type Ignored, NONE, type Period, type State } from "./step.ts"
+
+type Mutable<A> = { -readonly [Field in keyof A]: A[Field] }
+
+/** One object holds the latest period, because a quiet report changes it in place. */
+export interface Cached extends Mutable<Period>, Entry<Cached> {
+  readonly home: Table
+  /** Ascends in the order of first reports, for paging. */
+  readonly number: number
+  earlier: ReadonlyArray<Period>
+  ignored: Ignored | undefined
+  /** Kept only if it says more than `id` and `team` do. */
+  subject: Subject | undefined
+  /** The routes and the team for which the next two were worked out. */
+  routes: Routes | undefined
+  team: string | undefined
+  quietBelow: number
+  isRefusalQuiet: boolean
+}
+
+/** The budgets of one scope, unit and window, by id. */
+type Table = Map<string, Cached> & Pick<Budget, "unit" | "window"> & { readonly scope: SubjectScope }
+
+export const stateOf = (cached: Cached): State => {
+  const { at, changes, earlier, ignored, label, limit, marks, paces, raisedAt, resetsAt, since, spent } = cached
+  return {
+    periods: [{ label, spent, limit, since, at, raisedAt, resetsAt, marks, changes, paces }, ...earlier],
+    ignored
+  }
+}
+
+export const setState = (cached: Cached, { ignored, periods }: State): void => {
+  Object.assign(cached, periods[0])
+  cached.earlier = periods.length > 1 ? periods.slice(1) : NONE
+  cached.ignored = ignored
+}
+
+const budgetOf = (cached: Cached): Budget => {
+  const { home, id, team } = cached
+  const about = { scope: home.scope, id, team: team && wholeId(team) }
+  const subject = cached.subject ?? {
+    scope: home.scope,
+    id: capId(id),
+    team: home.scope === "team" ? undefined : team && capId(team)
+  }
+  return { about, subject, unit: home.unit, window: home.window, ...stateOf(cached) }
+}
+
+export class BudgetCache {
+  readonly #byWindow = new Map<string, ReadonlyArray<Table>>()
+  /** The budgets of each team that has a gauge. */
+  readonly #gauged = new Map<string, { readonly budgets: Set<Cached>; readonly series: Metrics.Series }>()
+  readonly #subjects = new Subjects<Cached>("budgets", (cached) => {
+    const { home } = cached
+    if (home.scope === "team") this.#gauged.get(cached.id)?.budgets.delete(cached)
+    if (home.size > 0) return
+    const others = this.#byWindow.get(home.window)?.filter((table) => table !== home) ?? []
+    if (others.length > 0) this.#byWindow.set(home.window, others)
+    else this.#byWindow.delete(home.window)
+  })
+  #lastNumber = 0
+
+  get evicted(): number {
+    return this.#subjects.evicted
+  }
+
+  /** Takes whole ids. */
+  get(scope: SubjectScope, id: string, unit: Unit, window: string): Cached | undefined {
+    return this.#table(scope, unit, window)?.get(id)
+  }
+
+  add({ about: { id, scope }, unit, window }: Report, capacity: number): Cached {
+    let home = this.#table(scope, unit, window)
+    if (home === undefined) {
+      home = Object.assign(new Map<string, Cached>(), { scope, unit, window })
+      this.#byWindow.set(window, [...(this.#byWindow.get(window) ?? []), home])
+    }
+    // oxfmt-ignore
+    const cached: Cached = {
+      id, home, spent: 0, limit: 0, label: undefined, at: 0, raisedAt: 0, quietBelow: -Infinity, team: undefined,
+      routes: undefined, paces: NONE, isInUse: false, isRefusalQuiet: false, resetsAt: undefined, since: 0,
+      marks: NONE, changes: NONE, earlier: NONE, ignored: undefined, subject: undefined,
+      number: ++this.#lastNumber, older: undefined, newer: undefined
+    }
+    const series = scope === "team" && !this.#gauged.has(id) ? Metrics.utilization(capId(id)) : undefined
+    if (series) this.#gauged.set(id, { budgets: new Set(), series })
+    if (scope === "team") this.#gauged.get(id)?.budgets.add(cached)
+    this.#subjects.add(cached, capacity)
+    return cached
+  }
+
+  /** Sets a team's gauge to the spent share of its fullest budget. */
+  updateGauge({ home, id }: Cached): void {
+    const gauge = home.scope === "team" ? this.#gauged.get(id) : undefined
+    if (gauge === undefined) return
+    let fullest = 0
+    for (const { limit, spent } of gauge.budgets) if (limit > 0) fullest = Math.max(fullest, spent / limit)
+    gauge.series(fullest)
+  }
+
+  gaugedTeams(): ReadonlyArray<string> {
+    return [...this.#gauged.keys()]
+  }
+
+  /** Forgets the budgets that match. A team's gauge goes with the team. */
+  forget(query: Omit<StateQuery, "prefix" | "limit">): void {
+    for (const cached of this.matching({ ...query, limit: Infinity })) this.#subjects.remove(cached)
+    if (query.team !== undefined && this.#gauged.delete(query.team)) Metrics.forgetUtilization(capId(query.team))
+  }
+
+  matching({ after, id, limit, minPercent, scope, team }: Omit<StateQuery, "prefix">): ReadonlyArray<Cached> {
+    const first = Number(after ?? 0)
+    const teamOf = (cached: Cached) => (cached.home.scope === "team" ? cached.id : cached.team && wholeId(cached.team))
+    const matches = (cached: Cached) =>
+      cached.number > first &&
+      (team === undefined || teamOf(cached) === team) &&
+      (minPercent === undefined || (percentOf(cached) ?? -1) >= minPercent)
+
+    const found: Array<Cached> = []
+    for (const table of [...this.#byWindow.values()].flat()) {
+      if (scope !== undefined && table.scope !== scope) continue
+      const enough = found.length + limit
+      for (const cached of id === undefined ? table.values() : [table.get(id)]) {
+        if (cached && matches(cached) && found.push(cached) >= enough) break
+      }
+    }
+    return found.sort((a, b) => a.number - b.number).slice(0, limit)
+  }
+
+  find(query: StateQuery): Found<Budget> {
+    const found = this.matching({ ...query, limit: query.limit + 1 })
+    const next = found.length > query.limit ? String(found[query.limit - 1]?.number) : undefined
+    return { states: found.slice(0, query.limit).map(budgetOf), next }
+  }
+
+  #table(scope: SubjectScope, unit: Unit, window: string): Table | undefined {
+    for (const table of this.#byWindow.get(window) ?? NONE)
+      if (table.scope === scope && table.unit === unit) return table
+    return undefined
+  }
+}

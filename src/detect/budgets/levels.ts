@@ -1,0 +1,102 @@
+/** The levels at which targets want to hear of a budget, and when a total is past one or back under it. */
+import type { Target } from "../../config/Settings.ts"
+import type { About } from "../../events/Envelope.ts"
+import type { Threshold } from "../../events/Event.ts"
+import { toMicros } from "../../events/money.ts"
+import type { Unit } from "../../events/Signal.ts"
+import type { Environment } from "../Detector.ts"
+
+export const levelEvents = ["budget.threshold", "quota_low", "budget.exhausted"] as const
+
+/** A threshold, the fraction of `quota_low`, or the first refusal. */
+export interface Level {
+  /** The same wherever and whenever a target asks for this level. */
+  readonly key: string
+  readonly event: (typeof levelEvents)[number]
+  readonly threshold?: Threshold
+}
+
+export interface WantedLevel extends Level {
+  readonly targets: ReadonlyArray<Target>
+  readonly names: ReadonlyArray<string>
+}
+
+export const levelOf = (event: Level["event"], threshold?: Threshold): Level => ({
+  key: event === "budget.threshold" ? JSON.stringify(threshold) : event,
+  event,
+  threshold
+})
+
+const wanted = (level: Level, targets: ReadonlyArray<Target>): WantedLevel => ({
+  ...level,
+  targets,
+  names: targets.map(({ name }) => name)
+})
+
+const thresholdLevels = (targets: ReadonlyArray<Target>): ReadonlyArray<WantedLevel> => {
+  const byKey = new Map<string, { readonly level: Level; readonly targets: Array<Target> }>()
+  for (const target of targets) {
+    for (const level of target.thresholds.map((threshold) => levelOf("budget.threshold", threshold))) {
+      if (!byKey.get(level.key)?.targets.push(target)) byKey.set(level.key, { level, targets: [target] })
+    }
+  }
+  return [...byKey.values()].map(({ level, targets }) => wanted(level, targets))
+}
+
+// The routes give the same list of targets for most subjects, and make new lists when the settings change.
+const cache = new WeakMap<ReadonlyArray<Target>, ReadonlyArray<WantedLevel>>()
+
+export const wantedLevels = ({ routes, settings }: Environment, about: About, unit: Unit): ReadonlyArray<WantedLevel> =>
+  levelEvents.flatMap((event) => {
+    const targets = routes().match(event, about, unit)
+    if (targets.length === 0) return []
+    if (event === "budget.exhausted") return wanted(levelOf(event), targets)
+    if (event === "quota_low")
+      return wanted(levelOf(event, Math.round(settings().quotaLowFraction * 1e8) / 1e6), targets)
+    const levels = cache.get(targets) ?? thresholdLevels(targets)
+    cache.set(targets, levels)
+    return levels
+  })
+
+/** A threshold that does not move with the pace of spending. */
+export type Point = Exclude<Threshold, { readonly runs_out_within: number }>
+
+export interface Standing {
+  readonly spent: number
+  /** `Infinity` is no limit. */
+  readonly limit: number
+}
+
+/** An amount that compares free of float error. Event ids derive from it, so it cannot change for a unit. */
+export const exact = (amount: number, unit: Unit): number =>
+  unit === "tokens" || unit === "requests" ? amount : toMicros(amount, unit)
+
+/** Whether a budget with this limit has levels at all. */
+export const isLimited = (limit: number, unit: Unit): boolean => limit !== Infinity && exact(limit, unit) > 0
+
+/** About how much is spent when `point` is reached. */
+export const spentAt = (point: Point, limit: number): number =>
+  typeof point === "number" ? (limit * point) / 100 : "spent" in point ? point.spent : limit - point.remaining
+
+export const reaches = (point: Point, standing: Standing, unit: Unit): boolean => {
+  if (!isLimited(standing.limit, unit)) return false
+  const [spent, limit] = [exact(standing.spent, unit), exact(standing.limit, unit)]
+  // Whole numbers on both sides: products that are equal round to the same float, however large.
+  if (typeof point === "number") return spent * 1e8 >= limit * Math.round(point * 1e6)
+  return "spent" in point ? spent >= exact(point.spent, unit) : limit - spent <= exact(point.remaining, unit)
+}
+
+/**
+ * Whether a fall has gone far enough to re-arm `point`: a quarter more is left than it leaves, and for a percentage two
+ * points more at least. Halfway to zero always does, or a level of 20% or less could never be re-armed.
+ */
+export const isWellUnder = (point: Point, standing: Standing, unit: Unit): boolean => {
+  const { limit, spent } = standing
+  const level = spentAt(point, limit)
+  const margin = Math.max(Math.abs(limit - level) / 4, typeof point === "number" ? limit / 50 : 0)
+  const isUnder = isLimited(limit, unit) && !reaches(point, standing, unit)
+  return isUnder && exact(spent, unit) <= exact(level - Math.min(margin, level / 2), unit)
+}
+
+export const percentOf = ({ limit, spent }: Standing): number | undefined =>
+  limit > 0 && limit < Infinity ? Math.round((spent / limit) * 1e8) / 1e6 : undefined

@@ -1,0 +1,104 @@
+/** The same step, taken on a budget's row in the store. */
+import type { Decision, DeferredUpdate, Update } from "../../outbox/Offer.ts"
+import * as Metrics from "../../telemetry/metrics.ts"
+import type { Environment } from "../Detector.ts"
+import { percentOf } from "./levels.ts"
+import { offersOf, type Report, rulesOf } from "./report.ts"
+import { type Budget, keyOf, storedBudgets, withImpliedMarks } from "./row.ts"
+import { type State, step } from "./step.ts"
+
+/** Longer than a yearly period, so that a budget which falls silent is not announced again within it. */
+const KEEP_MS = 400 * 24 * 60 * 60 * 1000
+
+const saving = (budget: Budget): Decision<Budget>["save"] => ({
+  state: Object.assign({ version: 2 }, budget),
+  keepMs: KEEP_MS,
+  about: budget.about,
+  percent: percentOf(budget.periods[0])
+})
+
+/** Replaces the budget's state with what `change` makes of it, if it has one. */
+export const changing = (budget: Budget, change: (state: State, now: number) => State): Update<Budget> => ({
+  of: storedBudgets,
+  key: keyOf(budget),
+  kind: "once",
+  decide: (stored, now) => (stored ? { save: saving({ ...stored, ignored: undefined, ...change(stored, now) }) } : {})
+})
+
+/** A report, and whether this process's cache ignored it. */
+type Seen = readonly [report: Report, wasIgnored: boolean]
+
+export const reporting = (environment: Environment, first: Seen, ...rest: ReadonlyArray<Seen>): Update<Budget> => ({
+  of: storedBudgets,
+  key: keyOf(first[0]),
+  kind: "once",
+  decide: (stored, now) => {
+    let budget = stored
+    const steps = [first, ...rest].map(([report, wasIgnored]) => {
+      const { about, subject, unit, window } = report
+      const rules = rulesOf(environment, report, now)
+      const reading = report.at > now ? { ...report, at: now } : report
+      const { fired, ignored, state } = step(budget && withImpliedMarks(budget, rules.levels), reading, rules)
+      budget = { about, subject, unit, window, periods: state.periods, ignored: state.ignored }
+      return { offers: offersOf(fired, report), uncounted: wasIgnored ? undefined : ignored }
+    })
+    return {
+      save: budget && saving(budget),
+      offers: steps.flatMap(({ offers }) => offers),
+      onCommit: () => steps.forEach(({ uncounted }) => uncounted && Metrics.ignoredReports(uncounted)(1))
+    }
+  }
+})
+
+/**
+ * The reports of one budget that were no news to the cache. The store must hear of them too, because it may know
+ * better. It hears the first, which may be a fall, and the latest of each sort.
+ */
+export class UnsavedReports implements DeferredUpdate {
+  readonly #environment: Environment
+  #seen: Array<Seen> = []
+  /** Later reports that differ from the last only in total and time. Numbers cost less than a report would. */
+  #spent = 0
+  #raisedAt = -Infinity
+  #at = -Infinity
+
+  constructor(environment: Environment) {
+    this.#environment = environment
+  }
+
+  add(report: Report, wasIgnored: boolean): void {
+    this.#close()
+    this.#push(report, wasIgnored)
+    this.#spent = report.spent
+  }
+
+  /** Follows on from the last report, if that was believed and of this kind. */
+  follow(kind: Report["kind"], spent: number, at: number): boolean {
+    const last = this.#seen[this.#seen.length - 1]
+    if (last === undefined || last[1] || last[0].kind !== kind) return false
+    if (spent > this.#spent) this.#raisedAt = at
+    this.#spent = spent
+    this.#at = at
+    return true
+  }
+
+  take(): Update | undefined {
+    this.#close()
+    const [first, ...rest] = this.#seen
+    return first && reporting(this.#environment, first, ...rest)
+  }
+
+  #push(report: Report, wasIgnored: boolean): void {
+    const isReplaced = ([other, ignored]: Seen) => other.kind === report.kind && ignored === wasIgnored
+    this.#seen = [...this.#seen.filter((seen, index) => index === 0 || !isReplaced(seen)), [report, wasIgnored]]
+  }
+
+  #close(): void {
+    const [last] = this.#seen.at(-1) ?? []
+    if (last === undefined || this.#at === -Infinity) return
+    const again = (at: number) => ({ ...last, spent: this.#spent, at })
+    this.#push(again(this.#raisedAt === -Infinity ? this.#at : this.#raisedAt), false)
+    if (this.#raisedAt !== -Infinity && this.#at > this.#raisedAt) this.#seen.push([again(this.#at), false])
+    this.#raisedAt = this.#at = -Infinity
+  }
+}

@@ -1,0 +1,109 @@
+/** What an operator can learn about budgets and subjects. Times are Unix milliseconds. */
+import type { EventName, Subject, Threshold } from "./Event.ts"
+import type { DeliveryRecord } from "./History.ts"
+import type { SubjectScope, Unit } from "./Signal.ts"
+
+/**
+ * The kinds of straggler: a total that is lower or older than the one known, a report from before a fall or a new
+ * limit, and a report from the last period just after a new one began.
+ */
+export const ignoredReasons = ["straggler", "before_change", "earlier_period"] as const
+export type IgnoredReason = (typeof ignoredReasons)[number]
+
+export interface FiredLevel {
+  readonly event: EventName
+  readonly threshold?: Threshold
+  /** Left out, as is `at`, if it fired under version 0.1. */
+  readonly eventId?: string
+  readonly at?: number
+  /** Those that have been told. `*` is every target. */
+  readonly targets: ReadonlyArray<string>
+}
+
+export interface BudgetStatus extends Subject {
+  readonly unit: Unit
+  readonly window?: string
+  readonly period?: string
+  readonly spent: number
+  /** Left out, as is `percent`, if the budget is unlimited. */
+  readonly limit?: number
+  readonly percent?: number
+  readonly resetsAt?: number
+  /** At its recent pace, while a target asks for a forecast. */
+  readonly runsOutAt?: number
+  readonly reportedAt: number
+  /** The levels that have fired in this period, and are not re-armed. */
+  readonly fired: ReadonlyArray<FiredLevel>
+  /** The last report that was not believed. */
+  readonly ignored?: {
+    readonly reason: IgnoredReason
+    readonly at: number
+    readonly spent: number
+    readonly limit?: number
+    readonly period?: string
+  }
+}
+
+/** Every field that is given must match. */
+export interface BudgetQuery {
+  /** A subject's id. */
+  readonly subject?: string
+  /** A team's own budgets, and its members'. */
+  readonly team?: string
+  readonly scope?: SubjectScope
+  readonly minPercent?: number
+  /** The `next` of the page before. */
+  readonly after?: string
+  /** 100 unless given, and 1,000 at most. */
+  readonly limit?: number
+}
+
+export interface BudgetPage {
+  readonly budgets: ReadonlyArray<BudgetStatus>
+  /** Left out on the last page. */
+  readonly next?: string
+}
+
+export type SubjectRef = Pick<Subject, "scope" | "id">
+
+export const reasonCodes = [
+  "never_reported",
+  "malformed",
+  "not_callers_doing",
+  "no_team",
+  "no_subscriber",
+  "unlimited",
+  "under_level",
+  "not_yet_told",
+  "already_told",
+  "straggler",
+  "in_cooldown",
+  "pending",
+  "delivered",
+  "dead",
+  "dropped",
+  "abandoned"
+] as const
+
+/** One reason why an event was or was not sent. */
+export interface Reason {
+  readonly reason: (typeof reasonCodes)[number]
+  /** The same as a sentence. It can hold users' text. */
+  readonly message: string
+  readonly event?: EventName
+  readonly threshold?: Threshold
+  readonly targets?: ReadonlyArray<string>
+}
+
+export interface Explanation extends SubjectRef {
+  readonly reasons: ReadonlyArray<Reason>
+  readonly budgets: ReadonlyArray<BudgetStatus>
+  /** The latest, newest first. */
+  readonly deliveries: ReadonlyArray<DeliveryRecord>
+}
+
+/** How much `erase` removed. */
+export interface Erasure {
+  readonly budgets: number
+  readonly deliveries: number
+}

@@ -1,0 +1,180 @@
+/**
+ * The kinds of field that a signal has. Each reader gives the clean value, or else the `Field` that says what it
+ * expected. They run on the request path, where a Schema would cost ten times the rest of the work, so each takes the
+ * usual form inline and leaves the other spellings to `Field.read`.
+ */
+import { keyChanges, reasons, scopes, type Unit, UNIT_PATTERN, units } from "./Signal.ts"
+import { parseIso } from "./time.ts"
+
+/**
+ * `required` must be given. `identifying` may be left out, but says who or which, so a bad one makes the signal
+ * malformed. A bad `optional` one is only left out.
+ */
+type Need = "required" | "identifying" | "optional"
+
+/** Counts every miss, so that a caller looks for them only when there is one. */
+export const misses = { count: 0 }
+
+export class Field<A = unknown> {
+  readonly need: Need
+  /** Completes "must be …". */
+  readonly expected: string
+  readonly jsonSchema: object
+  readonly #parse: (value: unknown) => A | undefined
+
+  constructor(need: Need, expected: string, jsonSchema: object, parse: (value: unknown) => A | undefined) {
+    this.need = need
+    this.expected = expected
+    this.jsonSchema = jsonSchema
+    this.#parse = parse
+  }
+
+  /** A miss is typed as a value. Whoever sees `misses.count` rise must take it out before the signal is used. */
+  read(value: unknown): A {
+    const parsed = this.#parse(value)
+    if (parsed !== undefined) return parsed
+    misses.count++
+    return this as never
+  }
+
+  as(need: Need): Field<A> {
+    return new Field(need, this.expected, this.jsonSchema, this.#parse)
+  }
+}
+
+const MAX = Number.MAX_SAFE_INTEGER
+const DECIMAL = /^\s*[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?\s*$/i
+
+const toNumber = (value: unknown): number => {
+  const isNumeral = typeof value === "bigint" || (typeof value === "string" && DECIMAL.test(value))
+  return typeof value === "number" ? value : isNumeral ? Number(value) : Number.NaN
+}
+
+// A number past the safe range has lost digits, and two ids could have become one.
+const toText = (value: unknown): string | undefined =>
+  typeof value === "string" || typeof value === "bigint" || (typeof value === "number" && Math.abs(value) <= MAX)
+    ? String(value)
+    : undefined
+
+const toWord = (value: unknown): string => (typeof value === "string" ? value.trim().toLowerCase() : "")
+
+const toAmount = (number: number) => (number >= 0 && number < Infinity ? Math.min(number, MAX) : undefined)
+
+const textual = { type: ["string", "integer"] }
+const numeric = { type: ["number", "string"] }
+
+const Name = new Field("required", "a non-empty string", { ...textual, minLength: 1 }, (v) => toText(v) || undefined)
+const Label = new Field("identifying", "a string", textual, toText)
+const Text = Label.as("optional")
+
+export const name = (value: unknown): string => (typeof value === "string" && value !== "" ? value : Name.read(value))
+
+export const label = (value: unknown): string | undefined =>
+  value == null || value === "" ? undefined : typeof value === "string" ? value : Label.read(value)
+
+export const text = (value: unknown): string | undefined =>
+  value == null ? undefined : typeof value === "string" ? value : Text.read(value)
+
+const Amount = new Field("required", "a finite number, 0 or more", { ...numeric, minimum: 0 }, (value) =>
+  toAmount(toNumber(value))
+)
+const OptionalAmount = Amount.as("optional")
+
+export const amount = (value: unknown): number =>
+  typeof value === "number" && value >= 0 && value <= MAX ? value : Amount.read(value)
+
+export const optionalAmount = (value: unknown): number | undefined =>
+  value == null
+    ? undefined
+    : typeof value === "number" && value >= 0 && value <= MAX
+      ? value
+      : OptionalAmount.read(value)
+
+// What is left falls below zero when requests in flight overspend, and that is when its event matters most.
+const Balance = new Field("required", "a finite number", numeric, (value) => {
+  const number = toNumber(value)
+  return Number.isFinite(number) ? toAmount(Math.max(number, 0)) : undefined
+})
+const OptionalBalance = Balance.as("optional")
+
+export const balance = (value: unknown): number => Balance.read(value)
+
+export const optionalBalance = (value: unknown): number | undefined =>
+  value == null ? undefined : value === 0 ? 0 : OptionalBalance.read(value)
+
+const UNLIMITED = /^\+?inf(inity)?$/
+
+// A bad limit cannot be left out: that would mean unlimited, and re-arm every level.
+const Limit = new Field("identifying", "a number, 0 or more; or null or -1 for no limit", numeric, (value) => {
+  const number = UNLIMITED.test(toWord(value)) ? Infinity : toNumber(value)
+  return number === -1 || number === Infinity ? Infinity : toAmount(number)
+})
+const OptionalLimit = Limit.as("optional")
+
+/** `Infinity` is no limit. */
+export const limit = (value: unknown): number =>
+  typeof value === "number" && value >= 0 && value <= MAX ? value : value == null ? Infinity : Limit.read(value)
+
+export const optionalLimit = (value: unknown): number | undefined => {
+  if (value == null || (typeof value === "number" && value >= 0 && value <= MAX)) return value ?? undefined
+  const read = OptionalLimit.read(value)
+  return read === Infinity ? undefined : read
+}
+
+/** The start of the year 10000, which ISO 8601's usual form cannot write. */
+const END_OF_TIME = 253_402_300_800_000
+
+const Instant = new Field("optional", "Unix milliseconds or an ISO 8601 time", numeric, (value) => {
+  const isIso = typeof value === "string" && !DECIMAL.test(value)
+  const ms = value instanceof Date ? value.getTime() : isIso ? parseIso(value.trim()) : toNumber(value)
+  return ms >= 0 && ms < END_OF_TIME ? ms : undefined
+})
+
+export const instant = (value: unknown): number | undefined => (value == null ? undefined : Instant.read(value))
+
+const Flag = new Field("required", "true or false", { type: "boolean" }, (value) =>
+  typeof value === "boolean" ? value : toWord(value) === "true" || (toWord(value) === "false" ? false : undefined)
+)
+const OptionalFlag = Flag.as("optional")
+
+export const flag = (value: unknown): boolean => Flag.read(value)
+
+export const optionalFlag = (value: unknown): boolean => value != null && OptionalFlag.read(value)
+
+const choice = <A extends string>(need: Need, choices: ReadonlyArray<A>) =>
+  new Field(need, `one of ${choices.join(", ")}`, { enum: choices }, (value) => {
+    const word = choices.includes(value as A) ? value : toWord(value)
+    return choices.find((each) => each === word)
+  })
+
+const Scope = choice("required", scopes)
+const Reason = choice("optional", reasons)
+const Change = choice("required", keyChanges)
+
+export const scope = (value: unknown): (typeof scopes)[number] =>
+  value === "key" || value === "team" ? value : Scope.read(value)
+
+export const reason = (value: unknown): (typeof reasons)[number] | undefined =>
+  value == null ? undefined : Reason.read(value)
+
+export const change = (value: unknown): (typeof keyChanges)[number] => Change.read(value)
+
+const UnitName = new Field(
+  "identifying",
+  `one of ${units.join(", ")}, or a currency's three-letter code`,
+  { type: "string", examples: [...units, "eur"] },
+  (value) => UNIT_PATTERN.exec(toWord(value))?.[0]
+)
+
+export const unit = (value: unknown): Unit =>
+  value == null ? "usd" : value === "usd" || value === "tokens" ? value : UnitName.read(value)
+
+const MAX_ITEMS = 100_000
+
+/** A list whose items are read by `item`. An item that is no object has no fields, and so lacks the required ones. */
+export const listOf = <A>(item: (raw: object) => A): ((value: unknown) => ReadonlyArray<A> | undefined) => {
+  const List = new Field("optional", `a list of at most ${MAX_ITEMS} items`, { type: "array" }, (value) =>
+    Array.isArray(value) && value.length <= MAX_ITEMS ? Array.from(value, (each) => item(Object(each))) : undefined
+  )
+  return (value) => (value == null ? undefined : List.read(value))
+}

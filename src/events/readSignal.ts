@@ -1,0 +1,120 @@
+/**
+ * Each signal's fields and their kinds. The checks, the names that HTTP takes and the OpenAPI document all follow from
+ * these functions. They are functions and not a table so that V8 compiles each for the one shape that it sees.
+ */
+import * as Is from "./fields.ts"
+import type { Signals, SignalType, WorkerStatus } from "./Signal.ts"
+
+type Raw<A> = { readonly [Name in keyof A | "teamId" | "team_id"]?: unknown }
+
+const team = (raw: Raw<{ team: unknown }>) => Is.label(raw.team ?? raw.teamId ?? raw.team_id)
+
+const budget = (raw: Raw<Signals["budgetSettled"]>) => ({
+  scope: Is.scope(raw.scope),
+  id: Is.name(raw.id),
+  spent: Is.amount(raw.spent),
+  limit: Is.limit(raw.limit),
+  name: Is.text(raw.name),
+  team: team(raw),
+  unit: Is.unit(raw.unit),
+  period: Is.label(raw.period),
+  window: Is.label(raw.window),
+  at: Is.instant(raw.at),
+  resetsAt: Is.instant(raw.resetsAt)
+})
+
+const worker = (raw: Raw<WorkerStatus>) =>
+  ({
+    name: Is.name(raw.name),
+    healthy: Is.flag(raw.healthy),
+    circuitOpen: Is.optionalFlag(raw.circuitOpen),
+    vramPercent: Is.optionalAmount(raw.vramPercent),
+    lastError: Is.text(raw.lastError)
+  }) satisfies Record<keyof WorkerStatus, unknown>
+
+const workers = Is.listOf(worker)
+
+const readers = {
+  rateLimited: (raw) => ({
+    limitType: Is.name(raw.limitType),
+    keyId: Is.label(raw.keyId),
+    team: team(raw),
+    limit: Is.optionalLimit(raw.limit),
+    remaining: Is.optionalBalance(raw.remaining),
+    retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds),
+    window: Is.label(raw.window),
+    dimension: Is.text(raw.dimension),
+    reason: Is.reason(raw.reason)
+  }),
+  budgetSettled: budget,
+  budgetAdjusted: budget,
+  budgetRefused: (raw) =>
+    Object.assign(budget(raw), {
+      limitType: Is.text(raw.limitType),
+      retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds),
+      dimension: Is.text(raw.dimension),
+      reason: Is.reason(raw.reason)
+    }),
+  keyChanged: (raw) => ({
+    change: Is.change(raw.change),
+    id: Is.name(raw.id),
+    name: Is.text(raw.name),
+    team: team(raw),
+    spent: Is.optionalAmount(raw.spent),
+    limit: Is.optionalLimit(raw.limit),
+    idempotencyKey: Is.label(raw.idempotencyKey)
+  }),
+  quotaObserved: (raw) => ({
+    tenant: Is.name(raw.tenant),
+    actor: Is.label(raw.actor),
+    remainingPercent: Is.balance(raw.remainingPercent)
+  }),
+  statusReported: (raw) => ({
+    source: Is.label(raw.source),
+    queueDepth: Is.optionalAmount(raw.queueDepth),
+    oldestWaitSeconds: Is.optionalAmount(raw.oldestWaitSeconds),
+    storageBytes: Is.optionalAmount(raw.storageBytes),
+    workers: workers(raw.workers)
+  })
+} satisfies { readonly [Type in SignalType]: (raw: Raw<Signals[Type]>) => Record<keyof Signals[Type], unknown> }
+
+/** A signal as the detectors get it: a copy, with one spelling for each value and amounts within their bounds. */
+export type Clean<Type extends SignalType> = Readonly<ReturnType<(typeof readers)[Type]>>
+
+/** If `misses.count` rises during a call, the result must go through `takeFaults`. */
+export const readSignal = readers as { readonly [Type in SignalType]: (raw: object) => Clean<Type> }
+
+export const signalTypes = Object.keys(readers) as ReadonlyArray<SignalType>
+
+/** It names a field, and never quotes its value. */
+export interface Fault {
+  /** The camelCase path, such as `workers[2].vramPercent`; empty for the signal itself. */
+  readonly field: string
+  readonly expected: string
+  /** If not, the signal is good without the field. */
+  readonly isFatal: boolean
+}
+
+/** Takes the misses out of what `readSignal` gave. A list loses the items that are malformed. */
+export const takeFaults = (read: object): ReadonlyArray<Fault> => {
+  const fields = read as Record<string, unknown>
+  return Object.entries(fields).flatMap(([field, value]): ReadonlyArray<Fault> => {
+    if (value instanceof Is.Field) {
+      fields[field] = undefined
+      return [{ field, expected: value.expected, isFatal: value.need !== "optional" }]
+    }
+    if (!Array.isArray(value)) return []
+    const faults = value.map(takeFaults)
+    fields[field] = value.filter((_, index) => !faults[index]?.some(({ isFatal }) => isFatal))
+    return faults.flatMap((own, index) =>
+      own.map((fault) => ({ ...fault, field: `${field}[${index}].${fault.field}`, isFatal: false }))
+    )
+  })
+}
+
+// No field takes a symbol, so every reader answers with its description.
+const describe = (read: (raw: object) => object) =>
+  read(new Proxy({}, { get: () => Symbol() })) as Readonly<Record<string, Is.Field>>
+
+export const fieldsOf = (type: SignalType | "worker"): Readonly<Record<string, Is.Field>> =>
+  describe(type === "worker" ? worker : readSignal[type])

@@ -1,0 +1,123 @@
+/** Why a subject did or did not get an event, in words that an operator can act on. */
+import type { Target } from "../config/Settings.ts"
+import type { Level, WantedLevel } from "../detect/budgets/levels.ts"
+import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
+import { isReached, isTold, markOf } from "../detect/budgets/step.ts"
+import type { Note } from "../detect/notes.ts"
+import type { IgnoredReason, Reason, SubjectRef } from "../events/Budget.ts"
+import { kindOf } from "../events/Event.ts"
+import type { DeliveryRecord } from "../events/History.ts"
+import { formatAmount, formatFigure } from "../events/money.ts"
+import type { Unit } from "../events/Signal.ts"
+import { isoSeconds } from "../events/time.ts"
+
+export interface Evidence extends SubjectRef {
+  readonly budgets: ReadonlyArray<{ readonly budget: Budget; readonly levels: ReadonlyArray<WantedLevel> }>
+  readonly notes: ReadonlyArray<Note>
+  /** Newest first. */
+  readonly deliveries: ReadonlyArray<DeliveryRecord>
+  readonly targets: ReadonlyArray<Target>
+  readonly isPaused: (target: string) => boolean
+  readonly cooldownMs: number
+  readonly now: number
+}
+
+const NAMES_SHOWN = 5
+
+const listed = (names: ReadonlyArray<string>): string =>
+  names.slice(0, NAMES_SHOWN).join(", ") + (names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "")
+
+const levelName = ({ event, threshold }: Level, unit: Unit): string => {
+  if (threshold === undefined) return "a refusal"
+  if (typeof threshold === "number") return event === "quota_low" ? `${threshold}% (quota_low)` : `${threshold}%`
+  if ("remaining" in threshold) return `${formatAmount(threshold.remaining, unit)} left`
+  if ("spent" in threshold) return `${formatAmount(threshold.spent, unit)} spent`
+  return `a forecast of running out within ${Math.round(threshold.runs_out_within / 60)} min`
+}
+
+const stragglers: Readonly<Record<IgnoredReason, string>> = {
+  straggler: "it was lower or older than a total from within reorder_window",
+  before_change: "it was from before a fall or a new limit within reorder_window",
+  earlier_period: "a later period had begun within reorder_window"
+}
+
+function* ofBudget({ budget, levels }: Evidence["budgets"][number]): Generator<Reason> {
+  const { ignored, periods, unit, window } = withImpliedMarks(budget, levels)
+  const [period] = periods
+  const it = `Its ${[window, unit].filter(Boolean).join(" ")} budget`
+  if (ignored) {
+    const report = `A report of ${formatAmount(ignored.spent, unit)} at ${isoSeconds(ignored.at)}`
+    yield { reason: "straggler", message: `${report} was ignored as a straggler: ${stragglers[ignored.reason]}.` }
+  }
+  if (levels.length === 0) {
+    return yield { reason: "no_subscriber", message: `${it} has no target that takes its events and has a level.` }
+  }
+  if (period.limit === Infinity)
+    return yield { reason: "unlimited", message: `${it} has no limit, so it crosses nothing.` }
+
+  const standing = `${it} is at ${formatFigure(period.spent, unit)} of ${formatAmount(period.limit, unit)}`
+  for (const level of levels) {
+    const { event, names, threshold } = level
+    const [mark, name] = [markOf(period, level), levelName(level, unit)]
+    const [told, untold] = [names.filter((each) => isTold(mark, each)), names.filter((each) => !isTold(mark, each))]
+    if (told.length > 0) {
+      const message = `${standing}. Already told of ${name}: ${listed(told)}.`
+      yield { reason: "already_told", message, event, threshold, targets: told }
+    }
+    if (untold.length === 0) continue
+    const isDue = isReached(level, period, unit)
+    const message = isDue
+      ? `${standing}. The next report will tell ${listed(untold)} of ${name}.`
+      : `${standing}, and has not reached ${name}, which ${listed(untold)} would hear of.`
+    yield { reason: isDue ? "not_yet_told" : "under_level", message, event, threshold, targets: untold }
+  }
+}
+
+const ofNote = ({ at, detail, reason }: Note): Reason => {
+  const messages = {
+    malformed: `A malformed ${detail}.`,
+    no_subscriber: `No target took its ${detail} event.`,
+    not_callers_doing: `A refusal with the reason ${detail} was not the caller's doing, and made no event.`
+  }
+  return { reason, message: `${isoSeconds(at)}: ${messages[reason]}` }
+}
+
+const ofDelivery = ({ attempts, event, offeredAt, state, target }: DeliveryRecord, evidence: Evidence): Reason => {
+  const last = attempts.at(-1)
+  const threshold = "threshold" in event ? event.threshold : undefined
+  const message = [
+    `${isoSeconds(offeredAt)}: ${event.name} to ${target} is ${state}.`,
+    state === "pending" && evidence.isPaused(target) && "The target is paused.",
+    last?.failure && `The last attempt failed: ${[last.failure, last.status, last.detail].filter(Boolean).join(" ")}.`
+  ]
+  return { reason: state, message: message.filter(Boolean).join(" "), event: event.name, threshold, targets: [target] }
+}
+
+export function* explain(evidence: Evidence): Generator<Reason> {
+  const { budgets, cooldownMs, deliveries, notes, now, scope, targets } = evidence
+  if (budgets.length + notes.length + deliveries.length === 0) {
+    return yield { reason: "never_reported", message: `No signal about this ${scope} has been reported.` }
+  }
+  yield* notes.map(ofNote)
+
+  const lacksTeam =
+    budgets.some(({ budget }) => budget.about.team === undefined) ||
+    notes.some(({ hasTeam, reason }) => reason === "no_subscriber" && !hasTeam)
+  if (scope === "key" && lacksTeam && targets.some(({ filter }) => filter?.teams.size)) {
+    yield { reason: "no_team", message: "It was reported with no team, so no target that filters by team hears of it." }
+  }
+  for (const budget of budgets) yield* ofBudget(budget)
+
+  const repeating = deliveries.map(({ event }) => event).filter(({ name }) => kindOf(name) === "repeating")
+  for (const name of new Set(repeating.map((event) => event.name))) {
+    const endsAt =
+      Math.max(...repeating.filter((event) => event.name === name).map((event) => event.occurredAt)) + cooldownMs
+    if (endsAt <= now) continue
+    yield {
+      reason: "in_cooldown",
+      message: `Until ${isoSeconds(endsAt)}, further ${name} events are only counted.`,
+      event: name
+    }
+  }
+  for (const delivery of deliveries) yield ofDelivery(delivery, evidence)
+}

@@ -1,0 +1,107 @@
+/** What an operator can see of a subject and do to it. */
+import * as Effect from "effect/Effect"
+import type { AdminService } from "../Admin.ts"
+import { BUDGETS_PER_SUBJECT } from "../detect/budgets/Budgets.ts"
+import { percentOf, wantedLevels } from "../detect/budgets/levels.ts"
+import { nowOf } from "../detect/budgets/report.ts"
+import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
+import { isTold, runsOutInMs } from "../detect/budgets/step.ts"
+import { capText, optional, wholeId } from "../events/bounds.ts"
+import type { BudgetStatus } from "../events/Budget.ts"
+import { explain } from "./explain.ts"
+import type { Pipeline } from "./Pipeline.ts"
+
+const DEFAULT_PAGE_SIZE = 100
+const MAX_PAGE_SIZE = 1000
+const DELIVERIES_EXPLAINED = 20
+/** A forecast further off than this is no use, and may be past the last time that a date can hold. */
+const FORECAST_HORIZON_MS = 3650 * 24 * 60 * 60 * 1000
+
+const finite = (limit: number) => (limit === Infinity ? undefined : limit)
+
+export const makeSubjects = (
+  { budgets, coalescer, environment, notes }: Pipeline,
+  isPaused: (target: string) => boolean
+): Pick<AdminService, "budgets" | "explain" | "resetBudget" | "erase"> => {
+  const { outbox, settings, state, time } = environment
+  const levelsOf = ({ about, unit }: Budget) => wantedLevels(environment, about, unit)
+
+  const statusOf = (budget: Budget): BudgetStatus => {
+    const { ignored, periods, subject, unit, window } = withImpliedMarks(budget, levelsOf(budget))
+    const [period] = periods
+    const drift = time.wall() - nowOf(environment)
+    // The state's clock does not follow a wall clock that is set, or a machine that sleeps.
+    const shown = (at: number) => Math.max(0, Math.round(Math.abs(drift) > 1000 ? at + drift : at))
+    const [pace] = period.paces.toSorted((a, b) => a.lead - b.lead)
+    const leftMs = (pace && runsOutInMs(period, pace)) ?? Infinity
+    return {
+      ...subject,
+      unit,
+      window: capText(window) || undefined,
+      period: optional(period.label, capText),
+      spent: period.spent,
+      limit: finite(period.limit),
+      percent: percentOf(period),
+      resetsAt: period.resetsAt,
+      runsOutAt: leftMs < FORECAST_HORIZON_MS ? shown(period.at + leftMs) : undefined,
+      reportedAt: shown(period.at),
+      fired: period.marks
+        .filter((mark) => isTold(mark))
+        .map(({ at, event, id, threshold, told }) =>
+          told === "everyone"
+            ? { event, threshold, targets: ["*"] }
+            : { event, threshold, eventId: id, at: shown(at), targets: told }
+        ),
+      ignored: ignored && {
+        reason: ignored.reason,
+        at: shown(ignored.at),
+        spent: ignored.spent,
+        limit: finite(ignored.limit),
+        period: optional(ignored.label, capText)
+      }
+    }
+  }
+
+  return {
+    budgets: ({ limit = DEFAULT_PAGE_SIZE, subject, team, ...rest } = {}) => {
+      const ids = { id: optional(subject, wholeId), team: optional(team, wholeId) }
+      const query = { ...rest, ...ids, limit: Math.min(limit, MAX_PAGE_SIZE) }
+      const found = Effect.zipRight(state.settled, budgets.find(query))
+      return Effect.map(found, ({ next, states }) => ({ budgets: states.map(statusOf), next }))
+    },
+    explain: ({ id, scope }) =>
+      Effect.gen(function* () {
+        const about = { scope, id: wholeId(id) }
+        yield* state.settled
+        const { states } = yield* budgets.find({ ...about, limit: BUDGETS_PER_SUBJECT })
+        const history = yield* outbox.deliveries({ subject: id }, { limit: 5 * DELIVERIES_EXPLAINED })
+        const deliveries = history.filter(({ event }) => event.subject?.scope === scope).slice(0, DELIVERIES_EXPLAINED)
+        const { cooldownMs, targets } = settings()
+        const reasons = explain({
+          ...about,
+          budgets: states.map((budget) => ({ budget, levels: levelsOf(budget) })),
+          notes: yield* notes.of(about),
+          deliveries,
+          targets,
+          isPaused,
+          cooldownMs,
+          now: time.wall()
+        })
+        return { scope, id, reasons: [...reasons], budgets: states.map(statusOf), deliveries }
+      }),
+    resetBudget: ({ id, scope }) => budgets.reset({ scope, id: wholeId(id) }),
+    erase: ({ id: given, scope }) =>
+      Effect.gen(function* () {
+        const id = wholeId(given)
+        // What still waits for the store would bring the subject back.
+        yield* state.settled
+        const { states } = yield* budgets.find({ ...(scope === "team" ? { team: id } : { scope, id }), limit: 1e9 })
+        const { deliveries } = yield* outbox.erase({ scope, id })
+        for (const each of [{ scope, id }, ...states.map(({ about }) => about)])
+          coalescer.unsafeForget?.(each.scope, each.id)
+        budgets.forget({ scope, id })
+        state.forget((about) => (about.scope === scope && about.id === id) || (scope === "team" && about.team === id))
+        return { budgets: states.length, deliveries }
+      })
+  }
+}

@@ -1,0 +1,86 @@
+/** Budgets and subjects on the wire. */
+import * as Schema from "effect/Schema"
+import { ignoredReasons, reasonCodes } from "../../events/Budget.ts"
+import { scopes } from "../../events/Signal.ts"
+import { mustBe, oneOf, PageSize, strict, strictBody, Text, Timestamp } from "./common.ts"
+import { Delivery, EventName, Threshold } from "./deliveries.ts"
+
+const { optional } = Schema
+
+export const Scope = oneOf(scopes)
+
+const level = { threshold: optional(Threshold), targets: Schema.Array(Schema.String) }
+
+export const Budget = Schema.Struct({
+  scope: Scope,
+  id: Schema.String,
+  name: optional(Schema.String),
+  team: optional(Schema.String),
+  unit: Schema.String,
+  window: Schema.NullOr(Schema.String),
+  period: Schema.NullOr(Schema.String),
+  spent: Schema.Number,
+  limit: Schema.NullOr(Schema.Number).annotations({ description: "`null` is no limit." }),
+  percent: optional(Schema.Number),
+  resets_at: optional(Timestamp),
+  runs_out_at: optional(Timestamp).annotations({ description: "At its recent pace, if a target asks for a forecast." }),
+  reported_at: Timestamp,
+  fired: Schema.Array(
+    Schema.Struct({ event: EventName, ...level, event_id: optional(Schema.String), at: optional(Timestamp) })
+  ).annotations({ description: "The levels that have fired in this period, and who was told. `*` is every target." }),
+  ignored: optional(
+    Schema.Struct({
+      reason: Schema.Literal(...ignoredReasons),
+      at: Timestamp,
+      spent: Schema.Number,
+      limit: optional(Schema.Number),
+      period: optional(Schema.String)
+    })
+  ).annotations({ description: "The last report that was ignored as a straggler." })
+}).annotations({ identifier: "Budget" })
+export type Budget = typeof Budget.Type
+
+export const BudgetQuery = Schema.Struct({
+  subject: optional(Text).annotations({ description: "A subject's id." }),
+  team: optional(Text).annotations({ description: "A team's own budgets, and its members'." }),
+  scope: optional(Scope),
+  min_percent: optional(Schema.compose(Schema.NumberFromString, Schema.Finite).annotations(mustBe("a number"))),
+  limit: PageSize,
+  after: optional(Text).annotations({ description: "The `next` of the page before." })
+}).annotations(strict)
+export type BudgetQuery = typeof BudgetQuery.Type
+
+export const BudgetPage = Schema.Struct({
+  budgets: Schema.Array(Budget),
+  /** Pass it as `after` for the next page; `null` on the last. */
+  next: Schema.NullOr(Schema.String)
+})
+export type BudgetPage = typeof BudgetPage.Type
+
+const Id = Schema.Union(Schema.NonEmptyString, Schema.Int).annotations(mustBe("a subject's id"))
+
+export const SubjectRef = Schema.Struct({ scope: Scope, id: Id }).annotations(strictBody)
+
+export const Reset = Schema.Struct({ budgets: Schema.Int }).annotations({ description: "How many were re-armed." })
+
+export const Erasure = Schema.Struct({ budgets: Schema.Int, deliveries: Schema.Int }).annotations({
+  description: "How many were removed."
+})
+
+export const Explanation = Schema.Struct({
+  scope: Scope,
+  id: Schema.String,
+  reasons: Schema.Array(
+    Schema.Struct({
+      reason: Schema.Literal(...reasonCodes),
+      message: Schema.String,
+      event: optional(EventName),
+      threshold: level.threshold,
+      targets: optional(level.targets)
+    })
+  ),
+  budgets: Schema.Array(Budget),
+  /** The latest, newest first. */
+  deliveries: Schema.Array(Delivery)
+})
+export type Explanation = typeof Explanation.Type

@@ -1,0 +1,250 @@
+/** What gateways really do to a total, on every store, on one replica and spread over two. */
+import { describe, expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import * as FastCheck from "effect/FastCheck"
+import { type BudgetSettled, makeMemoryStore } from "../../src/index.ts"
+import { makeWorld, notifications, pass, promptly, target } from "./harness.ts"
+
+const watching = (thresholds: ReadonlyArray<unknown> = [50, 80, 95], ...more: Array<object>) =>
+  notifications({}, target("app", { events: ["budget.*"], thresholds }), ...more)
+
+const setups = ["memory", "a store", "two replicas"] as const
+
+const startOn = (setup: (typeof setups)[number], config: object) =>
+  Effect.gen(function* () {
+    const world = makeWorld()
+    const store = yield* makeMemoryStore({ durable: setup !== "memory" })
+    const replicas = [yield* world.start(config, store)]
+    if (setup === "two replicas") replicas.push(yield* world.start(config, store))
+    let turn = 0
+    const next = () => replicas[turn++ % replicas.length] ?? expect.unreachable()
+    const levels = (name = "app") => world.events(name).map(({ detail, event }) => detail.threshold ?? event)
+    const ids = (name = "app") => world.events(name).map(({ id }) => id)
+
+    /** `60/100`, or `60` under the last limit. `!` is a refusal and `=` an adjustment. `·` is 0.4 s and `…` a minute. */
+    const play = (script: string, fields: Partial<BudgetSettled> = {}) =>
+      Effect.gen(function* () {
+        let limit = 100
+        for (const word of script.split(" ")) {
+          const [, sign, spent, newLimit] = /^([!=]?)([\d.]+)(?:\/([\d.]+))?$/.exec(word) ?? []
+          limit = Number(newLimit ?? limit)
+          const method = sign === "!" ? "budgetRefused" : sign === "=" ? "budgetAdjusted" : "budgetSettled"
+          if (spent === undefined) yield* pass(word === "·" ? 400 : 60_000)
+          else next().signals[method]({ scope: "key", id: "x", spent: Number(spent), limit, ...fields })
+        }
+        yield* pass("1 second")
+      })
+    return { ...world, replicas, next, levels, ids, play }
+  })
+
+const OUT = "budget.exhausted"
+const five = { remaining: 5 }
+
+const rows: ReadonlyArray<[name: string, script: string, events: Array<unknown>, thresholds?: Array<unknown>]> = [
+  ["a refund, then a smaller plan", "60/100 … 20 … 20/50 … 41 … 48", [50, 50, 80, 95]],
+  ["an admin zeroes it", "100 !100 … 0 … 85 … 100 !100", [50, 80, 95, OUT, 50, 80, 95, OUT]],
+  ["a smaller prepaid pack", "96/100 … 0/54 … 53", [50, 80, 95, 50, 80, 95]],
+  ["one wrong total", "10000000 … 11 … 55 … 85", [50, 80, 95, 50, 80]],
+  ["reordered", "0.40/1 · 0.55 · 0.43 · 0.60", [50]],
+  ["reordered, by far", "0.70/1 · 0.10 · 0.75", [50]],
+  ["hovering", "81 … 79 … 81 … 78 … 82", [50, 80]],
+  ["just far enough back", "81 … 75.1 … 81 … 75 … 81", [50, 80, 80]],
+  ["two points back at 100%", "100 … 98.1 … 100 … 98 … 100", [100, 100], [100]],
+  ["a low level after a reset", "12 … 1 … 12", [10, 10], [10]],
+  ["a slow replica after an adjustment", "55 · =1 · 58 … 2 … 55", [50, 50]],
+  ["a slow replica after an adjustment that re-armed nothing", "45 · =1 · 52 … 2", []],
+  ["spending on after a small refund", "45 · =44 · 96", [50, 80, 95]],
+  ["a slow replica's refusal after a reset", "!100 · =0 · !100 … 2", [50, 80, 95, OUT]],
+  ["a refusal with a lower total", "96 · !94", [50, 80, 95, OUT]],
+  ["a small credit", "96/100 … 96.2/101", [five], [five]],
+  ["a real top-up", "96/100 … 106/110", [five, five], [five]],
+  ["a quick dip after a top-up", "96/100 · =96/110 · 97/100 · 106/110", [five, five], [five]],
+  ["the limit from two top-ups ago", "96/100 · 96/150 · 96/200 · 97/100 … 98/200", [five], [five]],
+  ["a limit that comes back", "85/100 … 85/200 … 86/100", [50, 80, 50, 80]],
+  ["a second suspension", "10/100 … !10/0 … 20/100 … !20/0", [OUT, OUT]],
+  ["an amount spent", "24 … 25 … 26/200 … 0 … 30", [{ spent: 25 }, { spent: 25 }], [{ spent: 25 }]],
+  ["past the limit", "149 … 150 … 1000", [150, 1000], [150, 1000]]
+]
+
+const months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ")
+
+describe.each(setups)("on %s", (setup) => {
+  describe.each([undefined, "2027-01"])("with the period %s", (period) => {
+    it.scoped.each(rows)("%s", ([, script, expected, thresholds]) =>
+      Effect.gen(function* () {
+        const { ids, levels, play } = yield* startOn(setup, watching(thresholds))
+        yield* play(script, { period })
+        expect(levels()).toEqual(expected)
+        expect(new Set(ids()).size).toBe(expected.length)
+      })
+    )
+  })
+
+  it.scoped.each<[ReadonlyArray<string | number>, number]>([
+    [["2072-01", "2027-01", "2027-02"], 3],
+    [months.map((month) => `${month}-2027`), 12],
+    [["12/2026", "1/2027"], 2],
+    [["lifetime", "2027-01", "lifetime"], 2],
+    [["2027-02-01", "2027-01-05", "2027-01-06"], 3],
+    [["2027-02-01T00:00:00Z", "2027-02-01T00:00:01Z", "2027-02-01T00:00:03.000+00:00"], 1],
+    [[7, "7", 8], 2]
+  ])("the periods %j make their rounds", ([periods, rounds]) =>
+    Effect.gen(function* () {
+      const { ids, play } = yield* startOn(setup, watching([80]))
+      for (const period of periods) yield* play("85 …", { period })
+      expect([ids().length, new Set(ids()).size]).toEqual([rounds, rounds])
+    })
+  )
+
+  it.scoped("the last period is a straggler only while the next is new", () =>
+    Effect.gen(function* () {
+      const { events, play } = yield* startOn(setup, watching([80, 90]))
+      for (const [script, period] of [
+        ["85 …", "2027-01"],
+        ["1", "2027-02"],
+        ["91", "2027-01"],
+        ["2 … 85", "2027-02"]
+      ] as const) {
+        yield* play(script, { period })
+      }
+      expect(events().map(({ detail }) => detail.period)).toEqual(["2027-01", "2027-02"])
+    })
+  )
+
+  it.scoped("a report is judged by its own time, however late it comes", () =>
+    Effect.gen(function* () {
+      const { levels, play } = yield* startOn(setup, watching([80]))
+      yield* pass("1 hour")
+      for (const [script, at] of [
+        ["85", 60_000],
+        ["10 …", new Date(65_000)],
+        ["86", "1970-01-01T00:02:00Z"],
+        ["10", 180_000],
+        ["87 …", 170_000],
+        ["11", 1e14]
+      ] as const) {
+        yield* play(script, { at })
+      }
+      expect(levels()).toEqual([80])
+      yield* play("… 85")
+      expect(levels()).toEqual([80, 80])
+    })
+  )
+
+  it.scoped("an adjustment that is sent again is not a second one", () =>
+    Effect.gen(function* () {
+      const { levels, play } = yield* startOn(setup, watching([five]))
+      yield* play("96/100")
+      yield* play("=96/200", { at: 1000 })
+      yield* play("196/200")
+      yield* play("=96/200", { at: 1000 })
+      yield* play("… 197/200")
+      expect(levels()).toEqual([five, five])
+    })
+  )
+
+  it.scoped.each([75, 80])("a target that is added with %d hears of it once", (threshold) =>
+    Effect.gen(function* () {
+      const { ids, levels, play, replicas } = yield* startOn(setup, watching([80]))
+      yield* play("85")
+      const late = target("late", { events: ["budget.*"], thresholds: [threshold] })
+      for (const { notifier } of replicas) yield* notifier.reload(watching([80], late))
+      yield* play("86 … 87 … 88")
+      expect([levels(), levels("late")]).toEqual([[80], [threshold]])
+      expect(ids("late")[0] === ids()[0]).toBe(threshold === 80)
+    })
+  )
+
+  it.scoped("a reset by the operator re-arms it everywhere, under a new id", () =>
+    Effect.gen(function* () {
+      const { ids, next, play } = yield* startOn(setup, watching([80]))
+      yield* play("85 · 85 · 85", { period: "2027-01" })
+      expect(yield* promptly(next().admin.resetBudget({ scope: "key", id: "x" }))).toBe(1)
+      yield* play("86 · 87 · 88", { period: "2027-01" })
+      expect([ids().length, new Set(ids()).size]).toEqual([2, 2])
+    })
+  )
+
+  it.scoped("after any history of reports, the truth is heard again", () =>
+    Effect.gen(function* () {
+      const { constantFrom, double, integer, oneof, option, record } = FastCheck
+      const labels = constantFrom(undefined, "2027-01", "2072-01", "Jan", "lifetime", "2027-02-01T00:00:00Z", 0)
+      const amounts = oneof(integer({ min: 0, max: 200 }), double({ min: 0, max: 1e18, noNaN: true }))
+      const report = record({
+        method: constantFrom("budgetSettled", "budgetRefused", "budgetAdjusted"),
+        spent: amounts,
+        limit: oneof(constantFrom(100, 100, 0, null), amounts),
+        period: labels,
+        at: option(integer({ min: 0, max: 1e9 }), { nil: undefined })
+      })
+      const histories = FastCheck.sample(
+        record({ reports: FastCheck.array(report, { minLength: 12, maxLength: 12 }), period: labels }),
+        { seed: 2027, numRuns: 150 }
+      )
+      const { events, next } = yield* startOn(setup, watching([10, 80, five, { spent: 30 }]))
+      const forAll = (report: (history: (typeof histories)[number], id: string) => void, thenMs: number) =>
+        Effect.zipRight(
+          Effect.sync(() => histories.forEach((history, index) => report(history, `${index}`))),
+          pass(thenMs)
+        )
+      const truth = (spent: number, method: "budgetSettled" | "budgetRefused", thenMs: number) =>
+        forAll(({ period }, id) => next().signals[method]({ scope: "key", id, spent, limit: 100, period }), thenMs)
+
+      for (let step = 0; step < 12; step++) {
+        yield* forAll(
+          ({ reports }, id) => {
+            const { method, ...signal } = reports[step] ?? expect.unreachable()
+            next().signals[method]({ scope: "key", id, ...signal })
+          },
+          [300, 4000, 11_000][step % 3] ?? 0
+        )
+      }
+      for (let round = 0; round < 2; round++) yield* truth(1, "budgetSettled", 10_500)
+      const before = events().length
+      yield* truth(100, "budgetRefused", 5000)
+
+      expect(events().length - before).toBe(5 * histories.length)
+      expect(new Set(events().map(({ id }) => id)).size).toBe(events().length)
+    })
+  )
+})
+
+it.scoped("a replica that has not heard of a new target leaves its level to the next report", () =>
+  Effect.gen(function* () {
+    const { ids, levels, replicas } = yield* startOn("two replicas", watching([80]))
+    const [a, b] = replicas as [(typeof replicas)[number], (typeof replicas)[number]]
+    const late = { url: "https://hooks.test/late", keys: ["x"], thresholds: [80], events: ["budget.*"] }
+    yield* a.notifier.reload(watching([80], { ...late, name: "late" }))
+    b.signals.budgetSettled({ scope: "key", id: "x", spent: 85, limit: 100 })
+    yield* pass("7 seconds")
+    expect([levels(), levels("late")]).toEqual([[80], []])
+    yield* b.notifier.reload(watching([80], { ...late, name: "late" }))
+    for (const { signals } of [b, a]) signals.budgetSettled({ scope: "key", id: "x", spent: 86, limit: 100 })
+    yield* pass("7 seconds")
+    expect(ids("late")).toEqual(ids())
+  })
+)
+
+it.scoped("a target that sets thresholds and no events hears of them", () =>
+  Effect.gen(function* () {
+    const config = notifications({}, { name: "app", url: "https://hooks.test/", thresholds: [80] })
+    const { events, play } = yield* startOn("memory", config)
+    yield* play("83")
+    expect(events().map(({ event }) => event)).toEqual(["budget.threshold"])
+  })
+)
+
+it.scoped("users and organizations have filters, and a budget can count any currency", () =>
+  Effect.gen(function* () {
+    const own = (name: string, filter: object) => target(name, { thresholds: [80], events: ["budget.*"], ...filter })
+    const config = notifications({}, own("u", { users: ["x"] }), own("o", { organizations: ["x"] }))
+    const { events, play } = yield* startOn("memory", config)
+    yield* play("0.8/1", { scope: "user", unit: "EUR", resetsAt: "2027-02-01T01:00+01:00" })
+    yield* play("80", { scope: "organization", unit: "credits" })
+    yield* play("80")
+    expect([events("u"), events("o")]).toMatchObject([
+      [{ subject: { user_id: "x" }, detail: { unit: "eur", remaining: 0.2, resets_at: "2027-02-01T00:00:00.000Z" } }],
+      [{ subject: { organization_id: "x" }, detail: { unit: "credits", remaining: 20 } }]
+    ])
+  })
+)

@@ -1,0 +1,160 @@
+import { describe, expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import { type BudgetQuery, makeMemoryStore, type SubjectRef } from "../../src/index.ts"
+import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
+import { makeWorld, notifications, pass, promptly, start, stores, target } from "./harness.ts"
+
+const config = notifications(
+  {},
+  target("app", { keys: ["k", "limited"], events: ["budget.threshold", "rate_limit_exceeded"], thresholds: [50, 80] }),
+  target("acme", { teams: ["acme"], events: ["budget.threshold"], thresholds: [80] })
+)
+
+const key = (id: string, spent: number, more: object = {}) => ({
+  scope: "key" as const,
+  id,
+  spent,
+  limit: 100,
+  ...more
+})
+
+describe.each(stores)("with %s", (store) => {
+  it.scoped("the list shows each budget as it stands, filtered and in pages", () =>
+    Effect.gen(function* () {
+      const { admin, events, signals } = yield* start(config, store)
+      const long = "é".repeat(300)
+      signals.budgetSettled(key("k", 52, { period: "2027-01", name: "Checkout" }))
+      signals.budgetSettled(key("k", 78.5, { period: "2027-01", name: "Checkout" }))
+      signals.budgetSettled(key("k", 60, { period: "2027-01", name: "Checkout" }))
+      signals.budgetSettled(key("member", 10, { team: "acme" }))
+      signals.budgetSettled(key("acme", 90, { scope: "team", unit: "tokens", window: "daily" }))
+      signals.budgetSettled(key(long, 5, { limit: null }))
+      yield* pass("1 second")
+
+      const list = (query?: BudgetQuery) => promptly(admin.budgets(query))
+      const ids = (query: BudgetQuery) => Effect.map(list(query), ({ budgets }) => budgets.map(({ id }) => id).sort())
+      expect((yield* list({ subject: "k" })).budgets).toEqual([
+        {
+          ...{ scope: "key", id: "k", name: "Checkout", unit: "usd", period: "2027-01" },
+          ...{ spent: 78.5, limit: 100, percent: 78.5, reportedAt: 0 },
+          fired: [{ event: "budget.threshold", threshold: 50, eventId: events("app")[0].id, at: 0, targets: ["app"] }],
+          ignored: { reason: "straggler", at: 0, spent: 60, limit: 100, period: "2027-01" }
+        }
+      ])
+      expect(yield* ids({ team: "acme" })).toEqual(["acme", "member"])
+      expect(yield* ids({ scope: "team" })).toEqual(["acme"])
+      expect(yield* ids({ minPercent: 78.5 })).toEqual(["acme", "k"])
+      expect(yield* ids({ subject: long })).toEqual(["é".repeat(64)])
+
+      const first = yield* list({ limit: 3 })
+      const second = yield* list({ limit: 3, after: first.next })
+      expect([first.budgets.length, second.budgets.length, second.next]).toEqual([3, 1, undefined])
+      expect(new Set([...first.budgets, ...second.budgets].map(({ id }) => id)).size).toBe(4)
+      expect(unsafePrometheusText()).toMatch(/notification_ignored_reports_total\{reason="straggler"\} \d/)
+    })
+  )
+
+  it.scoped("explain says why an event was or was not sent", () =>
+    Effect.gen(function* () {
+      const { admin, answer, signals } = yield* start(config, store)
+      answer(({ body }) => (body.event === "rate_limit_exceeded" ? 500 : 204))
+      signals.budgetSettled(key("k", 55))
+      signals.budgetSettled(key("k", 54))
+      signals.budgetSettled(key("teamless", 90))
+      signals.budgetSettled(key("free", 90, { team: "acme", limit: -1 }))
+      signals.budgetSettled(key("bad", 90, { spent: "MARKER" }))
+      signals.rateLimited({ keyId: "limited", limitType: "rpm" })
+      signals.rateLimited({ keyId: "stranger", team: "other", limitType: "rpm" })
+      signals.rateLimited({ keyId: "unlucky", limitType: "rpm", reason: "upstream" })
+      yield* pass(100)
+
+      const why = (id: string, scope: SubjectRef["scope"] = "key") => promptly(admin.explain({ scope, id }))
+      const expected = {
+        nobody: ["never_reported"],
+        k: ["no_team", "straggler", "already_told", "under_level", "delivered"],
+        teamless: ["no_team", "no_subscriber"],
+        free: ["unlimited"],
+        bad: ["malformed"],
+        limited: ["in_cooldown", "pending"],
+        stranger: ["no_subscriber"],
+        unlucky: ["not_callers_doing"]
+      }
+      for (const [id, reasons] of Object.entries(expected)) {
+        expect([id, (yield* why(id)).reasons.map(({ reason }) => reason)]).toEqual([id, reasons])
+      }
+      expect((yield* why("k", "team")).reasons).toMatchObject([{ reason: "never_reported" }])
+      expect((yield* why("bad")).reasons[0]?.message).toMatch(/spent must be a finite number, 0 or more\.$/)
+      expect((yield* why("limited")).reasons[1]?.message).toContain("The last attempt failed: status 500.")
+    })
+  )
+
+  it.scoped("erasing a team takes its keys, its pending events and its gauge, and nobody else's", () =>
+    Effect.gen(function* () {
+      const { admin, events, ledger, signals } = yield* start(config, store)
+      yield* promptly(admin.pause("acme"))
+      signals.budgetSettled(key("acme", 90, { scope: "team" }))
+      signals.budgetSettled(key("member", 90, { team: "acme" }))
+      signals.keyChanged({ change: "deleted", id: "member", team: "acme" })
+      signals.budgetSettled(key("k", 90))
+      yield* pass("1 second")
+      expect(unsafePrometheusText()).toContain('team="acme"')
+
+      expect(yield* promptly(admin.erase({ scope: "team", id: "acme" }))).toEqual({ budgets: 2, deliveries: 2 })
+      yield* promptly(admin.resume("acme"))
+      yield* pass("5 seconds")
+      expect([events("acme"), ledger("acme")]).toMatchObject([[], { offered: 2, abandoned: 2, pending: 0 }])
+      expect((yield* promptly(admin.budgets())).budgets.map(({ id }) => id)).toEqual(["k"])
+      expect((yield* admin.deliveries({}, { limit: 10 })).map(({ event }) => event.subject?.id)).toEqual(["k", "k"])
+      expect((yield* promptly(admin.explain({ scope: "key", id: "member" }))).reasons).toMatchObject([
+        { reason: "never_reported" }
+      ])
+      expect(unsafePrometheusText()).not.toContain('team="acme"')
+    })
+  )
+})
+
+it.scoped("a team that another replica erases loses its gauge here too", () =>
+  Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    const { signals } = yield* world.start(config, store)
+    signals.budgetSettled(key("elsewhere", 10, { scope: "team" }))
+    yield* pass("61 seconds")
+    expect(unsafePrometheusText()).toContain('team="elsewhere"')
+    yield* store.erase({ scope: "team", id: "elsewhere" })
+    yield* pass("61 seconds")
+    expect(unsafePrometheusText()).not.toContain('team="elsewhere"')
+  })
+)
+
+it.scoped("a stored budget that cannot be read holds up no other, and is replaced", () =>
+  Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    const broken = { key: 'budget:["key","k","usd",""]', value: '{"version":2,"unit":"usd"}', version: 0 }
+    yield* store.commit({ replica: "other", number: 1, states: [broken], offers: [], shed: [] })
+    const { admin, signals } = yield* world.start(config, store)
+    signals.budgetSettled(key("k", 55))
+    signals.budgetSettled(key("member", 85, { team: "acme" }))
+    yield* pass("1 second")
+    expect(world.sent.map(({ target }) => target).sort()).toEqual(["acme", "app"])
+    expect(world.logs).toEqual([expect.stringContaining("A stored state cannot be read")])
+    expect([signals.stats().malformed, (yield* promptly(admin.budgets())).budgets.length]).toEqual([0, 2])
+  })
+)
+
+it.scoped("what version 1 marked is told to every target, and each level re-arms by itself", () =>
+  Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    const marks = { percent: 80, low: false, exhausted: false }
+    const value = JSON.stringify({ spent: 85, limit: 100, period: "2027-01", marks, earlier: [], by: "old", at: 0 })
+    const row = { key: 'budget:["key","k","usd",""]', value, version: 0 }
+    yield* store.commit({ replica: "old", number: 1, states: [row], offers: [], shed: [] })
+    const { signals } = yield* world.start(config, store)
+    const levels = []
+    for (const spent of [86, 60, 86]) {
+      signals.budgetSettled(key("k", spent, { period: "2027-01", team: "acme" }))
+      yield* pass("1 minute")
+      levels.push(world.events().map(({ detail }) => detail.threshold))
+    }
+    expect(levels).toEqual([[], [], [80, 80]])
+  })
+)
