@@ -13,6 +13,8 @@ export interface LogEntry {
 
 /** The configuration is an object, or a YAML, TOML or JSON file that is watched for changes. */
 export type NotifierOptions = ({ readonly config: object } | { readonly file: string }) & {
+  /** Wins over the configuration's `tollbell.store`. Tests want `memory`. */
+  readonly store?: string
   /** Wire formats of one's own, beside the built-in ones. */
   readonly formats?: ReadonlyArray<Format>
   /** Takes each log line. By default they go to stderr. */

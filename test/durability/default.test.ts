@@ -21,7 +21,7 @@ const project = async ({ onTestFinished }: TestContext, settings?: Settings) => 
   mkdirSync(join(directory, "node_modules"))
   symlinkSync(resolve("."), join(directory, "node_modules/tollbell"))
   write("tollbell.json", JSON.stringify({ ...config(settings), tollbell: {} }))
-  const options = { cwd: directory, env: {}, timeout: 60_000 }
+  const options = { cwd: directory, env: { WEBHOOK_SIGNING_SECRET: `whsec_${"A".repeat(32)}` }, timeout: 60_000 }
 
   const gateway = (body: string, ...args: Array<string>) => {
     write(
@@ -63,6 +63,14 @@ it("83, a restart and 84 make each event once", async (context) => {
     await gateway(`const notifier = await start(); ${CROSS}; await notifier.close()`, spent)
   expect(facts()).toEqual(CROSSED)
   expect(readdirSync(join(directory, ".tollbell"))).toEqual([".gitignore", "tollbell.db", "tollbell.db-replicas"])
+})
+
+it("the README's plain example sends its event, and nothing when run again", async (context) => {
+  const { facts, gateway, receiver, write } = await project(context)
+  const block = (start: string) => readFileSync("README.md", "utf8").split(start)[1]?.split("```")[0] ?? ""
+  write("tollbell.yaml", block("```yaml\n").replace("http://127.0.0.1:8471/hook", receiver.url))
+  for (let run = 0; run < 2; run++) await gateway(block('```ts\nimport { createNotifier } from "tollbell/plain"\n'))
+  expect(facts()).toEqual(["budget.threshold key-42 80"])
 })
 
 it("four cluster workers that report one crossing make each event once", async (context) => {
