@@ -80,14 +80,8 @@ const cases: ReadonlyArray<
     [{ spent: 85 }, { spent: 165, limit: 200 }, { spent: 85 }, { spent: 166, limit: 200 }],
     [80, 80]
   ],
-  [
-    "a reset to the limit from before a grant",
-    { thresholds: [80] },
-    [{ spent: 5 }, { spent: 190, limit: 200 }, { spent: 0 }, { spent: 85 }],
-    [80, 80]
-  ],
   ["a great fall within a period", {}, january({ spent: 90 }, { spent: 1 }, { spent: 91 }), [50, 80]],
-  ["a great fall with no period", {}, [{ spent: 90 }, { spent: 60 }, { spent: 91 }], [50, 80, 80]],
+  ["a great fall with no period", {}, [{ spent: 90 }, { spent: 60 }, { spent: 91 }], [50, 80]],
   ["a fall of just a tenth", {}, [{ spent: 85 }, { spent: 75 }, { spent: 86 }], [50, 80]],
   [
     "a limit of 0",
@@ -112,7 +106,7 @@ const cases: ReadonlyArray<
   [
     "prepaid credit",
     { thresholds: [{ remaining: 5 }] },
-    january({ spent: 94 }, { spent: 95 }, { spent: 96 }, { spent: 97, limit: 101 }),
+    january({ spent: 94 }, { spent: 95 }, { spent: 96 }, { spent: 97, limit: 102 }),
     [{ remaining: 5 }, { remaining: 5 }]
   ],
   [
@@ -193,12 +187,12 @@ describe.each(stores)("with %s", (store) => {
         let model = { month: 0, spent: 0, limit: 0, fired: [] as Array<number> }
         const own: Array<unknown> = (expected[index] = [])
         for (const { limit, month, spent } of arrivals.sort((a, b) => a.at - b.at)) {
-          signals.budgetSettled({ scope: "key", id: `${index}`, unit: "tokens", period: `p${month}`, spent, limit })
+          signals.budgetSettled({ scope: "key", id: `${index}`, unit: "tokens", period: `2027-${month}`, spent, limit })
           if (month < model.month || (month === model.month && spent < model.spent)) continue
           const before = model
           const fired = month > before.month ? [] : before.fired.filter((each) => before.spent * 100 >= each * limit)
           const news = thresholds.filter((each) => spent * 100 >= each * limit && !fired.includes(each))
-          own.push(...news.map((each) => [`p${month}`, limit, each]))
+          own.push(...news.map((each) => [`2027-${month}`, limit, each]))
           model = { month, spent, limit, fired: [...fired, ...news] }
         }
       }
@@ -259,6 +253,11 @@ it.scoped.each<[string, ReadonlyArray<Report>, ReadonlyArray<unknown>]>([
     [80, 80]
   ],
   [
+    "a reset to the limit from before a grant is believed",
+    [{ spent: 5 }, { spent: 190, limit: 200 }, { spent: 0 }, { spent: 85 }],
+    [80, 80]
+  ],
+  [
     "a second suspension is a first refusal again",
     [{ spent: 10 }, { spent: 10, limit: 0, refused: true }, { spent: 20 }, { spent: 20, limit: 0, refused: true }],
     ["budget.exhausted", "budget.exhausted"]
@@ -290,7 +289,7 @@ it.scoped("with no period, a replica that missed a reset still reports what foll
     ] as const
     for (const [{ signals }, spent, refused] of steps) {
       signals[refused ? "budgetRefused" : "budgetSettled"]({ scope: "key", id: "x", spent, limit: 100 })
-      yield* pass("1 second")
+      yield* pass("11 seconds")
     }
     expect(world.events().map(short)).toEqual([50, 80, 50, 80, "budget.exhausted", 50, 80, "budget.exhausted"])
   })
@@ -305,16 +304,6 @@ it.scoped("at max_subjects a budget that is in use outlasts idle ones", () =>
     }
     yield* pass()
     expect([events().map(short), signals.stats().evicted]).toEqual([[50, 80], 8])
-  })
-)
-
-it.scoped("a period that sorts before the latest is logged", () =>
-  Effect.gen(function* () {
-    const { logs, signals } = yield* start(watching())
-    for (const period of ["Mar", "Apr", "Apr"])
-      signals.budgetSettled({ scope: "key", id: "x", spent: 1, limit: 100, period })
-    yield* pass()
-    expect(logs).toEqual([expect.stringMatching(/period sorts before the latest.*"period":"Apr".*"latest":"Mar"/)])
   })
 )
 

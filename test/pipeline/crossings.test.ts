@@ -56,6 +56,8 @@ const rows: ReadonlyArray<[name: string, script: string, events: Array<unknown>,
   ["spending on after a small refund", "45 · =44 · 96", [50, 80, 95]],
   ["a slow replica's refusal after a reset", "!100 · =0 · !100 … 2", [50, 80, 95, OUT]],
   ["a refusal with a lower total", "96 · !94", [50, 80, 95, OUT]],
+  ["requests that do not fit, among those that do", "90 !90 … 91 !91 … 99 !99", [50, 80, OUT, 95]],
+  ["a refusal that spending went on after", "!10 … 11 … 60 … !100", [OUT, 50, 80, 95, OUT]],
   ["a small credit", "96/100 … 96.2/101", [five], [five]],
   ["a real top-up", "96/100 … 106/110", [five, five], [five]],
   ["a quick dip after a top-up", "96/100 · =96/110 · 97/100 · 106/110", [five, five], [five]],
@@ -114,7 +116,7 @@ describe.each(setups)("on %s", (setup) => {
   it.scoped("a report is judged by its own time, however late it comes", () =>
     Effect.gen(function* () {
       const { levels, play } = yield* startOn(setup, watching([80]))
-      yield* pass("1 hour")
+      yield* pass("3 minutes")
       for (const [script, at] of [
         ["85", 60_000],
         ["10 …", new Date(65_000)],
@@ -201,6 +203,7 @@ describe.each(setups)("on %s", (setup) => {
       }
       for (let round = 0; round < 2; round++) yield* truth(1, "budgetSettled", 10_500)
       const before = events().length
+      yield* truth(90, "budgetSettled", 1000)
       yield* truth(100, "budgetRefused", 5000)
 
       expect(events().length - before).toBe(5 * histories.length)

@@ -49,9 +49,16 @@ export const notifications = (section: object = {}, ...targets: ReadonlyArray<ob
   notifications: { enabled: true, targets: targets.length > 0 ? targets : [target("app")], ...section }
 })
 
+/** `TestClock` waits on a real timer after each sleep that it ends. A turn of the event loop does as well. */
+const skipRealWaits = TestClock.testClockWith((clock) =>
+  Effect.sync(() =>
+    Object.assign(clock, { yieldTimer: Effect.async((resume) => void setImmediate(resume, Effect.void)) })
+  )
+)
+
 /** Moves the clock, and lets all that it wakes run to its next wait. */
 export const pass = (duration: Duration.DurationInput = 0) =>
-  Effect.zipRight(TestClock.adjust(duration), Effect.repeatN(TestClock.adjust(0), 3))
+  Effect.all([skipRealWaits, TestClock.adjust(duration), Effect.repeatN(TestClock.adjust(0), 3)], { discard: true })
 
 export const makeWorld = () => {
   const sent: Array<Sent> = []

@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as TestClock from "effect/TestClock"
 import { Admin, Coalescer, Config, Delivery, layerConfig, Notifier, Resolver } from "../../src/index.ts"
+import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { notifications, pass, start, target } from "./harness.ts"
 
 const budget = { scope: "key", id: "k", spent: 100, limit: 100 } as const
@@ -45,8 +46,8 @@ it.scoped("malformed signals are counted, logged once without their values, and 
     signals.budgetSettled({ ...budget, spent: 90 })
     for (const bad of ["MARKER", NaN, Infinity, -1] as Array<number>) {
       signals.budgetSettled({ ...budget, spent: bad })
-      signals.budgetSettled({ ...budget, limit: bad })
     }
+    for (const bad of ["MARKER", NaN, -2, {}] as Array<number>) signals.budgetSettled({ ...budget, limit: bad })
     const throwing = new Proxy(
       {},
       {
@@ -58,6 +59,7 @@ it.scoped("malformed signals are counted, logged once without their values, and 
     for (const type of [
       "rateLimited",
       "budgetSettled",
+      "budgetAdjusted",
       "budgetRefused",
       "keyChanged",
       "quotaObserved",
@@ -68,10 +70,69 @@ it.scoped("malformed signals are counted, logged once without their values, and 
     signals.budgetSettled({ ...budget, spent: 91 })
     yield* pass()
     expect(events()).toHaveLength(1)
-    expect(signals.stats().malformed).toBe(32)
+    expect(signals.stats().malformed).toBe(35)
     expect(logs).toEqual([expect.stringContaining("budgetSettled signal was ignored: spent must be a finite number")])
   })
 )
+
+it.scoped("input as gateways send it makes the same events as clean input", () =>
+  Effect.gen(function* () {
+    const bodies = (settled: object, limited: object, changed: object) =>
+      Effect.gen(function* () {
+        const { sent, signals } = yield* start(notifications({}, target("app", { teams: ["3"] })))
+        signals.budgetSettled(settled as never)
+        signals.rateLimited(limited as never)
+        signals.keyChanged(changed as never)
+        yield* pass()
+        expect(signals.stats().malformed).toBe(0)
+        return sent.map(({ body }) => (body.event === "rate_limit_exceeded" ? { ...body, id: "" } : body))
+      })
+    const clean = yield* bodies(
+      { scope: "key", id: "7", team: "3", spent: 85, limit: 100, period: "202701", unit: "tokens" },
+      { keyId: "7", team: "3", limitType: "rpm", limit: 600 },
+      { change: "deleted", id: "7", team: "3", idempotencyKey: "1" }
+    )
+    const sent = yield* bodies(
+      { scope: "Key", id: 7, team_id: 3, spent: "85.00", limit: 100n, period: 202701, unit: " TOKENS", at: "soon" },
+      { keyId: 7n, teamId: 3, limitType: "rpm", limit: "600", retryAfterSeconds: -0.2, reason: "LIMIT", window: null },
+      { change: "DELETED", id: 7, team: 3, limit: -1, name: {}, idempotencyKey: 1 }
+    )
+    expect([sent, clean.length]).toEqual([clean, 4])
+    expect(unsafePrometheusText()).toContain('notification_dropped_fields_total{signal="rateLimited"} 1\n')
+  })
+)
+
+it.scoped("no limit crosses nothing, and a bad field that says who or which costs the signal", () =>
+  Effect.gen(function* () {
+    const { sent, signals } = yield* start(notifications())
+    for (const limit of [null, undefined, -1, "-1", Infinity, "Infinity"]) signals.budgetSettled({ ...budget, limit })
+    expect(signals.stats().malformed).toBe(0)
+    for (const field of ["team", "period", "unit", "window"]) signals.budgetSettled({ ...budget, [field]: {} })
+    signals.rateLimited({ limitType: "rpm", keyId: 2 ** 60 })
+    signals.keyChanged({ change: "deleted", id: "k", idempotencyKey: [] as never })
+    yield* pass()
+    expect([sent, signals.stats().malformed]).toEqual([[], 6])
+  })
+)
+
+it.scoped("a Coalescer that throws is logged as that, and not counted as a malformed signal", () => {
+  const logs: Array<unknown> = []
+  const broken = () => JSON.parse("")
+  const surroundings = [
+    Layer.succeed(Coalescer, { unsafeSuppress: broken, unsafeOpen: broken, unsafeEvicted: () => 0 }),
+    Resolver.layerStatic({ "hooks.test": ["8.8.8.8"] }),
+    Logger.replace(
+      Logger.defaultLogger,
+      Logger.make(({ message }) => void logs.push(String(message)))
+    )
+  ] as const
+  return Effect.gen(function* () {
+    const notifier = yield* Notifier
+    yield* notifier.rateLimited({ keyId: "k", limitType: "rpm" })
+    yield* pass()
+    expect([logs.at(-1), (yield* notifier.stats()).malformed]).toEqual([expect.stringContaining("a Layer"), 0])
+  }).pipe(Effect.provide(Layer.provide(Notifier.layer({ config: notifications(), store: "memory" }), surroundings)))
+})
 
 it.scoped("only the listed fields are read, and at once", () =>
   Effect.gen(function* () {

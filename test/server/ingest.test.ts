@@ -28,29 +28,62 @@ describe.each(["POST /v1/signals", "POST /v1/signals?by=router"])("%s", (route) 
     expect(subjects.toSorted()).toEqual(["a", "b"].slice(0, accepted))
   })
 
-  it("names each bad item, quotes none, and takes no signal", async () => {
+  it("names each bad item, quotes none, and takes the good ones", async () => {
     const { call } = await startWithTarget()
     const lines = [
       a,
       '{"type":"MARKER"}',
-      '{"type":"rate_limited","limitType":"MARKER"}',
+      '{"type":"rate_limited","limitType":["MARKER"]}',
       JSON.stringify({ ...settled("a", 90), spent: "MARKER" }),
       '{"type":"status_reported","workers":[{"name":"w","healthy":true,"vram_percent":"MARKER"}]}',
       '{"type":"MARKER',
       '"MARKER"'
     ]
     const { json, status, text } = await call(route, { body: lines.join("\n") })
-    expect([status, json.error]).toEqual([400, "invalid_signals"])
+    expect([status, json.error, json.accepted]).toEqual([400, "invalid_signals", 2])
     expect(json.problems).toEqual([
       { path: "[1].type", message: expect.stringContaining("one of rate_limited, budget_settled") },
       { path: "[2].limit_type", message: "must be a non-empty string" },
       { path: "[3].spent", message: "must be a finite number, 0 or more" },
-      { path: "[4].workers[0].vram_percent", message: "must be a finite number, 0 or more" },
       { path: "[5]", message: "must be valid JSON" },
       { path: "[6]", message: "must be an object" }
     ])
     expect(text).not.toContain("MARKER")
-    expect((await call("GET /admin/targets/app")).json.ledger.offered).toBe(0)
+    expect((await call("GET /admin/targets/app")).json.ledger.offered).toBe(1)
+    expect((await call("GET /admin/subjects/key/a")).json.reasons[0].reason).toBe("malformed")
+  })
+
+  it("takes the other 499 when one has no type", async () => {
+    const { call } = await startWithTarget({ events: ["alert.*"] })
+    const body = Array.from({ length: 500 }, (_, index) => ({
+      ...settled(`${index}`, 1),
+      ...(index === 7 && { type: null })
+    }))
+    const { json, status } = await call(route, { body })
+    expect([status, json.accepted, json.problems]).toMatchObject([400, 499, [{ path: "[7].type" }]])
+    expect((await call("GET /admin/budgets?limit=1000")).json.budgets).toHaveLength(499)
+  })
+
+  it("takes a batch as gateways send it, and lists the fields that it did not know", async () => {
+    const { call, receiver } = await startWithTarget({ events: ["budget.*", "rate_limit_exceeded", "key.*"] })
+    const change = { type: "keyChanged", change: "Rotated", id: "r", idempotencyKey: "once" }
+    const signals = [
+      settled("a", 85),
+      { ...settled("free", 85), limit: null, cost: 1 },
+      { ...settled("", 0), type: "BUDGET_SETTLED", spent: "85.00", id: 7, team_id: "acme" },
+      ...["x", "y", "z"].map((keyId) => ({ type: "rateLimited", keyId, limitType: "rpm", model: "m" })),
+      change,
+      change
+    ]
+    const reply = await call(route, {
+      body: gzipSync(JSON.stringify(signals)),
+      headers: { "content-encoding": "gzip" }
+    })
+    expect([reply.status, reply.json]).toEqual([202, { accepted: 8, ignored_fields: ["cost", "model"] }])
+    const bodies = (await receiver.received(6)).map((request) => JSON.parse(String(request.body)))
+    expect(bodies.map(({ subject }) => subject.key_id).sort()).toEqual(["7", "a", "r", "x", "y", "z"])
+    expect((await call("GET /admin/targets/app")).json.ledger.offered).toBe(6)
+    expect((await call("GET /admin/deliveries?team=acme")).json.deliveries).toMatchObject([{ subject: { id: "7" } }])
   })
 
   it("refuses what is malformed or past a limit by name, and takes no signal", async () => {
@@ -69,8 +102,13 @@ describe.each(["POST /v1/signals", "POST /v1/signals?by=router"])("%s", (route) 
       const reply = await call(route, { body })
       expect([reply.status, reply.json]).toEqual([status, { error, message: expect.stringContaining(words) }])
     }
-    const zipped = await call(route, { body: gzipSync(a), headers: { "content-encoding": "gzip" } })
-    expect([zipped.status, zipped.json.error]).toEqual([415, "unsupported_encoding"])
+    for (const [body, encoding, status] of [
+      [a, "br", 415],
+      [a, "gzip", 400],
+      [gzipSync(a + " ".repeat(50_000_000), { level: 1 }), "gzip", 413]
+    ] as const) {
+      expect((await call(route, { body, headers: { "content-encoding": encoding } })).status).toBe(status)
+    }
     expect((await call("GET /admin/targets/app")).json.ledger.offered).toBe(0)
     expect((await call(route, { body: `${a}\n`.repeat(10_000) })).json).toEqual({ accepted: 10_000 })
   })

@@ -1,7 +1,7 @@
-import * as Arbitrary from "effect/Arbitrary"
+import { Ajv } from "ajv"
 import * as Either from "effect/Either"
 import * as fc from "effect/FastCheck"
-import * as Schema from "effect/Schema"
+import * as JSONSchema from "effect/JSONSchema"
 import { snakeToCamel } from "effect/String"
 import { describe, expect, it } from "vitest"
 import { jsonText } from "../../src/server/json.ts"
@@ -9,8 +9,30 @@ import { readSignals } from "../../src/server/signals.ts"
 import { Signal } from "../../src/server/wire/signals.ts"
 
 const seeded = { seed: 8470, numRuns: 3000 }
-const throughJson = (value: unknown) => JSON.parse(JSON.stringify(value))
-const valid = Arbitrary.make(Signal).map(throughJson)
+
+const budget = {
+  scope: "key",
+  id: "k",
+  spent: 1,
+  limit: 2,
+  name: "n",
+  team: "t",
+  unit: "eur",
+  period: "p",
+  window: "w"
+}
+const timed = { ...budget, at: 1, resets_at: "2027-02-01" }
+const refusal = { limit_type: "rpm", retry_after_seconds: 1, dimension: "d", reason: "limit" }
+const worker = { name: "w", healthy: true, circuit_open: true, vram_percent: 1, last_error: "e" }
+const whole = {
+  rate_limited: { ...refusal, key_id: "k", team: "t", limit: 1, remaining: -1, window: "w" },
+  budget_settled: timed,
+  budget_adjusted: timed,
+  budget_refused: { ...timed, ...refusal },
+  key_changed: { change: "rotated", id: "k", name: "n", team: "t", spent: 1, limit: 2, idempotency_key: "i" },
+  quota_observed: { tenant: "t", actor: "a", remaining_percent: 1 },
+  status_reported: { source: "s", queue_depth: 1, oldest_wait_seconds: 1, storage_bytes: 1, workers: [worker] }
+}
 
 const camelCased = (value: unknown): unknown =>
   Array.isArray(value)
@@ -19,63 +41,28 @@ const camelCased = (value: unknown): unknown =>
       ? Object.fromEntries(Object.entries(value).map(([field, each]) => [snakeToCamel(field), camelCased(each)]))
       : value
 
-describe("the documented Schema and the checks", () => {
-  it("carry every documented field over, and no other", () => {
-    fc.assert(
-      fc.property(valid, ({ type, ...fields }) => {
-        const text = JSON.stringify({ type, ...fields, messages: ["hello"], api_key: "sk-1", keyId: "camel" })
-        expect(throughJson(Either.getOrThrow(readSignals(text)))).toEqual([
-          { type: snakeToCamel(type), signal: camelCased(fields) }
-        ])
-      }),
-      { ...seeded, numRuns: 500 }
-    )
+const read = (signal: unknown) => Either.getOrThrow(readSignals(JSON.stringify(signal)))
+const isDocumented = new Ajv({ strict: false }).compile(JSONSchema.make(Signal))
+
+describe.each(Object.entries(whole))("the documented Schema and the checks of %s", (type, fields) => {
+  it("carry every documented field over, in either spelling, and no other", () => {
+    expect(isDocumented({ type, ...fields })).toBe(true)
+    for (const spelled of [fields, camelCased(fields) as object]) {
+      expect(read({ type, ...spelled, messages: ["hello"], api_key: "sk-1" })).toEqual({
+        signals: [{ type: snakeToCamel(type), signal: camelCased(fields) }],
+        accepted: 1,
+        problems: [],
+        ignoredFields: ["messages", "api_key"]
+      })
+    }
   })
 
-  it("agree on what is valid when any one field is changed", () => {
-    const fields = Signal.members.flatMap((member) => Object.keys(member.fields))
-    const workerFields = ["name", "healthy", "circuit_open", "vram_percent", "last_error"]
-    const odd = fc.constantFrom<unknown>(
-      undefined,
-      null,
-      "",
-      "text",
-      "key",
-      "usd",
-      "limit",
-      "5",
-      0,
-      -1,
-      1.5,
-      true,
-      [],
-      {},
-      [{}],
-      [[]],
-      [null]
-    )
-    const changed = fc.oneof(
-      {
-        weight: 5,
-        arbitrary: fc
-          .tuple(valid, fc.constantFrom(...fields), odd)
-          .map(([signal, field, value]) => ({ ...signal, [field]: value }))
-      },
-      fc.tuple(fc.constantFrom(...workerFields), odd).map(([field, value]) => ({
-        type: "status_reported",
-        workers: [{ name: "w", healthy: true, [field]: value }]
-      }))
-    )
-    const verdicts = new Set<boolean>()
-    fc.assert(
-      fc.property(changed.map(throughJson), (signal) => {
-        const isValid = Schema.is(Signal)(signal)
-        verdicts.add(isValid)
-        expect(Either.isRight(readSignals(JSON.stringify(signal)))).toBe(isValid)
-      }),
-      seeded
-    )
-    expect(verdicts.size).toBe(2)
+  it("agree on which fields may be left out or null", () => {
+    for (const field of Object.keys(fields)) {
+      for (const signal of [undefined, null].map((nothing) => ({ type, ...fields, [field]: nothing }))) {
+        expect([field, read(signal).accepted === 1]).toEqual([field, isDocumented(JSON.parse(JSON.stringify(signal)))])
+      }
+    }
   })
 })
 

@@ -35,7 +35,10 @@ const ERASED_CHECK_MS = 60_000
 /** Whether a step only raised the total of the latest period, or changed nothing. */
 const isRoutine = (before: State | undefined, { periods: [now] }: State): boolean => {
   const was = before?.periods[0]
-  return !was || (now.since === was.since && now.changes === was.changes && now.paces === was.paces)
+  return (
+    !was ||
+    (now.since === was.since && now.changes === was.changes && now.marks === was.marks && now.paces === was.paces)
+  )
 }
 
 export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => {

@@ -42,6 +42,7 @@ const Period = Struct({
       point: Point,
       id: Text,
       at: Numeral,
+      spent: Numeral,
       limit: Numeral,
       told: Union(List(Text), Literal("everyone"))
     })
@@ -87,7 +88,7 @@ const fromVersion1 = (old: typeof Version1.Type, row: StateRow): Budget => {
   const [scope, id, unit, window] = decodeKey(row.key.slice(KEY_PREFIX.length))
   const highest = Math.max(limit, ...old.earlier.map((each) => each.limit))
   const told = (level: Level, point: Point): Mark => {
-    return { ...level, point, id: derivedId(row.key, label, level.key), at, limit: highest, told: "everyone" }
+    return { ...level, point, id: derivedId(row.key, label, level.key), at, spent, limit: highest, told: "everyone" }
   }
   const { exhausted, low, percent, remaining } = marks
   const all = [

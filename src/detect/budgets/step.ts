@@ -32,6 +32,7 @@ export interface Mark extends Level {
   /** The id of its event. Once it is re-armed, the id of its next event. */
   readonly id: string
   readonly at: number
+  readonly spent: number
   /** The highest limit under which it has fired. */
   readonly limit: number
   /** Target names; none once it is re-armed. */
@@ -179,11 +180,16 @@ const change = (period: Period, report: Reading, windowMs: number): Pick<Period,
   }
 }
 
+/** A refusal after which a quarter of the limit was still spent did not mean that the budget had run out. */
+const disprovedAt = (mark: Mark, limit: number): number =>
+  mark.event === "budget.exhausted" && isTold(mark) ? mark.spent + limit / 4 : Infinity
+
 const believe = (period: Period, report: Reading, { levels, windowMs }: Rules): Period => {
   const { at, limit, spent, unit } = report
   const rise = compare(spent, period.spent, unit)
   const { changes, marks } =
     rise < 0 || compare(limit, period.limit, unit) !== 0 ? change(period, report, windowMs) : period
+  const isDisproved = (mark: Mark) => report.kind === "settled" && spent > disprovedAt(mark, limit)
   return {
     label: report.label ?? period.label,
     spent,
@@ -192,7 +198,7 @@ const believe = (period: Period, report: Reading, { levels, windowMs }: Rules): 
     at: Math.max(at, period.at),
     raisedAt: rise > 0 ? Math.max(at, period.raisedAt) : period.raisedAt,
     resetsAt: report.resetsAt ?? period.resetsAt,
-    marks,
+    marks: marks.some(isDisproved) ? marks.map((mark) => (isDisproved(mark) ? rearm(mark, at) : mark)) : marks,
     changes,
     paces: sample(period.paces, levels, at, spent)
   }
@@ -235,7 +241,7 @@ export const hasUntold = (period: Period, level: WantedLevel): boolean =>
   untoldOf(level, markOf(period, level)).length > 0
 
 const tell = (period: Period, reached: ReadonlyArray<WantedLevel>, firstId: Rules["firstId"]) => {
-  const { at, limit } = period
+  const { at, limit, spent } = period
   const heightOf = (level: Level) =>
     level.event === "budget.exhausted" ? Number.MAX_VALUE : spentAt(pointOf(level, period), limit)
   const fired: Array<Firing> = []
@@ -262,6 +268,7 @@ const tell = (period: Period, reached: ReadonlyArray<WantedLevel>, firstId: Rule
             point: pointOf(level, period),
             id,
             at,
+            spent,
             limit: Math.max(limit, mark?.limit ?? 0),
             told: level.names
           }
@@ -315,7 +322,7 @@ const safelyBelow = (amount: number, unit: Unit): number =>
 /** While nothing else changes, a report that raises the total to less than this is believed and fires nothing. */
 export const quietBelow = (period: Period, unit: Unit, { levels, windowMs }: Rules): number => {
   const { at, limit } = period
-  let next = Infinity
+  let next = Math.min(...period.marks.map((mark) => disprovedAt(mark, limit)))
   for (const level of isLimited(limit, unit) ? levels : NONE) {
     if (level.event === "budget.exhausted" || !hasUntold(period, level)) continue
     next = Math.min(next, safelyBelow(spentAt(pointOf(level, period), limit), unit))

@@ -52,7 +52,8 @@ export const reporting = (environment: Environment, first: Seen, ...rest: Readon
 
 /**
  * The reports of one budget that were no news to the cache. The store must hear of them too, because it may know
- * better. It hears the first, which may be a fall, and the latest of each sort.
+ * better. It hears the first, which may be a fall; the latest straggler, after the report that made it one; and the
+ * latest settle and refusal.
  */
 export class UnsavedReports implements DeferredUpdate {
   readonly #environment: Environment
@@ -89,8 +90,13 @@ export class UnsavedReports implements DeferredUpdate {
   }
 
   #push(report: Report, wasIgnored: boolean): void {
-    const isReplaced = ([other, ignored]: Seen) => other.kind === report.kind && ignored === wasIgnored
-    this.#seen = [...this.#seen.filter((seen, index) => index === 0 || !isReplaced(seen)), [report, wasIgnored]]
+    const all: Array<Seen> = [...this.#seen, [report, wasIgnored]]
+    const straggler = all.findLastIndex(([, ignored]) => ignored)
+    const latest = (kind: Report["kind"], before: number) =>
+      all.findLastIndex(([other, ignored], index) => index < before && !ignored && other.kind === kind)
+    this.#seen = all.filter(([{ kind }], index) =>
+      [0, latest(kind, straggler), straggler, latest(kind, all.length)].includes(index)
+    )
   }
 
   #close(): void {

@@ -14,13 +14,15 @@ const descriptions: Readonly<Record<SignalType, string>> = {
   statusReported: "The gateway's health."
 }
 
+const isGiven = (value: unknown): value is unknown => value != null
+
 const propertiesOf = (type: SignalType | "worker"): Schema.Struct.Fields =>
   Object.fromEntries(
     Object.entries(fieldsOf(type)).map(([name, { expected, jsonSchema, need }]) => {
       const value =
         name === "workers"
           ? Schema.Array(Schema.Struct(propertiesOf("worker")))
-          : Schema.Unknown.annotations({ jsonSchema: { ...jsonSchema, description: `Must be ${expected}.` } })
+          : Schema.declare(isGiven, { jsonSchema, description: `Must be ${expected}.` })
       return [
         camelToSnake(name),
         need === "required" ? value : Schema.optionalWith(Schema.NullOr(value), { exact: true })
