@@ -8,13 +8,16 @@ import { refusal } from "../config/harness.ts"
 import { blankPage, hasBrowser } from "../console/harness.ts"
 import { crossing as crossed, firing, formatNamed, payload, samplesFor, whsec } from "../formats/wire.ts"
 import * as OnTestClock from "../pipeline/harness.ts"
+import { startServer } from "../server/harness.ts"
 import { receiver } from "../support/receiver.ts"
+import { relay } from "../support/relay.ts"
 import { crossing, HOSTILE, start, visible } from "./harness.ts"
 import * as Service from "./services.ts"
 
 const fast = { allow_http: true, events: ["*"], rate_limit: 0, retry: { initial_delay: "1ms" } }
 const named = (name: string): Event => ({ ...crossed, subject: { scope: "key", id: name } })
 const { ROUTING_KEY } = Service
+const require = createRequire(import.meta.url)
 
 const sendEveryEvent = (target: object) =>
   Effect.gen(function* () {
@@ -47,6 +50,33 @@ it.scoped.each([
     yield* OnTestClock.pass("5 minutes")
     expect(sent.map(({ at }) => at)).toEqual([0, gapMs, 2 * gapMs])
     expect(ledger()).toMatchObject({ dead: 1, delivered: 2 })
+  })
+)
+
+it.scopedLive("each can be put and tested over HTTP, which shows no credential", () =>
+  Effect.gen(function* () {
+    const { smtp } = yield* relay()
+    const urlOf = (service: Effect.Effect<{ url: string }>) =>
+      Effect.map(service, ({ url }) => ({ url, allow_http: true }))
+    const targets = {
+      discord: yield* urlOf(Service.discord),
+      teams: yield* urlOf(Service.teams),
+      pagerduty: { ...(yield* urlOf(Service.pagerduty)), routing_key: ROUTING_KEY },
+      cloudevents: yield* urlOf(receiver()),
+      email: { to: "ada@example.com" }
+    }
+    yield* Effect.promise(async () => {
+      const { call } = await startServer({ notifications: { smtp, allowed_networks: ["127.0.0.1/32"] } })
+      const attempts = []
+      for (const [format, own] of Object.entries(targets)) {
+        await call(`PUT /admin/targets/${format}`, { body: { format, keys: ["*"], ...own } })
+        attempts.push(...(await call(`POST /admin/targets/${format}/test`)).json.attempts)
+      }
+      expect(attempts.map(({ detail, status }) => status ?? detail)).toEqual([200, 202, 202, 204, "SMTP 250"])
+      const shown = JSON.stringify([(await call("GET /admin/targets")).json, (await call("GET /admin/config")).json])
+      expect(shown).toContain("billing@example.com")
+      for (const secret of [ROUTING_KEY, "/token", "sig=", "ss%2Fword"]) expect(shown).not.toContain(secret)
+    })
   })
 )
 
@@ -104,7 +134,7 @@ describe("teams", () => {
 
   it.runIf(hasBrowser())("cards are valid to Microsoft's renderer, which shows users' text as it is", async () => {
     const page = await blankPage()
-    await page.addScriptTag({ path: createRequire(import.meta.url).resolve("adaptivecards/dist/adaptivecards.min.js") })
+    await page.addScriptTag({ path: require.resolve("adaptivecards/dist/adaptivecards.min.js") })
     const render = (event: Event) =>
       page.evaluate((content) => {
         const card = new AdaptiveCards.AdaptiveCard()

@@ -123,7 +123,8 @@ export const readTarget = (
   const kept = present === undefined ? {} : Redacted.value(present.credentials)
   const destination = readOptions.destination ?? destinationOf(format)
   for (const key of known ? Object.keys(own) : []) {
-    if (isForeignKey(destination, key)) field.at(key).problem(`is not used by the ${format.name} format: remove it`)
+    if (isForeignKey(destination, key === "secret" ? "signing_secret" : key))
+      field.at(key).problem(`is not used by the ${format.name} format: remove it`)
   }
   const { checkPems, expand } = readOptions
   const context = { origin, expand, checkPems, allowedNetworks, kept, format: known }
