@@ -41,8 +41,9 @@ describe("a mail", () => {
   it.scopedLive("goes over STARTTLS with the password, with both parts and the event's id", () =>
     Effect.gen(function* () {
       const { deliver, mails, sessions } = yield* mailing()
-      const record = yield* deliver({ name: "Checkout", spent: 83 })
-      const sentence = "Key “Checkout” (k) has reached 80% of its budget: $83.00 of $100.00 used, $17.00 left."
+      const record = yield* deliver({ name: "Checkout", spent: 83, resetsAt: "2099-02-01T00:00:00Z" })
+      const sentence =
+        "Key “Checkout” (k) has reached 80% of its budget: $83.00 of $100.00 used, $17.00 left. It resets on Feb 1, 2099, 00:00 UTC."
       expect(record).toMatchObject({ state: "delivered", attempts: [{ detail: "SMTP 250" }] })
       expect(mails).toMatchObject([{ secure: true, user: "ops@example.com", to: ["ada@example.com"] }])
       expect(mails[0]?.parsed).toMatchObject({

@@ -1,5 +1,4 @@
 /** A target's keep-alive connections, and one POST over them. Each carries one request at a time. */
-import type { IncomingHttpHeaders } from "node:http"
 import type { Socket } from "node:net"
 import type { Dispatcher } from "undici"
 // The package's index would install a global dispatcher, and so take over the host's own `fetch`. This path is not
@@ -148,8 +147,13 @@ const classify = ({ name }: Error): FailureClass => {
   return "reset"
 }
 
-const answered = (status: number, headers: IncomingHttpHeaders): Answered => {
-  const retryAfter = status < 300 ? undefined : [headers["retry-after"]].flat()[0]?.trim()
+const findRetryAfter = (headers: ReadonlyArray<Buffer>): string | undefined => {
+  const at = headers.findIndex((name, index) => index % 2 === 0 && name.toString().toLowerCase() === "retry-after")
+  return at === -1 ? undefined : headers[at + 1]?.toString().trim()
+}
+
+const answered = (status: number, headers: ReadonlyArray<Buffer>): Answered => {
+  const retryAfter = status < 300 ? undefined : findRetryAfter(headers)
   return retryAfter === undefined ? { _tag: "Answered", status } : { _tag: "Answered", status, retryAfter }
 }
 
@@ -157,7 +161,10 @@ const answered = (status: number, headers: IncomingHttpHeaders): Answered => {
 const expire = (exchange: Exchange): void => void setImmediate(() => exchange.abort(failed("timeout")))
 const limitBody = (exchange: Exchange): void => exchange.limitBody()
 
-/** One POST, from dispatch to reply. */
+/**
+ * One POST, from dispatch to reply. It uses undici's raw callbacks, which version 8 removes. Their successors parse
+ * every reply's headers, which adds an eighth to the CPU time of an attempt whose reply has ten.
+ */
 export class Exchange implements Dispatcher.DispatchHandler {
   private readonly connections: Connections
   private readonly options: Dispatcher.DispatchOptions
@@ -211,10 +218,9 @@ export class Exchange implements Dispatcher.DispatchHandler {
     if (this.connection !== undefined) this.grace = setTimeout(expire, BODY_GRACE_MS, this)
   }
 
-  /** undici tells its present handler interface from the deprecated one by this method. */
-  onRequestStart(): void {}
+  onConnect(): void {}
 
-  onResponseStart(_: unknown, status: number, headers: IncomingHttpHeaders): void {
+  onHeaders(status: number, headers: Array<Buffer>): boolean {
     if (status >= 200) {
       this.answer = answered(status, headers)
       // Most replies end in the packet that they began in, and need no second timer.
@@ -222,23 +228,25 @@ export class Exchange implements Dispatcher.DispatchHandler {
     } else if (++this.interimReplies > MAX_INTERIM_REPLIES) {
       this.abort(failed("protocol"))
     }
+    return true
   }
 
-  onResponseData(_: unknown, chunk: Buffer): void {
+  onData(chunk: Buffer): boolean {
     const { answer, codes } = this
-    if (codes === undefined || answer === undefined || answer.status < 400 || answer.status >= 500) return
+    if (codes === undefined || answer === undefined || answer.status < 400 || answer.status >= 500) return true
     this.errorText += chunk.toString("latin1", 0, MAX_ERROR_TEXT - this.errorText.length)
     const code = this.errorText.split(/[^\w.]+/).find((word) => codes.includes(word))
     if (code !== undefined) this.answer = { ...answer, code }
+    return true
   }
 
-  onResponseEnd(): void {
+  onComplete(): void {
     if (this.connection === undefined || this.answer === undefined) return
     this.connections.release(this.connection)
     this.settle(this.answer)
   }
 
-  onResponseError(_: unknown, error: Error): void {
+  onError(error: Error): void {
     const { connection, connections } = this
     if (connection === undefined) return
     const failure = connection.dialFailure ?? failed(classify(error))
