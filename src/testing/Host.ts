@@ -5,7 +5,7 @@ import * as Scheduler from "effect/Scheduler"
 import type { Loop } from "./Loop.ts"
 
 /** 2027-01-01T00:00:00Z, where virtual time begins. */
-const EPOCH_MS = 1_798_761_600_000
+export const EPOCH_MS = 1_798_761_600_000
 
 /** As in Effect's own scheduler, which looks it up for every operation. */
 const OPS_BEFORE_YIELD = 2048

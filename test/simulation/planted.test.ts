@@ -19,8 +19,7 @@ import {
 import type { Batch } from "../../src/store/Store.ts"
 import { makeRoutes } from "../../src/dispatch/routes.ts"
 import { type Replacements, simulate, type Violation } from "../../src/testing.ts"
-
-const SEEDS_TO_CATCH_ONE = 100
+import { seedThatBreaks } from "./script.ts"
 
 const altered = <Id, Service>(tag: Context.Tag<Id, Service>, change: (real: Service) => Partial<Service>) =>
   Layer.effect(
@@ -143,8 +142,5 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
 }
 
 test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, replace]) => {
-  const seeds = Array.from({ length: SEEDS_TO_CATCH_ONE }, (_, index) => index + 1)
-  const caughtBy = seeds.find((seed) => simulate(seed, { replace }).violations.some((each) => each.rule === rule))
-  expect(caughtBy).toBeDefined()
-  expect(simulate(caughtBy ?? 0).violations).toEqual([])
+  expect(simulate(seedThatBreaks(rule, replace)).violations).toEqual([])
 })

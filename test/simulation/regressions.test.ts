@@ -1,6 +1,6 @@
 /** Each is a fault that the pipeline once had, cut down to its cause. */
 import { expect, test } from "vitest"
-import { at, budget, ill, limited, passes, revisions, rotated } from "./script.ts"
+import { at, budget, ill, late, limited, passes, revisions, rotated } from "./script.ts"
 
 const stored = true
 const reload = { type: "reload", version: 1 } as const
@@ -50,8 +50,8 @@ test.each([
 })
 
 test.each([false, true])("a refusal from before a top-up repeats nothing, however late (stored: %s)", (stored) => {
-  const refused = budget("budgetRefused", 100, 100)
-  passes({ stored }, { steps: [at(1, refused), at(2, budget("budgetSettled", 110, 200)), at(900, refused)] })
+  const refused = budget("budgetRefused", 100, 100, { isStamped: true, bookedAt: 1000 })
+  passes({ stored }, { steps: [at(1, refused), at(2, budget("budgetSettled", 110, 200)), at(900, late(refused))] })
 })
 
 test("events that a 410 held back are sent when the target is reconfigured", () => {

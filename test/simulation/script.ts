@@ -1,8 +1,9 @@
 /** Plans that are written out, so that they go on testing one fault however the seeds' plans change. */
 import { expect } from "vitest"
+import type { Replacements, Violation } from "../../src/testing.ts"
 import type { BudgetFact, Fact, Setup, Target } from "../../src/testing/checker/History.ts"
 import type { Action, Illness, Plan, Step } from "../../src/testing/simulator/plan.ts"
-import { simulatePlan } from "../../src/testing/simulator/simulate.ts"
+import { simulate, simulatePlan } from "../../src/testing/simulator/simulate.ts"
 
 const target: Target = {
   name: "app",
@@ -40,8 +41,15 @@ export const rotated = (id: string): Action => signal({ type: "keyChanged", subj
 
 export const limited = (id: string): Action => signal({ type: "rateLimited", subject: { scope: "key", id } })
 
-export const budget = (type: BudgetFact["type"], spent: number, limit: number): Action =>
-  signal({ type, subject: { scope: "key", id: "k0" }, unit: "usd", run: 0, labelled: true, spent, limit })
+let bookings = 0
+
+/** A booking, and its report. Give the same one to `late` for a report that was held up. */
+export const budget = (type: BudgetFact["type"], spent: number, limit: number, more?: Partial<BudgetFact>): Action => {
+  const about = { subject: { scope: "key", id: "k0" }, unit: "usd", run: 0, period: "2027" } as const
+  return signal({ type, ...about, booking: ++bookings, bookedAt: 0, spent, limit, ...more })
+}
+
+export const late = (action: Action): Action => signal({ ...action.fact, isLate: true })
 
 export const ill = (ailment: Illness["ailments"][number], from: number, to: number): Illness => ({
   target: target.name,
@@ -67,4 +75,14 @@ export const passes = (setup: Partial<Setup>, plan: Partial<Plan>, seed = 1): st
   expect(violations).toEqual([])
   expect(requests).toBeGreaterThan(0)
   return lines.join("\n")
+}
+
+const SEEDS_TO_CATCH_ONE = 200
+
+/** The first seed in which a planted bug breaks `rule`. */
+export const seedThatBreaks = (rule: Violation["rule"], replace?: Replacements): number => {
+  for (let seed = 1; seed <= SEEDS_TO_CATCH_ONE; seed++) {
+    if (simulate(seed, { replace }).violations.some((each) => each.rule === rule)) return seed
+  }
+  return expect.unreachable(`No seed broke the rule "${rule}".`)
 }

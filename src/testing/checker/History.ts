@@ -49,15 +49,27 @@ export interface Setup {
   readonly versions: ReadonlyArray<ReadonlyArray<Target>>
 }
 
+/** A budget as the gateway booked it, and how it reported that. */
 export interface BudgetFact {
-  readonly type: "budgetSettled" | "budgetRefused"
+  readonly type: "budgetSettled" | "budgetAdjusted" | "budgetRefused"
   readonly subject: Subject
   readonly unit: "usd" | "tokens"
-  /** How often the counter was reset before. If `labelled`, the report tells that in its `period`. */
+  /** Ascends in the order in which things really happened. */
+  readonly booking: number
+  readonly bookedAt: number
+  /** Which period it is, whatever `period` calls it. A budget with no `period` has only one. */
   readonly run: number
-  readonly labelled: boolean
+  readonly period?: string
   readonly spent: number
   readonly limit: number
+  /** The report has `at`. */
+  readonly isStamped?: boolean
+  /** The report is of an earlier booking. */
+  readonly isLate?: boolean
+  /** The total, limit or period is a mistake, which the next booking does not repeat. */
+  readonly isWrong?: boolean
+  /** No report is made. */
+  readonly isUntold?: boolean
 }
 
 export type Fact =
@@ -129,6 +141,8 @@ export interface Statement {
 export interface Life {
   readonly name: string
   readonly startedAt: number
+  /** How far its wall clock was ahead then. */
+  readonly skewMs: number
   readonly configs: Array<{ readonly at: number; readonly version: number }>
   readonly samples: Array<{ readonly at: number; readonly ledgers: Ledgers }>
   stoppedAt?: number
@@ -167,6 +181,8 @@ export interface Ending {
 export interface History {
   readonly setup: Setup
   readonly lives: Array<Life>
+  /** What happened to the budgets, in order, whether or not a process was told. */
+  readonly bookings: Array<BudgetFact>
   readonly signals: Array<Signal>
   readonly requests: Array<Request>
   readonly commands: Array<Command>

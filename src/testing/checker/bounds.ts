@@ -1,9 +1,8 @@
 /** Limits hold: on queues, on requests in flight, on attempts, and on how soon a request may start. */
 import { type Book, isTroubled, label, revisionsOf, type Rule, type Sent } from "./Book.ts"
-import { endOf, groupBy, isCounted, isGone, pairs, retryAfterMs, sum } from "./terms.ts"
+import { CLOCK_ERROR_MS, endOf, groupBy, isCounted, isGone, pairs, retryAfterMs, sum } from "./terms.ts"
 
-/** How far two processes may differ on the store's time while it answers promptly, and how late a change may reach one. */
-export const CLOCK_ERROR_MS = 100
+/** How late an operator's command may reach another process. */
 const NEWS_MS = 5000
 
 export const bounds: Rule = function* (book) {

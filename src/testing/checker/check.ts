@@ -3,7 +3,7 @@ import { bounds, pace } from "./bounds.ts"
 import { type Branch, branchesReached } from "./branches.ts"
 import { closing } from "./closing.ts"
 import { cooldown } from "./cooldowns.ts"
-import { crossing } from "./crossings.ts"
+import { crossing, silence } from "./crossings.ts"
 import type { History } from "./History.ts"
 import { fate, ledger } from "./ledger.ts"
 import { alerts, drain, loss } from "./loss.ts"
@@ -13,8 +13,8 @@ import { filter, identity, signature } from "./requests.ts"
 
 // oxfmt-ignore
 const rules = {
-  ledger, fate, bounds, pace, crossing, cooldown, alerts, order, identity, signature, filter, isolation, stall, loss,
-  drain, closing
+  ledger, fate, bounds, pace, crossing, silence, cooldown, alerts, order, identity, signature, filter, isolation,
+  stall, loss, drain, closing
 }
 
 /** A promise that a run broke. A `defect` is an exception that should never have got out. */

@@ -1,11 +1,7 @@
 /** One repeating event per subject and cooldown, and every refusal counted in one of them. */
 import { type Book, type Delivery, isTroubled, label, type Rule, steadyTargets } from "./Book.ts"
-import { CLOCK_ERROR_MS } from "./bounds.ts"
 import type { Fact, Signal, Target } from "./History.ts"
-import { groupBy, isRepeating, pairs, sum, takes } from "./terms.ts"
-
-/** While the store is slow, each reading of its clock can be off by a round trip. */
-const TROUBLED_CLOCK_ERROR_MS = 6000
+import { clockErrorMs, groupBy, isRepeating, pairs, sum, takes } from "./terms.ts"
 
 const eventOf = ({ type }: Fact) =>
   type === "rateLimited" ? "rate_limit_exceeded" : type === "budgetRefused" ? "quota_exhausted" : ""
@@ -50,7 +46,7 @@ const timeOf = ({ cause }: Delivery) => cause?.at ?? NaN
 /** Across replicas the store decides who was first, so only spacing, coverage and the total are certain. */
 function* acrossReplicas(book: Book): Iterable<string> {
   const { cooldownMs } = book.history.setup
-  const errorMs = isTroubled(book, { from: 0, to: Infinity }) ? TROUBLED_CLOCK_ERROR_MS : CLOCK_ERROR_MS
+  const errorMs = clockErrorMs(book.history)
   for (const [key, refusals] of groupBy(book.signals, keyOf)) {
     const all = book.deliveries.filter(({ cause, event }) => isRepeating(event) && cause && keyOf(cause) === key)
     for (const events of groupBy(all, ({ target }) => target).values()) {

@@ -1,9 +1,8 @@
-/** One event per crossing: none without a report that reaches its level, none twice, and none missing. */
-import { type Book, type Delivery, label, revisionsOf, type Rule, steadyTargets } from "./Book.ts"
-import type { BudgetFact, Signal, Target, Threshold } from "./History.ts"
-import { groupBy, takes } from "./terms.ts"
-
-type Report = Signal<BudgetFact>
+/** The promises about budgets, judged by what really happened at the gateway. */
+import { type Book, type Delivery, label, revisionsOf, type Rule } from "./Book.ts"
+import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
+import type { BudgetFact, Target, Threshold } from "./History.ts"
+import { groupBy, pairs, takes } from "./terms.ts"
 
 /** One thing that can be said about a budget. `budget.exhausted` has no threshold. */
 interface Level {
@@ -13,113 +12,152 @@ interface Level {
 
 interface Fire extends Level {
   readonly delivery: Delivery
-  readonly cause: Report
+  readonly report: Report
 }
 
-const isReport = (signal: Signal | undefined): signal is Report => signal !== undefined && "spent" in signal.fact
+type Standing = Pick<BudgetFact, "spent" | "limit">
 
-const levelsOf = ({ history }: Book, { thresholds }: Target): ReadonlyArray<Level> => [
-  ...thresholds.map((threshold) => ({ name: "budget.threshold", threshold })),
-  { name: "quota_low", threshold: history.setup.lowPercent },
-  { name: "budget.exhausted" }
-]
+const levelsOf = ({ history }: Book, { events, thresholds }: Target): ReadonlyArray<Level> =>
+  [
+    ...thresholds.map((threshold) => ({ name: "budget.threshold", threshold })),
+    { name: "quota_low", threshold: history.setup.lowPercent },
+    { name: "budget.exhausted" }
+  ].filter(({ name }) => events.includes(name))
 
 const nameOf = ({ name, threshold }: Level) => `${name} ${JSON.stringify(threshold) ?? ""}`
 
-const spentAt = (threshold: Threshold, limit: number) =>
+const spentAt = ({ threshold = 100 }: Level, limit: number) =>
   typeof threshold === "number" ? (limit * threshold) / 100 : limit - threshold.remaining
 
-const reaches = ({ threshold }: Level, { limit, spent, type }: BudgetFact) =>
-  threshold === undefined ? type === "budgetRefused" : spent >= spentAt(threshold, limit)
+const isUnder = (level: Level, { limit, spent }: Standing) => spent < spentAt(level, limit)
 
-const isOutdatedBy = (report: BudgetFact, other: BudgetFact) =>
-  other.run > report.run || (other.run === report.run && other.limit > report.limit)
-
-/** A percentage that was reached under an earlier limit, and that the raise to `limit` did not put the budget back under. */
-const stillReached = ({ threshold }: Level, { limit, run }: BudgetFact, reports: ReadonlyArray<Report>) =>
-  typeof threshold === "number" &&
-  reports.some(({ fact }) => fact.run === run && fact.limit < limit && fact.spent >= spentAt(threshold, limit))
-
-/** A straggler whose limit the pipeline had not met before cannot be told from a limit that was really lowered. */
-const readsAsLowered = ({ history }: Book, straggler: Report, reports: ReadonlyArray<Report>) =>
-  reports.some(
-    ({ at, fact, serial }) =>
-      isOutdatedBy(straggler.fact, fact) &&
-      (history.setup.stored ? at <= (straggler.confirmedAt ?? Infinity) : serial < straggler.serial)
-  )
-
-const budgetsOf = (book: Book) => {
-  const fires = book.deliveries.flatMap((delivery): ReadonlyArray<Fire> => {
-    const { cause, event } = delivery
-    const isFire = isReport(cause) && event.name !== "quota_exhausted"
-    return isFire ? [{ name: event.name, threshold: event.threshold, delivery, cause }] : []
-  })
-  return [...groupBy(book.signals.filter(isReport), ({ fact }) => fact.subject.id)].map(([id, reports]) => ({
-    reports,
-    fires: fires.filter(({ cause }) => cause.fact.subject.id === id)
-  }))
+/** A quarter more is left than the level leaves, and for a percentage two points more; or it is halfway to zero. */
+const isWellUnder = (level: Level, { limit, spent }: Standing) => {
+  const height = spentAt(level, limit)
+  const margin = Math.max((limit - height) / 4, typeof level.threshold === "object" ? 0 : limit / 50)
+  return spent <= Math.max(height - margin, height / 2) + 1e-9
 }
 
+const reaches = (level: Level, fact: BudgetFact) =>
+  level.threshold === undefined ? fact.type === "budgetRefused" : !isUnder(level, fact)
+
+/** The events about a budget. Reports that a process merged carry the name of the first, and the total of the last. */
+const firesOf = ({ deliveries }: Book, { reports }: Budget) => {
+  const own = deliveries.filter(
+    ({ cause, event }) => event.name !== "quota_exhausted" && reports.some(({ serial }) => serial === cause?.serial)
+  )
+  const fires = own.flatMap((delivery): ReadonlyArray<Fire> => {
+    const { cause, event } = delivery
+    const report = reports.find(
+      ({ by, fact, serial }) =>
+        by === cause?.by && serial >= cause.serial && fact.spent === event.spent && fact.limit === event.limit
+    )
+    return report && reaches(event, report.fact)
+      ? [{ name: event.name, threshold: event.threshold, delivery, report }]
+      : []
+  })
+  return { fires, baseless: own.filter((delivery) => !fires.some((fire) => fire.delivery === delivery)) }
+}
+
+/** Whether the budget was back under the level between two of its events, or the reports could make it seem so. */
+const wasBackUnder = ({ bookings, reports }: Budget, first: Fire, second: Fire): boolean => {
+  const numbers = [first, second].map(({ report }) => report.fact.booking)
+  const between = bookings.filter(
+    ({ booking, run }) =>
+      run === first.report.fact.run && booking >= Math.min(...numbers) && booking <= Math.max(...numbers)
+  )
+  if (between.some((each) => isWellUnder(first, each))) return true
+
+  // A raise counts from the total at its moment, which the sender knows only as well as it was told.
+  const wasRaised = reports.some((report) => {
+    if (!between.some(({ booking }) => booking === report.fact.booking)) return false
+    const known = reports.findLast((other) => other.isPlain && precedes(other, report))?.fact.booking ?? 0
+    const since = between.filter(({ booking }) => booking >= known && booking <= report.fact.booking)
+    const [spent, { limit }] = [Math.min(...since.map((each) => each.spent)), report.fact]
+    return since.some((each) => each.limit < limit) && isUnder(first, { spent, limit })
+  })
+  const mayLieBetween = (report: Report) => !precedes(report, first.report) && !precedes(second.report, report)
+  return wasRaised || reports.some((report) => report.misleads && mayLieBetween(report))
+}
+
+/** One crossing, one id, and each target hears that id once. */
 export const crossing: Rule = function* (book) {
-  for (const { fires, reports } of budgetsOf(book)) {
+  for (const budget of budgetsOf(book)) {
+    const { baseless, fires } = firesOf(book, budget)
+    for (const delivery of baseless) yield `${label(delivery)} tells of a level that no report reached`
+
     for (const [index, fire] of fires.entries()) {
-      const { cause, delivery } = fire
-      const { limit, run } = cause.fact
-      const [settings] = revisionsOf(book.history, delivery.target)
-      const isWanted = settings && levelsOf(book, settings).some((level) => nameOf(level) === nameOf(fire))
-      const isReached = reports.some(
-        ({ by, fact }) =>
-          by === cause.by && fact.run === run && fact.spent === delivery.event.spent && reaches(fire, fact)
-      )
-      if (!isWanted || !isReached) yield `${label(delivery)} tells of a level that was not crossed`
+      const { delivery, report } = fire
+      const revisions = revisionsOf(book.history, delivery.target)
+      const isWanted = revisions.some((each) => levelsOf(book, each).some((level) => nameOf(level) === nameOf(fire)))
+      if (!isWanted) yield `${label(delivery)} tells of a level that its target never asked for`
 
       const said = fires.slice(0, index).filter((each) => each.delivery.target === delivery.target)
-      const same = said.filter((each) => each.cause.fact.run === run && nameOf(each) === nameOf(fire))
-      if (same.some((each) => each.cause.fact.limit === limit)) yield `${label(delivery)} repeats a crossing`
-      else if (
-        !readsAsLowered(book, cause, reports) &&
-        stillReached(
-          fire,
-          cause.fact,
-          same.map((each) => each.cause)
-        )
-      ) {
-        yield `${label(delivery)} repeats a crossing that the raised limit did not re-arm`
+      if (said.some((each) => each.delivery.event.id === delivery.event.id)) yield `${label(delivery)} repeats an id`
+      const isSibling = (each: Fire) => each.name === "budget.threshold" && each.report === report
+      if (revisions[0]?.onJump === "highest" && isSibling(fire) && said.some(isSibling)) {
+        yield `${label(delivery)} is the second threshold of one report`
       }
-      if (said.some((each) => each.cause.fact.run > run)) yield `${label(delivery)} is about a period that was over`
-      if (settings?.onJump === "highest" && fire.name === "budget.threshold") {
-        const isSibling = (each: Fire) => each.name === fire.name && each.cause === cause
-        if (said.some((each) => isSibling(each) && each.delivery.event.spent === delivery.event.spent)) {
-          yield `${label(delivery)} is the second threshold of one report`
-        }
+    }
+
+    for (const line of groupBy(fires, (fire) => `${nameOf(fire)} ${fire.report.fact.run}`).values()) {
+      const firsts = [...groupBy(line, ({ delivery }) => delivery.event.id).values()].flatMap((same) =>
+        same.slice(0, 1)
+      )
+      for (const [first, second] of pairs(firsts)) {
+        if (wasBackUnder(budget, first, second)) continue
+        yield `${label(second.delivery)} is a second id for the crossing of ${label(first.delivery)}`
       }
     }
   }
 }
 
-export function* missingCrossings(book: Book): Iterable<string> {
-  for (const { fires, reports } of budgetsOf(book)) {
-    for (const { confirmedAt, fact, serial } of reports) {
-      if (confirmedAt === undefined) continue
-      const known = reports.filter((other) =>
-        book.history.setup.stored ? other.at <= confirmedAt : other.serial < serial
+/** The targets that wanted a level from when the report was made until it was heard. */
+const wantedBy = (book: Book, { at, by, fact, heardAt, version }: Report) => {
+  const { versions } = book.history.setup
+  const reloads = book.lives
+    .find(({ name }) => name === by)
+    ?.configs.filter((each) => each.at >= at && each.at <= heardAt)
+  return (versions[version] ?? [])
+    .filter((target) => (reloads ?? []).every((reload) => versions[reload.version]?.includes(target)))
+    .flatMap((target) => {
+      const reached = levelsOf(book, target).filter(
+        (level) => takes(target, level.name, fact.subject, fact.unit) && reaches(level, fact)
       )
-      if (known.some((other) => isOutdatedBy(fact, other.fact))) continue
+      const isJumped = (level: Level) =>
+        target.onJump === "highest" &&
+        level.name === "budget.threshold" &&
+        reached.some((other) => other.name === level.name && spentAt(other, fact.limit) > spentAt(level, fact.limit))
+      return reached.filter((level) => !isJumped(level)).map((level) => ({ level, target }))
+    })
+}
 
-      for (const target of steadyTargets(book, (each) => takes(each, each.events[0] ?? "", fact.subject, fact.unit))) {
-        for (const level of levelsOf(book, target)) {
-          if (!target.events.includes(level.name) || !reaches(level, fact)) continue
-          const tells = ({ cause, delivery, name, threshold }: Fire) => {
-            const { limit, run } = cause.fact
-            if (delivery.target !== target.name || name !== level.name || run !== fact.run) return false
-            if (limit !== fact.limit && !stillReached(level, fact, known)) return false
-            if (target.onJump === "each" || threshold === undefined || level.threshold === undefined) {
-              return nameOf({ name, threshold }) === nameOf(level)
-            }
-            return spentAt(threshold, limit) >= spentAt(level.threshold, limit)
-          }
-          if (!fires.some(tells)) yield `s${serial} reached ${nameOf(level)}, and ${target.name} was not offered it`
-        }
+/** No report silences a budget: by each plain report, every target has heard of each level since it was last under. */
+export const silence: Rule = function* (book) {
+  for (const budget of budgetsOf(book)) {
+    const { fires } = firesOf(book, budget)
+    const plain = budget.reports.filter(({ isPlain }) => isPlain)
+    for (const report of plain) {
+      const { run } = report.fact
+      const before = plain.filter((other) => other.fact.run === run && precedes(other, report))
+      for (const { level, target } of wantedBy(book, report)) {
+        const dip = before.findLast((each, index) => {
+          const last = before[index - 1]
+          const isNext = last !== undefined && budget.reports[budget.reports.indexOf(each) - 1] === last
+          const isRaise = isNext && precedes(last, each) && each.fact.limit > last.fact.limit
+          return isRaise ? isUnder(level, each.fact) : isWellUnder(level, each.fact)
+        })
+        const tells = (fire: Fire) =>
+          fire.delivery.target === target.name &&
+          fire.report.fact.run === run &&
+          !(dip && precedes(fire.report, dip)) &&
+          fire.report.at <= report.heardAt &&
+          (target.onJump === "highest"
+            ? fire.name === level.name && reaches(level, fire.report.fact)
+            : nameOf(fire) === nameOf(level))
+        if (fires.some(tells)) continue
+        const since = dip ? ` since the dip of s${dip.serial}` : ""
+        yield `s${report.serial} reached ${nameOf(level)}, and ${target.name} was not offered it${since}`
       }
     }
   }

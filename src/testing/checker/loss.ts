@@ -1,9 +1,8 @@
 /** Nothing confirmed is lost: it was offered, and once the faults have healed it arrives. */
-import { type Book, label, type Rule, steadyTargets } from "./Book.ts"
-import { missingCrossings } from "./crossings.ts"
+import { label, type Rule, steadyTargets } from "./Book.ts"
 import { groupBy, isSuccess, pairs, takes } from "./terms.ts"
 
-function* missingKeyEvents(book: Book): Iterable<string> {
+export const loss: Rule = function* (book) {
   const changes = book.signals.filter(({ fact }) => fact.type === "keyChanged")
   const keyOf = ({ fact, serial }: (typeof changes)[number]) =>
     "idempotencyKey" in fact && fact.idempotencyKey ? `${fact.subject.id} ${fact.idempotencyKey}` : `s${serial}`
@@ -17,11 +16,6 @@ function* missingKeyEvents(book: Book): Iterable<string> {
       if (length < least || length > 1) yield `${name} was offered the change ${key} ${length} times`
     }
   }
-}
-
-export const loss: Rule = function* (book) {
-  yield* missingCrossings(book)
-  yield* missingKeyEvents(book)
 }
 
 export const drain: Rule = function* ({ deliveries, history, isLast }) {

@@ -1,5 +1,5 @@
 /** The contract's words, as predicates. */
-import type { Event, Period, Request, Subject, Target } from "./History.ts"
+import type { Event, History, Period, Request, Subject, Target } from "./History.ts"
 
 export const isRepeating = ({ name }: Pick<Event, "name">): boolean =>
   name === "rate_limit_exceeded" || name === "quota_exhausted"
@@ -29,6 +29,14 @@ export const takes = (target: Target, name: string, subject: Subject | undefined
   const { id, scope, team = "" } = subject
   return filter[`${scope}s`].includes(id) || (scope === "key" && filter.teams.includes(team))
 }
+
+/** How far two processes may differ on the store's time while it answers promptly. */
+export const CLOCK_ERROR_MS = 100
+/** While the store is slow, each reading of its clock can be off by a round trip. */
+const TROUBLED_CLOCK_ERROR_MS = 6000
+
+export const clockErrorMs = ({ setup, troubles }: History): number =>
+  !setup.stored ? 0 : troubles.length > 0 ? TROUBLED_CLOCK_ERROR_MS : CLOCK_ERROR_MS
 
 export const overlaps = (a: Period, b: Period): boolean => a.from <= b.to && b.from <= a.to
 

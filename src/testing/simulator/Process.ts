@@ -55,9 +55,10 @@ interface Start {
 
 export const startProcess = (world: World, { name, onStarted, replacements, slot, version }: Start): void => {
   const { dice, history, loop, note, plan, store } = world
-  const life: Life = { name, startedAt: loop.now, configs: [{ at: loop.now, version }], samples: [] }
+  const skewMs = dice.pick([0, 0, 700, -90_000])
+  const life: Life = { name, startedAt: loop.now, skewMs, configs: [{ at: loop.now, version }], samples: [] }
   const host = new Host(loop)
-  host.skewMs = dice.pick([0, 0, 700, -90_000])
+  host.skewMs = skewMs
 
   const noteDefects = (cause: Cause.Cause<unknown>) => {
     for (const defect of Cause.defects(cause)) history.defects.push(`${name}: ${String(defect)}`)
@@ -85,7 +86,7 @@ export const startProcess = (world: World, { name, onStarted, replacements, slot
 
   const layer = Notifier.layerWithoutConfig.pipe(
     Layer.provide(replacements),
-    Layer.provide(layerConfig({ config: configOf(plan.setup, version) })),
+    Layer.provide(layerConfig({ config: configOf(plan.setup, version), store: "memory" })),
     Layer.provide(layerNetwork(world, life, host)),
     Layer.provide(store ? Layer.succeed(Store, remoteStore(world, store, slot, life, host)) : Layer.empty)
   )

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { SignalMethods, Signals, SignalType } from "../../events/Signal.ts"
 import type { Command, Fact, Signal } from "../checker/History.ts"
+import { EPOCH_MS } from "../Host.ts"
 import { type Cluster, versionOf } from "./Cluster.ts"
 import type { Step } from "./plan.ts"
 import type { Process } from "./Process.ts"
@@ -23,7 +24,8 @@ export const report = (world: World, process: Process, fact: Fact, confirm?: "pe
   const { admin, life, notifier } = process
   const serial = history.signals.length
   const signal: Signal = { serial, fact, at: loop.now, by: life.name, version: versionOf(process) }
-  const typed = signalOf(fact, serial)
+  // The gateway's clock agrees with the one that the notifier goes by: the store's, or else the process's at its start.
+  const typed = signalOf(fact, serial, EPOCH_MS + (store ? 0 : life.skewMs))
   history.signals.push(signal)
   note?.(life.name, `${typed.type} s${serial} ${JSON.stringify(typed.signal)}`)
 
@@ -65,6 +67,11 @@ export const perform = (world: World, cluster: Cluster, { action, slot }: Step):
   if (action.type === "reload") {
     note?.(`slot${slot}`, `reload to version ${action.version}`)
     return cluster.reload(slot, action.version)
+  }
+  if (action.type === "signal" && "booking" in action.fact) {
+    const { fact } = action
+    if (!fact.isLate && history.bookings.at(-1) !== fact) history.bookings.push(fact)
+    if (fact.isUntold) return note?.("gateway", `books, and does not tell: ${JSON.stringify(fact)}`)
   }
   if (!process) return
   const { host, life, notifier } = process

@@ -66,7 +66,7 @@ const LONGEST_FAULT_MS = 10 * MINUTE_MS
 export const pickPlan = (dice: Dice): Plan => {
   const setup = pickSetup(dice)
   const { replicas, stored, versions } = setup
-  const sick = (versions[0] ?? []).filter((target) => !target.isWell).map((target) => target.name)
+  const sick = (versions.at(-1) ?? []).filter((target) => !target.isWell).map((target) => target.name)
   const someSlot = () => dice.between(0, replicas - 1)
   const storms = dice.several(1, 3, (): Period => {
     const from = 1000 + dice.between(0, dice.pick([MINUTE_MS, LAST_STORM_AT]))
@@ -92,7 +92,7 @@ export const pickPlan = (dice: Dice): Plan => {
     .sort((a, b) => a - b)
     .flatMap((at): ReadonlyArray<Step> => {
       const confirm = stored && dice.chance(0.4) ? dice.pick(["persisted", "ingest"]) : undefined
-      const action = { type: "signal", fact: nextFact(), confirm } as const
+      const action = { type: "signal", fact: nextFact(at), confirm } as const
       return dice.several(1, dice.chance(0.2) ? replicas : 1, () => ({ at, slot: someSlot(), action }))
     })
 

@@ -1,7 +1,7 @@
 /** One run: the storms, and then the healing, after which everything must drain. */
 import * as Effect from "effect/Effect"
 import { makeMemoryStore } from "../../store/memory.ts"
-import type { Fact, History } from "../checker/History.ts"
+import type { BudgetFact, Fact, History } from "../checker/History.ts"
 import { Host } from "../Host.ts"
 import { Loop } from "../Loop.ts"
 import { command, perform, report } from "./actions.ts"
@@ -22,7 +22,16 @@ export const makeWorld = (plan: Plan, dice: Dice, trace: ((line: string) => void
   const loop = new Loop()
   const { setup, storeFaults } = plan
   const troubles = storeFaults.map(({ from, to }) => ({ from, to }))
-  const history: History = { setup, lives: [], signals: [], requests: [], commands: [], troubles, defects: [] }
+  const history: History = {
+    setup,
+    lives: [],
+    bookings: [],
+    signals: [],
+    requests: [],
+    commands: [],
+    troubles,
+    defects: []
+  }
   const store = setup.stored
     ? Effect.runSync(Effect.withClock(makeMemoryStore({ durable: true }), new Host(loop)))
     : undefined
@@ -31,13 +40,26 @@ export const makeWorld = (plan: Plan, dice: Dice, trace: ((line: string) => void
   return { loop, dice, plan, history, store, storeMishaps: new Set(), note }
 }
 
+/** The truth about each budget once more, so that a budget which has been silenced shows. */
+const lastBookings = ({ bookings, signals }: History, at: number): ReadonlyArray<BudgetFact> => {
+  const latest = new Map(bookings.filter(({ isWrong }) => !isWrong).map((fact) => [fact.subject.id, fact]))
+  return [...latest].map(([id, last], index) => {
+    const wasRefused = signals.some(({ fact }) => fact.type === "budgetRefused" && fact.subject.id === id)
+    const booking = (bookings.at(-1)?.booking ?? 0) + index + 1
+    return { ...last, type: wasRefused ? "budgetRefused" : "budgetSettled", booking, bookedAt: at, isUntold: false }
+  })
+}
+
 /** One more refusal of each subject brings out its `suppressed`, and good news resolves each alert. */
-const lastFacts = ({ signals }: History): ReadonlyArray<Fact> => {
-  const refusals = signals.filter(
-    ({ fact }) => fact.type === "rateLimited" || (fact.type === "budgetRefused" && fact.labelled)
-  )
-  const latest = new Map(refusals.map(({ fact }) => [`${fact.type} ${fact.subject?.id}`, fact]))
-  return [...latest.values(), ...sources.map((source): Fact => ({ type: "statusReported", source, isBad: false }))]
+const lastFacts = (history: History, at: number): ReadonlyArray<Fact> => {
+  const limited = history.signals.filter(({ fact }) => fact.type === "rateLimited")
+  const bookings = lastBookings(history, at)
+  history.bookings.push(...bookings)
+  return [
+    ...new Map(limited.map(({ fact }) => [fact.subject?.id, fact])).values(),
+    ...bookings,
+    ...sources.map((source): Fact => ({ type: "statusReported", source, isBad: false }))
+  ]
 }
 
 const heal = (world: World, process: Process) => {
@@ -65,7 +87,7 @@ const heal = (world: World, process: Process) => {
   }
   process.call(notifier.persisted())
   wait(LOOK_EVERY_MS)
-  for (const fact of lastFacts(history)) report(world, process, fact, "persisted")
+  for (const fact of lastFacts(history, loop.now)) report(world, process, fact, "persisted")
   wait(EVALUATION_MS)
   const flushed = drain()
 

@@ -50,13 +50,17 @@ const secrets = (dice: Dice, format: Target["format"]): ReadonlyArray<string> =>
     ? []
     : dice.several(1, format === "standard" ? 2 : 1, () => `whsec_${btoa(String(dice.between(0, 1e9)).padStart(24))}`)
 
+const thresholds = (dice: Dice, format: Target["format"]): Target["thresholds"] => [
+  ...dice.some([10, 50, 80, 95, 100], 0.5),
+  ...(format !== "lumen" && format !== "inferplane" && dice.chance(0.3) ? [{ remaining: 7 }] : [])
+]
+
 const firstRevision = (dice: Dice, index: number): Target => {
   const isWell = index === 0
   const name = isWell ? "well" : `sick${index}`
   const format = dice.chance(0.6)
     ? dice.pick(["continuum", "standard"])
     : dice.pick(["lumen", "ollama-gateway", "inferplane", "slack"])
-  const remaining = format !== "lumen" && format !== "inferplane" && dice.chance(0.3) ? [{ remaining: 7 }] : []
   return {
     name,
     revision: 0,
@@ -66,7 +70,7 @@ const firstRevision = (dice: Dice, index: number): Target => {
     secrets: secrets(dice, format),
     events: dice.some(eventsOf[format], 0.8),
     filter: format === "ollama-gateway" ? undefined : filter(dice),
-    thresholds: [...dice.some([25, 50, 80, 95, 100], 0.5), ...remaining],
+    thresholds: thresholds(dice, format),
     onJump: dice.pick(["each", "each", "highest"]),
     ...policy(dice),
     ...(isWell && unhindered)
@@ -80,6 +84,7 @@ const revise = (dice: Dice, target: Target, revision: number): Target => ({
   ...(dice.chance(0.3) && { secrets: secrets(dice, target.format) }),
   ...(dice.chance(0.2) && { url: `https://${target.name}.test/${revision}` }),
   ...(dice.chance(0.2) && { filter: filter(dice) }),
+  ...(dice.chance(0.2) && { thresholds: thresholds(dice, target.format) }),
   ...(target.isWell && unhindered)
 })
 
@@ -101,7 +106,7 @@ export const pickSetup = (dice: Dice): Setup => {
     replicas: stored ? dice.between(1, 3) : 1,
     cooldownMs: dice.pick([0, 1000, 10_000, 60_000, 60_000]),
     lowPercent: dice.pick([50, 90]),
-    versions: [first, ...later]
+    versions: [first.filter(({ isWell }) => isWell || reloads === 0 || dice.chance(0.75)), ...later]
   }
 }
 

@@ -1,0 +1,115 @@
+/** What really happened to each budget, and how much of it a sender can be expected to know from the reports. */
+import { type Book, isTroubled } from "./Book.ts"
+import type { BudgetFact, Signal } from "./History.ts"
+import { clockErrorMs, groupBy } from "./terms.ts"
+
+export interface Report extends Signal<BudgetFact> {
+  /** By when it had reached the sender's memory. `Infinity` if it may never have. */
+  readonly heardAt: number
+  /** It is true and current, and nothing before it gives the sender a reason to doubt it. */
+  readonly isPlain: boolean
+  /** It is out of date, and nothing lets the sender know that. */
+  readonly misleads: boolean
+}
+
+export interface Budget {
+  /** The gateway's own record, told or not. A wrong total that it reported is a booking too. */
+  readonly bookings: ReadonlyArray<BudgetFact>
+  readonly reports: ReadonlyArray<Report>
+}
+
+type Heard = Omit<Report, "isPlain" | "misleads">
+
+const REORDER_WINDOW_MS = 10_000
+/** A report reaches the store within this long, if nothing is wrong. */
+const COMMIT_MS = 1000
+/** A process that lost the store tries it again within this long. */
+const RECONNECT_MS = 5000
+
+const isReport = (signal: Signal): signal is Signal<BudgetFact> => "spent" in signal.fact
+
+const heard = (book: Book, signal: Signal<BudgetFact>): Heard => {
+  const { at, confirmedAt = Infinity } = signal
+  const isPrompt = !isTroubled(book, { from: at - RECONNECT_MS, to: at + COMMIT_MS })
+  return { ...signal, heardAt: Math.min(confirmedAt, isPrompt ? at + COMMIT_MS : Infinity) }
+}
+
+/** Whether `report` was surely in the sender's memory before `other` came. One process keeps its reports in order. */
+export const precedes = (report: Heard, other: Heard): boolean =>
+  report.serial < other.serial && (report.by === other.by ? report.heardAt < Infinity : report.heardAt < other.at)
+
+const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: ReadonlyArray<Heard>): Budget => {
+  const errorMs = clockErrorMs(book.history)
+  const windowMs = REORDER_WINDOW_MS + errorMs
+
+  /** Whether anything but spending, or with `raises` a higher limit, lies between two bookings. */
+  const differ = (a: BudgetFact, b: BudgetFact, raises: boolean) => {
+    const [from, to] = [Math.min(a.booking, b.booking), Math.max(a.booking, b.booking)]
+    return bookings.some(({ booking, isWrong, limit, run, spent }, index) => {
+      const last = bookings[index - 1]
+      if (!last || booking <= from || booking > to) return false
+      const isRise = spent >= last.spent && (limit === last.limit || (raises && limit > last.limit))
+      return !isRise || run !== last.run || isWrong || last.isWrong
+    })
+  }
+
+  /** The reports of later bookings that may have got in before it. */
+  const overtakers = (report: Heard) =>
+    all.filter(
+      (other) =>
+        other.fact.booking > report.fact.booking &&
+        (other.serial < report.serial || (other.by !== report.by && other.at <= report.heardAt))
+    )
+
+  const isOutdated = (report: Heard) => overtakers(report).some(({ fact }) => differ(report.fact, fact, false))
+  const upsets = all.filter((report, index) => {
+    const last = all[index - 1]
+    return isOutdated(report) || (last !== undefined && differ(last.fact, report.fact, true))
+  })
+
+  const isPlain = (report: Heard) => {
+    const { at, fact, heardAt, serial } = report
+    if (fact.isLate || fact.isWrong || heardAt === Infinity || isOutdated(report)) return false
+    const before = all.filter((other) => other.serial < serial)
+    const upset = upsets.findLast((other) => other.serial <= serial)
+    if (!upset || fact.type === "budgetAdjusted" || before.every((other) => other.at < at - windowMs)) return true
+    // A fall is believed at the first report after one window, and totals from before it are doubted for one more.
+    return before.some((other) => other.at > upset.at + windowMs && other.at < at - windowMs && precedes(other, report))
+  }
+
+  const plain = all.filter(isPlain)
+  const timeOf = ({ at, fact }: Heard) => (fact.isStamped ? fact.bookedAt : at)
+
+  /** Its time gives it away; or the sender knew the state that it is from, and saw that change. */
+  const isKnownToBeOld = (report: Heard, newer: Heard) =>
+    timeOf(report) < timeOf(newer) - errorMs ||
+    (plain.includes(newer) &&
+      plain.some((known) => !differ(known.fact, report.fact, false) && precedes(known, newer)) &&
+      report.fact.type !== "budgetAdjusted")
+
+  const misleads = (report: Heard) =>
+    overtakers(report).some((newer) => differ(report.fact, newer.fact, false) && !isKnownToBeOld(report, newer))
+
+  return {
+    bookings,
+    reports: all.map((each) => ({ ...each, isPlain: plain.includes(each), misleads: misleads(each) }))
+  }
+}
+
+const known = new WeakMap<Book, ReadonlyArray<Budget>>()
+
+export const budgetsOf = (book: Book): ReadonlyArray<Budget> => {
+  const budgets =
+    known.get(book) ??
+    Array.from(
+      groupBy(book.signals.filter(isReport), ({ fact }) => fact.subject.id),
+      ([id, signals]) =>
+        budgetOf(
+          book,
+          book.history.bookings.filter(({ subject }) => subject.id === id),
+          signals.map((signal) => heard(book, signal))
+        )
+    )
+  known.set(book, budgets)
+  return budgets
+}
