@@ -53,6 +53,8 @@ export interface AdminService {
     filter: DeliveryFilter,
     onProgress?: (soFar: Replayed) => Effect.Effect<void>
   ) => Effect.Effect<Replayed, StoreError>
+  /** Takes dead and dropped deliveries off the list of those to replay, and says how many. They stay in the history. */
+  readonly dismiss: (filter: DeliveryFilter) => Effect.Effect<number, StoreError>
   /** Abandons a pending delivery. False if there is no such pending delivery. */
   readonly giveUp: (id: number) => Effect.Effect<boolean, StoreError>
   readonly budgets: (query?: BudgetQuery) => Effect.Effect<BudgetPage, StoreError>

@@ -40,6 +40,8 @@ export interface Target {
   readonly maxQueue: number
   readonly concurrency: number
   readonly retry: RetryPolicy
+  /** Without a store: what once-only events have instead of the defaults above, so that they are as patient as with one. */
+  readonly once?: Pick<Target, "maxQueue" | "probeAfter" | "retry">
   readonly retryOn: "all" | "transient"
   /** 0 ignores `Retry-After`. */
   readonly maxRetryAfterMs: number

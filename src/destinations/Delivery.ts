@@ -44,7 +44,8 @@ const makeSender = (target: Target, client: Client, tasks: Tasks.Tasks, spans: S
                 : client.judge(reply, at, durationMs)
             attemptSpan?.end(outcome.attempt)
             done(outcome)
-          }
+          },
+          target.name
         )
         return () => {
           cancel()

@@ -39,6 +39,8 @@ export class Entry implements QueuedDelivery {
   phase: "ready" | "blocked" | "backoff" | "sending" | "ended" = "ready"
   /** The attempt in flight, which goes on even if the delivery is ended meanwhile. */
   cancelAttempt: Cancel | undefined = undefined
+  /** When the latest attempt began, in Unix milliseconds. */
+  startedAt = 0
   cancelBackoff: Cancel | undefined = undefined
   retries: Schedule.ScheduleDriver<unknown> | undefined = undefined
   message: PreparedMessage | undefined = undefined
@@ -63,13 +65,18 @@ export class Entry implements QueuedDelivery {
 export class Topics {
   readonly #last = new Map<string, Entry>()
 
-  join(entry: Entry): void {
+  /** At the back, or with `byId` ahead of the later ones that are not in flight, for one that changes actors. */
+  join(entry: Entry, byId = false): void {
     const { topic } = entry.envelope
     if (topic === undefined || entry.isInLine) return
     entry.isInLine = true
-    entry.ahead = this.#last.get(topic)
-    if (entry.ahead) entry.ahead.behind = entry
-    this.#last.set(topic, entry)
+    let ahead = this.#last.get(topic)
+    for (; byId && ahead && ahead.id > entry.id && !ahead.cancelAttempt; ahead = ahead.ahead) entry.behind = ahead
+    entry.ahead = ahead
+    if (ahead) ahead.behind = entry
+    if (!entry.behind) return void this.#last.set(topic, entry)
+    entry.behind.ahead = entry
+    if (entry.behind.phase === "ready") entry.behind.phase = "blocked"
   }
 
   leave(entry: Entry): void {
@@ -96,6 +103,7 @@ const letsOthersPass = ({ attemptCount, attempts, dueAt }: Entry) =>
  */
 export class DeliveryQueue implements Queue.BackingQueue<Entry> {
   readonly [Queue.BackingQueueTypeId]: Queue.BackingQueue<Entry>[Queue.BackingQueueTypeId] = { _A: identity }
+  readonly kind: Kind
   readonly #capacity: number
   readonly #topics: Topics
   readonly #onUnblocked: () => void
@@ -104,7 +112,8 @@ export class DeliveryQueue implements Queue.BackingQueue<Entry> {
   readonly #outOfOrder = new TinyQueue<Entry>([], (a, b) => a.id - b.id)
   #length = 0
 
-  constructor(capacity: number, topics: Topics, onUnblocked: () => void) {
+  constructor(kind: Kind, capacity: number, topics: Topics, onUnblocked: () => void) {
+    this.kind = kind
     this.#capacity = capacity
     this.#topics = topics
     this.#onUnblocked = onUnblocked
@@ -195,19 +204,24 @@ export interface Backlog {
   /** All that it holds, those in flight too, by id and in the order they came. */
   readonly entries: ReadonlyMap<number, Entry>
   readonly room: (kind: Kind) => number
-  /** Nothing if its queue is full, and drops it. With `force` it is taken anyway. */
+  /** Nothing if its queue is full, and drops it. With `force` it is taken anyway, at its id's place. */
   readonly offer: (delivery: QueuedDelivery, force: boolean) => Entry | undefined
-  readonly peek: () => Entry | undefined
+  readonly peek: (kind: Kind) => Entry | undefined
   readonly remove: (entry: Entry) => void
 }
 
 /** `onUnblocked` is called when a delivery becomes ready because the one ahead of it has left. */
-export const makeBacklog = (capacity: number, topics: Topics, onUnblocked: () => void): Effect.Effect<Backlog> => {
-  const lane = Effect.suspend(() => {
-    const storage = new DeliveryQueue(capacity, topics, onUnblocked)
-    return Effect.map(Queue.make(storage, Queue.droppingStrategy()), (queue) => ({ queue, storage }))
-  })
-  return Effect.map(Effect.all({ once: lane, repeating: lane }), (lanes): Backlog => {
+export const makeBacklog = (
+  capacity: Readonly<Record<Kind, number>>,
+  topics: Topics,
+  onUnblocked: () => void
+): Effect.Effect<Backlog> => {
+  const lane = (kind: Kind) =>
+    Effect.suspend(() => {
+      const storage = new DeliveryQueue(kind, capacity[kind], topics, onUnblocked)
+      return Effect.map(Queue.make(storage, Queue.droppingStrategy()), (queue) => ({ queue, storage }))
+    })
+  return Effect.map(Effect.all({ once: lane("once"), repeating: lane("repeating") }), (lanes): Backlog => {
     const entries = new Map<number, Entry>()
     return {
       entries,
@@ -215,12 +229,13 @@ export const makeBacklog = (capacity: number, topics: Topics, onUnblocked: () =>
       offer: (delivery, force) => {
         const { queue, storage } = lanes[kindOf(delivery.envelope.event.name)]
         const entry = new Entry(delivery, storage)
+        if (force) topics.join(entry, true)
         if (force) storage.add(entry)
         else if (!queue.unsafeOffer(entry)) return undefined
         entries.set(entry.id, entry)
         return entry
       },
-      peek: () => lanes.once.storage.peek() ?? lanes.repeating.storage.peek(),
+      peek: (kind) => lanes[kind].storage.peek(),
       remove: (entry) => {
         entries.delete(entry.id)
         entry.queue.take(entry, "ended")

@@ -1,16 +1,43 @@
 import type { Attempt } from "../events/History.ts"
 
-/** `operator` is a pause by hand; `gone`, a 410 from the receiver. */
+/** `operator` is a pause by hand; `gone`, a receiver that wants no more events. */
 export type PauseReason = "operator" | "gone"
 
-/** How a target is doing. Pauses hold across replicas; the rest is what this process has seen. */
-export interface Health {
+/** What a target's attempts have shown. It outlasts a change of settings and, with a store, the process. */
+export interface Observed {
+  /** Transient failures only. */
+  readonly failuresInARow: number
+  readonly lastAttempt?: Attempt
+  /** When the first failure since the last success was, in Unix milliseconds. */
+  readonly failingSince?: number
+}
+
+/** How a target is doing. With a store it is the same on every replica. */
+export interface Health extends Observed {
   /** `idle` has made no attempt yet; `throttled` is waiting out a `Retry-After`. */
   readonly status: "idle" | "healthy" | "failing" | "probing" | "throttled" | "paused"
+  /** Whether its last attempt failed, also while it is probing, throttled or paused. */
+  readonly failing: boolean
   readonly pause?: PauseReason
   /** Unix milliseconds. */
   readonly throttledUntil?: number
-  readonly failuresInARow: number
   readonly inFlight: number
-  readonly lastAttempt?: Attempt
+  /** Another live process has had different settings under this name for half a minute or more. */
+  readonly disputed?: true
+}
+
+export const healthOf = (
+  { failingSince, failuresInARow, lastAttempt }: Observed,
+  probeAfter: number,
+  { inFlight, pause, throttledUntil }: Pick<Health, "inFlight" | "pause" | "throttledUntil">
+): Health => {
+  const failing = lastAttempt?.failure !== undefined
+  const status = (): Health["status"] => {
+    if (pause) return "paused"
+    if (throttledUntil !== undefined) return "throttled"
+    if (probeAfter > 0 && failuresInARow >= probeAfter) return "probing"
+    if (!lastAttempt) return "idle"
+    return failing ? "failing" : "healthy"
+  }
+  return { status: status(), failing, failingSince, pause, throttledUntil, failuresInARow, inFlight, lastAttempt }
 }

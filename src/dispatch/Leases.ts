@@ -1,73 +1,116 @@
 /** What this replica last heard from the store: its lease, who else is alive, and each target's shared row. */
 import * as Effect from "effect/Effect"
-import type { Time } from "../runtime/Time.ts"
-import { LEASE_MS, type StoreError, type StoreService, type TargetRow } from "../store/Store.ts"
-import * as Metrics from "../telemetry/metrics.ts"
+import { emptyLedger } from "../events/History.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
+import type { Time } from "../runtime/Time.ts"
+import { LEASE_MS, type Snapshot, StoreError, type StoreService, type TargetRow } from "../store/Store.ts"
+import * as Metrics from "../telemetry/metrics.ts"
+import type { Manifests } from "./Manifests.ts"
 
 export interface Leases {
   readonly rows: ReadonlyMap<string, TargetRow>
   readonly revision: () => number
-  /** Until when, on the monotonic clock, this replica may start attempts. */
+  /** Until when, on the monotonic clock, this replica may have attempts in flight. */
   readonly leasedUntil: () => number
   /** Whether asking for the target could succeed. */
   readonly isFree: (name: string) => boolean
-  /** Renews the lease, and gives the names of the targets whose row or holder may have changed. */
+  /**
+   * Renews the lease, and gives the names of the targets whose row, holder or other replicas' settings may have changed.
+   * The configuration is then at least as new as those rows.
+   */
   readonly sync: Effect.Effect<Iterable<string>, StoreError>
-  /** Gives the names that it now holds. */
-  readonly acquire: (names: ReadonlyArray<string>) => Effect.Effect<ReadonlyArray<string>, StoreError>
+  /** Renews a lease that has not run out, and reads nothing. */
+  readonly extend: Effect.Effect<void, StoreError>
 }
 
-/** Attempts stop this long before another replica may take over, so that the last of them can end. */
-const LEASE_MARGIN_MS = 6000
+interface Options {
+  readonly store: StoreService
+  readonly clock: StoreClock
+  readonly time: Time
+  readonly manifests: Manifests
+  /** Takes up the stored targets. */
+  readonly catchUp: Effect.Effect<void, Error>
+  /** A target has metrics while this process runs it, or while it has events pending. */
+  readonly isRunning: (name: string) => boolean
+}
 
-const endings = ["delivered", "dead", "abandoned"] as const
+/** For a timer that fires late, and for the sockets to close. */
+const LEASE_MARGIN_MS = 500
 
-/** A target has metrics while `isKnown` says that this process runs it, or while it has events pending. */
-export const makeLeases = (
-  store: StoreService,
-  clock: StoreClock,
-  time: Time,
-  isKnown: (name: string) => boolean
-): Leases => {
+const blank = (name: string): TargetRow => {
+  return { name, ledger: emptyLedger, tail: { once: 0, repeating: 0 }, epoch: 0, resumedAt: 0, notBefore: 0 }
+}
+
+export const makeLeases = ({ catchUp, clock, isRunning, manifests, store, time }: Options): Leases => {
+  const { replica } = clock
   const rows = new Map<string, TargetRow>()
-  let revision = 0
-  let alive: ReadonlyArray<string> = []
+  let last: Pick<Snapshot, "alive" | "manifests" | "revision" | "settingsVersion"> | undefined
   let leasedUntil = -Infinity
+  let lastId = 0
 
-  const take = (row: TargetRow) => {
-    const before = rows.get(row.name)
-    rows.set(row.name, row)
-    if (!isKnown(row.name) && row.ledger.pending === 0) {
-      Metrics.forgetTarget(row.name)
-      return row.name
-    }
+  const isHeld = ({ holder }: TargetRow) => holder !== undefined && (last?.alive.includes(holder) ?? false)
+
+  /**
+   * Endings are counted from the ledger, which also has those by `retention` and by hand. So that one replica counts
+   * each, a target's holder does, and with no holder the first replica by name.
+   */
+  const count = (before: TargetRow, row: TargetRow) => {
     const series = Metrics.ofTarget(row.name)
-    series.queueDepth(row.ledger.pending)
-    // A target's holder counts its endings from the ledger, which also has those by `retention` and by hand.
-    if (before?.holder === clock.replica && row.holder === clock.replica)
-      for (const state of endings) series[state](row.ledger[state] - before.ledger[state])
-    return row.name
+    const isFirst = !isHeld(row) && (last?.manifests.every((each) => each.replica >= replica) ?? false)
+    const wasOwn = before.holder === replica && row.holder === replica
+    if (!wasOwn && (isHeld(before) || (row.holder !== replica && !isFirst))) return
+    for (const state of wasOwn ? (["delivered", "dead", "abandoned"] as const) : (["dead", "abandoned"] as const)) {
+      series[state](Math.max(0, row.ledger[state] - before.ledger[state]))
+    }
   }
+
+  const take = (row: TargetRow, isFirstSync: boolean) => {
+    const before = rows.get(row.name) ?? (isFirstSync ? undefined : blank(row.name))
+    rows.set(row.name, row)
+    if (!isRunning(row.name) && row.ledger.pending + (before?.ledger.pending ?? 0) === 0) {
+      return Metrics.forgetTarget(row.name)
+    }
+    Metrics.ofTarget(row.name).queueDepth(row.ledger.pending)
+    if (before) count(before, row)
+  }
+
+  const renew = Effect.gen(function* () {
+    const askedAt = time.monotonic()
+    const snapshot = yield* store.sync(replica, last?.revision ?? 0)
+    clock.observe(snapshot.now, askedAt, time.monotonic())
+    return { snapshot, until: askedAt + LEASE_MS - LEASE_MARGIN_MS }
+  })
+
+  const unreadSettings = ({ message }: Error) => new StoreError({ reason: "failed", message })
 
   return {
     rows,
-    revision: () => revision,
+    revision: () => last?.revision ?? 0,
     leasedUntil: () => leasedUntil,
     isFree: (name) => {
-      const holder = rows.get(name)?.holder
-      return holder === undefined || holder === clock.replica || !alive.includes(holder)
+      const row = rows.get(name)
+      return !row || row.holder === replica || !isHeld(row)
     },
     sync: Effect.gen(function* () {
-      const askedAt = time.monotonic()
-      const snapshot = yield* store.sync(clock.replica, revision)
-      clock.observe(snapshot.now, askedAt, time.monotonic())
-      const changed = snapshot.targets.map(take)
-      const affectsAll = time.monotonic() >= leasedUntil || alive.some((replica) => !snapshot.alive.includes(replica))
-      ;({ alive, revision } = snapshot)
-      leasedUntil = askedAt + LEASE_MS - LEASE_MARGIN_MS
-      return affectsAll ? rows.keys() : changed
+      yield* manifests.publish
+      const { snapshot, until } = yield* renew
+      const { alive, revision, settingsVersion, targets } = snapshot
+      if (settingsVersion !== last?.settingsVersion) yield* Effect.mapError(catchUp, unreadSettings)
+      for (const { tail } of targets) lastId = Math.max(lastId, tail.once, tail.repeating)
+      const haveOthersChanged = yield* manifests.follow(snapshot, lastId)
+      const hasOneLeft = last?.alive.some((each) => !alive.includes(each))
+      const affectsAll = haveOthersChanged || hasOneLeft || snapshot.rewound || time.monotonic() >= leasedUntil
+
+      const listed = snapshot.rewound && new Set(targets.map(({ name }) => name))
+      const lost = listed ? [...rows.keys()].filter((name) => !listed.has(name)) : []
+      const isFirstSync = last === undefined
+      last = { alive, manifests: snapshot.manifests, revision, settingsVersion }
+      for (const row of [...targets, ...lost.map(blank)]) take(row, isFirstSync)
+      leasedUntil = Math.max(leasedUntil, until)
+      return affectsAll ? rows.keys() : targets.map(({ name }) => name)
     }),
-    acquire: (names) => Effect.map(store.acquire(clock.replica, names), (held) => held.map(take))
+    extend: Effect.map(renew, ({ snapshot, until }) => {
+      if (time.monotonic() < leasedUntil && !snapshot.rewound) leasedUntil = Math.max(leasedUntil, until)
+    })
   }
 }

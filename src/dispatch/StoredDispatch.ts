@@ -5,30 +5,46 @@
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
 import * as Struct from "effect/Struct"
+import type { Target } from "../config/Settings.ts"
 import { kinds } from "../events/Event.ts"
 import { makeChore } from "../outbox/Chore.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
-import type { StoreError, StoreService } from "../store/Store.ts"
+import { makeWarn } from "../telemetry/warn.ts"
+import { toTheEnd } from "../store/limits.ts"
+import { type Batch, LEASE_MS, REMOVED, type StoreError, type StoreService } from "../store/Store.ts"
+import type { Health } from "./Health.ts"
 import { type Leases, makeLeases } from "./Leases.ts"
-import { type Arrival, BY_OPERATOR, StoredQueue } from "./StoredQueue.ts"
-import type { Report } from "./TargetActor.ts"
+import { encodeStamp, makeManifests } from "./Manifests.ts"
+import type { Report } from "./Report.ts"
+import { BY_OPERATOR, healthInRow, isPausedOrFailing } from "./SharedState.ts"
+import { type Arrival, StoredQueue } from "./StoredQueue.ts"
+import type { TargetActor } from "./TargetActor.ts"
 import type { TargetRegistryService } from "./TargetRegistry.ts"
 
 export interface StoredDispatch {
   readonly leases: Leases
+  /** Takes the targets of a new configuration. */
+  readonly configure: (targets: ReadonlyArray<Target>) => void
+  /** Stamps a batch with this replica's settings for its targets, once the other replicas can know them. */
+  readonly stamp: (batch: Batch) => Effect.Effect<Batch, StoreError>
   /** This replica has committed these deliveries. */
   readonly receive: (arrival: Arrival) => void
-  /** Settles and syncs now. With `all`, it reviews every target, as after a reload. */
-  readonly refresh: (all?: boolean) => void
-  /** Renews the lease, and takes up whatever no hint has told of. */
-  readonly heartbeat: Effect.Effect<void>
+  /** Settles and syncs now. */
+  readonly refresh: () => void
+  /** Keeps the lease, and takes up whatever no hint has told of. */
+  readonly run: Effect.Effect<never>
   /** Whether `condition` held within `timeoutMs`, after a settlement and a sync that began after this call. */
   readonly until: (condition: () => boolean, timeoutMs: number, onOutage: "wait" | "give up") => Effect.Effect<boolean>
   /** Runs `lastCommit`, lets healthy targets send for their `shutdown.drain`, and leaves the rest pending. */
   readonly close: (lastCommit: Effect.Effect<void>) => Effect.Effect<void>
   readonly isReachable: () => boolean
+  /** Whether the rows that it knows have all that this replica has committed. */
+  readonly isCurrent: () => boolean
+  readonly health: (actor: TargetActor) => Health
+  /** Since when a delivery has had an attempt in flight, on any replica. */
+  readonly inFlightSince: (target: string, id: number) => number | undefined
 }
 
 interface Options {
@@ -36,10 +52,16 @@ interface Options {
   readonly registry: TargetRegistryService
   readonly clock: StoreClock
   readonly tasks: Tasks
+  readonly catchUp: Effect.Effect<void, Error>
 }
 
+/** A killed replica's targets are taken over within `LEASE_MS` and one heartbeat. */
+const HEARTBEAT_MS = 2000
+/** A rolling deploy makes replicas disagree for a moment, which is not worth a warning. */
+const LASTING_MS = 30_000
 /** Outcomes gather for this long, so that they are settled in groups. */
 const LINGER_MS = 100
+const WARNINGS_PER_WINDOW = 10
 /** Shared among the targets, so that a thousand backlogs do not make one huge reply. */
 const ROWS_PER_LOAD = 5000
 /** How often a waiter looks for the work of other replicas. */
@@ -50,9 +72,10 @@ const LAST_SETTLEMENT_MS = 5000
 const onFailure = <A>(effect: Effect.Effect<A, StoreError>, undo: () => void) =>
   Effect.tapErrorCause(effect, () => Effect.sync(undo))
 
-export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): StoredDispatch => {
+export const makeStoredDispatch = ({ catchUp, clock, registry, store, tasks }: Options): StoredDispatch => {
   const { time } = tasks
   const watch = makeWatch(tasks)
+  const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
   const queues = new Map<string, StoredQueue>()
   /** Queues that may want a read, or have something to settle. */
   const active = new Set<StoredQueue>()
@@ -62,6 +85,10 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
   const expected = new Set<string>()
   /** Targets that have deliveries pending and no actor here, and have been warned of. */
   const stranded = new Set<string>()
+  /** Since when each disagreement with another replica has lasted, and whether it was logged. */
+  let disputes = new Map<string, { readonly since: number; isLasting: boolean }>()
+  /** The refresh after which the rows have this replica's last commit. */
+  let refreshNeeded = 0
   let refreshesAsked = 0
   let refreshesDone = 0
   let waiters = 0
@@ -69,10 +96,19 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
   let isClosing = false
 
   const hasActor = (name: string) => registry.unsafeGenerations(name).length > 0
-  const leases = makeLeases(store, clock, time, (name) => isClosing || hasActor(name))
+  const manifests = makeManifests(store, clock.replica)
+  const leases = makeLeases({
+    store,
+    clock,
+    time,
+    manifests,
+    catchUp,
+    isRunning: (name) => isClosing || hasActor(name)
+  })
+  const options = { registry, manifests, clock, time }
 
   const queueOf = (name: string) => {
-    const queue = queues.get(name) ?? new StoredQueue(name, registry, clock, time)
+    const queue = queues.get(name) ?? new StoredQueue(name, options)
     queues.set(name, queue)
     return queue
   }
@@ -94,14 +130,16 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
 
   const changed = (queue: StoredQueue) => {
     active.add(queue)
-    if (!queue.actor) unreviewed.add(queue.name)
+    if (!queue.actor || queue.wantsRelease) unreviewed.add(queue.name)
     if (waiters > 0 && registry.unsafeGenerations(queue.name).every((actor) => actor.deliveries.size === 0)) refresh()
     else refreshSoon()
     if (queue.wantsRead) chore.wake()
   }
 
   const report = (report: Report) => {
+    if (report._tag === "Added") return
     const queue = queueOf(report.target)
+    if (report._tag === "Started") return void (active.add(queue) && refreshSoon())
     queue.record(report)
     changed(queue)
   }
@@ -110,42 +148,90 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
     const row = leases.rows.get(queue.name)
     if (row) queue.follow(row)
     active.add(queue)
-    if (queue.pauseToWrite) refreshSoon()
+    if (queue.hasUnsettled) refreshSoon()
   }
 
   const warnIfStranded = (target: string, events: number) => {
     if (events === 0) return void stranded.delete(target)
     if (stranded.has(target)) return
     stranded.add(target)
-    const warning = Effect.logWarning(
-      "Events wait in the store for a target that is not configured here; to send them, configure one with that name"
-    )
-    tasks.fork(Effect.annotateLogs(warning, { target, events }))
+    const advice = "to send them, configure one with that name"
+    warn(`Events wait in the store for a target that is not configured here; ${advice}`, { target, events })
   }
 
-  /** Follows the rows that changed, acquires the targets that have work, and releases those that are gone. */
-  const review = Effect.gen(function* () {
-    const names = [...unreviewed]
-    const [wanted, unwanted]: [Array<string>, Array<string>] = [[], []]
+  const holds = (name: string) => queues.get(name)?.epoch !== undefined
+
+  /** The target was deleted, and this replica has one of that name again. */
+  const isMadeAnew = (name: string) => leases.rows.get(name)?.pause === REMOVED && registry.unsafeActors().has(name)
+
+  /** Rows are followed in the same step, so that no attempt starts under the new lease for a target that was lost. */
+  const sync = Effect.map(leases.sync, (names) => {
+    for (const name of names) {
+      unreviewed.add(name)
+      if (holds(name)) follow(queueOf(name))
+    }
+    registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
+  })
+
+  /** What the store must do about a target that has left this replica's configuration, or come back to it. */
+  const cleanUp = (queue: StoredQueue): Effect.Effect<boolean, StoreError> | undefined => {
+    const { name } = queue
+    const row = leases.rows.get(name)
+    const isWanted = registry.unsafeActors().has(name) || manifests.others(name).length > 0
+    if (isClosing || !row) return undefined
+    if (isMadeAnew(name)) return store.purge(name)
+    if (row.pause === REMOVED && row.ledger.pending > 0) return store.abandon(name, REMOVED)
+    if (!queue.hasLeftTheFile || !manifests.isCurrent()) return undefined
+    if (!isWanted && row.ledger.pending > 0 && isPausedOrFailing(row)) return store.abandon(name)
+    queue.hasLeftTheFile = false
+    return undefined
+  }
+
+  /** Follows the rows that changed, acquires the targets that have work, and releases those that it cannot serve. */
+  const review = Effect.suspend(() => {
+    const reviewed = [...unreviewed].map(queueOf)
+    const [wanted, unwanted]: [Array<string>, Array<StoredQueue>] = [[], []]
+    const cleanUps: Array<Effect.Effect<boolean, StoreError>> = []
     unreviewed.clear()
-    for (const queue of names.map(queueOf)) {
+    for (const queue of reviewed) {
       follow(queue)
       const { actor, epoch, isEmpty, name } = queue
       const pending = leases.rows.get(name)?.ledger.pending ?? 0
-      if (epoch === undefined && actor && (pending > 0 || expected.has(name)) && leases.isFree(name)) wanted.push(name)
-      if (epoch !== undefined && !actor && isEmpty) unwanted.push(name)
-      warnIfStranded(name, !isClosing && !actor && isEmpty && leases.isFree(name) ? pending : 0)
+      const mayAcquire = epoch === undefined && actor && leases.isFree(name) && time.monotonic() >= queue.givesWayUntil
+      const step = cleanUp(queue)
+      if (step) cleanUps.push(step)
+      if (mayAcquire && (pending > 0 || expected.has(name))) wanted.push(name)
+      if (queue.wantsRelease && isEmpty) unwanted.push(queue)
+      const isUnknown = !hasActor(name) && manifests.others(name).length === 0 && !queue.hasLeftTheFile && !step
+      warnIfStranded(name, !isClosing && isUnknown && isEmpty && leases.isFree(name) ? pending : 0)
     }
-    const acquire = wanted.length > 0 ? leases.acquire(wanted) : Effect.succeed([])
-    const release = unwanted.length > 0 ? store.release(clock.replica, unwanted) : Effect.void
-    const held = yield* onFailure(Effect.zipLeft(acquire, release), () => names.forEach((name) => unreviewed.add(name)))
-    for (const name of unwanted) queueOf(name).epoch = undefined
-    for (const name of held) follow(queueOf(name))
-    for (const queue of names.filter((name) => !unreviewed.has(name)).map(queueOf)) {
-      expected.delete(queue.name)
-      if (queue.epoch === undefined && queue.isEmpty && !hasActor(queue.name)) queues.delete(queue.name)
-    }
+    const work = Effect.gen(function* () {
+      // Each step is bounded, and changes the row, so the next review takes the next.
+      if (cleanUps.length > 0)
+        yield* Effect.zipRight(
+          Effect.all(cleanUps),
+          Effect.sync(() => refresh())
+        )
+      if (unwanted.length > 0)
+        yield* store.release(
+          clock.replica,
+          unwanted.map(({ name }) => name)
+        )
+      for (const queue of unwanted) lookAgainIn(queue.released(), queue.name)
+      if (wanted.length > 0) yield* store.acquire(clock.replica, wanted)
+      if (wanted.length + unwanted.length > 0) yield* sync
+      for (const queue of reviewed.filter(({ name }) => !unreviewed.has(name))) {
+        expected.delete(queue.name)
+        const isNeeded = queue.epoch !== undefined || !queue.isEmpty || queue.hasLeftTheFile || hasActor(queue.name)
+        if (!isNeeded) queues.delete(queue.name)
+      }
+    })
+    return onFailure(work, () => reviewed.forEach(({ name }) => unreviewed.add(name)))
   })
+
+  const lookAgainIn = (ms: number, name: string) => {
+    if (ms > 0) tasks.after(ms, () => void (unreviewed.add(name) && refresh()), true)
+  }
 
   const load = Effect.suspend(() => {
     const readers = [...active].filter((queue) => !unreviewed.has(queue.name) && queue.wantsRead)
@@ -157,34 +243,39 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
       onFailure(store.load(cursors), () => reads.forEach(({ undo }) => undo())),
       (lists) => {
         reads.forEach(({ take }, index) => take(lists[index] ?? []))
-        for (const queue of readers) if (queue.wantsRead || queue.hasUnsettled) changed(queue)
+        for (const queue of readers) {
+          if (queue.hasLeftSome) unreviewed.add(queue.name)
+          if (queue.wantsRead || queue.hasUnsettled || queue.hasLeftSome || queue.isAwaitingSync) changed(queue)
+        }
       }
     )
   })
 
-  const settle = Effect.gen(function* () {
-    const settling = [...active]
-    const taken = settling.flatMap((queue) => queue.nextSettlement() ?? [])
-    const settlements = taken.map(Struct.omit("undo"))
-    if (taken.length > 0)
-      yield* onFailure(store.settle(clock.replica, settlements), () => taken.forEach(({ undo }) => undo()))
-    for (const queue of settling) {
-      const pause = queue.pauseToWrite
-      if (pause) yield* store.setPause(queue.name, pause, BY_OPERATOR)
-      if (queue.pauseToWrite === pause) queue.pauseToWrite = undefined
-      if (!queue.wantsRead && !queue.hasUnsettled) active.delete(queue)
-    }
-  })
+  const settle = (settling: ReadonlyArray<StoredQueue>) =>
+    Effect.gen(function* () {
+      const taken = settling.flatMap((queue) => queue.nextSettlement() ?? [])
+      const settlements = taken.map(Struct.omit("undo"))
+      if (taken.length > 0)
+        yield* onFailure(store.settle(clock.replica, settlements), () => taken.forEach(({ undo }) => undo()))
+      for (const queue of settling) {
+        const pause = queue.shared.pauseToWrite
+        if (pause) yield* store.setPause(queue.name, pause, BY_OPERATOR)
+        if (queue.shared.pauseToWrite === pause) queue.shared.pauseToWrite = undefined
+        if (queue.wantsRead || queue.hasUnsettled) active.add(queue)
+      }
+    })
 
   const round = Effect.gen(function* () {
     const asked = refreshesAsked
     if (asked > refreshesDone) {
-      if (active.size > 0) yield* settle
-      for (const name of yield* leases.sync) unreviewed.add(name)
+      const settling = [...active]
+      active.clear()
+      if (settling.length > 0) yield* onFailure(settle(settling), () => settling.forEach((queue) => active.add(queue)))
+      yield* sync
     }
-    // The lease is passed on with the review, so that no attempt starts for a target that was lost meanwhile.
-    registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
-    if (unreviewed.size > 0) yield* review
+    // A second review follows what the first acquired.
+    for (let reviews = 0; reviews < 2 && unreviewed.size > 0; reviews++) yield* review
+    if (unreviewed.size > 0) refreshSoon()
     if (active.size > 0) yield* load
     refreshesDone = asked
   })
@@ -209,16 +300,70 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
       return holds()
     }).pipe(Effect.scoped)
 
+  const watchDisputes = () => {
+    const now = time.monotonic()
+    disputes = new Map(
+      manifests.disputed().map((name) => [name, disputes.get(name) ?? { since: now, isLasting: false }])
+    )
+    for (const [target, dispute] of disputes) {
+      unreviewed.add(target)
+      if (dispute.isLasting || now - dispute.since < LASTING_MS) continue
+      dispute.isLasting = true
+      warn(
+        "Another process on this store has different settings for a target; give them the same, or different names",
+        { target }
+      )
+    }
+  }
+
+  const heartbeat = Effect.flatMap(time.idle(HEARTBEAT_MS), () => {
+    for (const queue of queues.values()) if (queue.revisit(time.monotonic())) active.add(queue)
+    watchDisputes()
+    refreshesAsked++
+    return chore.run
+  })
+
+  /** Extends the lease when a slow round is late to, and cuts off the attempts in flight when it runs out. */
+  const guardLease = Effect.gen(function* () {
+    const leftMs = () => leases.leasedUntil() - time.monotonic()
+    yield* time.idle(leftMs() > 0 ? Math.max(leftMs() - LEASE_MS / 2, Math.min(leftMs(), LINGER_MS)) : HEARTBEAT_MS)
+    if (leftMs() > LEASE_MS / 2) return
+    if (leftMs() > 0 && !chore.outage()) {
+      yield* Effect.raceFirst(Effect.ignore(leases.extend), time.idle(leftMs()))
+      registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
+    }
+    if (leftMs() > 0) return
+    for (const name of queues.keys()) for (const actor of registry.unsafeGenerations(name)) actor.abort()
+  })
+
   const untilNone = (predicate: (queue: StoredQueue) => boolean, timeoutMs: number) =>
     until(() => !Iterable.some(queues.values(), predicate), timeoutMs, "give up")
 
   return {
     leases,
-    refresh,
+    refresh: () => refresh(),
     until,
+    configure: (targets) => {
+      manifests.setTargets(targets)
+      refresh(true)
+    },
+    stamp: (batch) =>
+      Effect.gen(function* () {
+        const names = new Set(batch.offers.flatMap(({ targets }) => targets))
+        const own = manifests.own()
+        const receivers: Array<readonly [string, string]> = []
+        if (names.size > 0) yield* manifests.publish
+        for (const name of names) {
+          const listing = own.get(name)
+          if (listing) receivers.push([name, encodeStamp(listing)])
+          if (isMadeAnew(name)) yield* toTheEnd(store.purge(name))
+        }
+        return { ...batch, receivers }
+      }),
     receive: (arrival) => {
       const queue = queueOf(arrival.target)
       active.add(queue)
+      refreshNeeded = refreshesAsked + 1
       refreshSoon()
       if (queue.receive(arrival, !unreviewed.has(queue.name))) return
       if (queue.epoch === undefined) {
@@ -227,11 +372,7 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
       }
       chore.wake()
     },
-    heartbeat: Effect.suspend(() => {
-      for (const queue of queues.values()) if (queue.revisit(time.monotonic())) active.add(queue)
-      refreshesAsked++
-      return chore.run
-    }),
+    run: Effect.zipRight(Effect.forever(heartbeat), Effect.forever(guardLease), { concurrent: true }),
     close: (lastCommit) =>
       Effect.gen(function* () {
         isClosing = true
@@ -241,10 +382,22 @@ export const makeStoredDispatch = ({ clock, registry, store, tasks }: Options): 
         const drainMs = Iterable.reduce(actors, 0, (longest, { target }) => Math.max(longest, target.shutdown.drainMs))
         if (drainMs > 0) yield* untilNone(({ actor, wantsRead }) => actor?.isBusy(wantsRead) ?? false, drainMs)
         yield* registry.shutdown
-        if (queues.size === 0) return
+        if (!manifests.withdraw()) return
         refresh(true)
         yield* untilNone((queue) => queue.epoch !== undefined || !queue.isEmpty, LAST_SETTLEMENT_MS)
       }),
-    isReachable: () => chore.outage() === undefined
+    isReachable: () => chore.outage() === undefined,
+    isCurrent: () => refreshesDone >= refreshNeeded,
+    health: (actor) => {
+      const { name } = actor.target
+      const row = leases.rows.get(name)
+      const health = !row || holds(name) ? actor.health() : healthInRow(actor, row, !leases.isFree(name), options)
+      return disputes.get(name)?.isLasting ? { ...health, disputed: true } : health
+    },
+    inFlightSince: (name, id) => {
+      const elsewhere = leases.isFree(name) ? [] : leases.rows.get(name)?.health?.inFlight
+      const here = registry.unsafeGenerations(name).flatMap((actor) => actor.inFlight())
+      return [...here, ...(elsewhere ?? [])].find((each) => each.id === id)?.since
+    }
   }
 }

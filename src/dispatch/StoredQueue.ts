@@ -3,12 +3,13 @@ import { isRejection } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import { type Kind, kindOf, kinds } from "../events/Event.ts"
 import type { DeliveryState } from "../events/History.ts"
-import type { StoreClock } from "../outbox/StoreClock.ts"
-import type { Time } from "../runtime/Time.ts"
 import type { Cursor, PendingDelivery, Progress, Run, Settlement, TargetRow } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
-import type { Report, TargetActor } from "./TargetActor.ts"
-import { isStillWanted, type TargetRegistryService } from "./TargetRegistry.ts"
+import { decodeStamp } from "./Manifests.ts"
+import type { Report } from "./Report.ts"
+import { SharedState, type StoredOptions } from "./SharedState.ts"
+import type { TargetActor } from "./TargetActor.ts"
+import { isStillWanted } from "./TargetRegistry.ts"
 
 /** What one of this replica's commits added to a target's queue of one kind. */
 export interface Arrival {
@@ -37,30 +38,30 @@ interface Position {
   /** Whether the store may have deliveries past the cursor. */
   hasMore: boolean
   isReading: boolean
+  /** The id of a delivery that it cannot judge until a snapshot covers it. */
+  awaited: number
 }
-
-/** The values of a row's `pause`. */
-export const BY_OPERATOR = "operator"
-/** A 410 pauses the settings that drew it, so a reconfigured target is free, also after a restart. */
-const goneMark = ({ target }: TargetActor) => `gone:${target.fingerprint.slice(0, 8)}`
-/** Replaces an outdated `goneMark`. Clearing the pause would be a resume, which also ends backoffs and `Retry-After`. */
-const LIFTED = "lifted"
 
 const ROWS_PER_READ = 1000
 const LEAST_SET_ASIDE_MS = 10_000
+/** Replicas that send one target to different receivers hold it in turns of about this length. */
+const TURN_MS = 2000
+/** After a turn with nothing to send, a replica asks for the target again this soon. */
+const SHORT_BREAK_MS = 500
 
-const start = (): Position => ({ cursor: 0, tail: 0, hasMore: false, isReading: false })
+const start = (): Position => ({ cursor: 0, tail: 0, hasMore: false, isReading: false, awaited: 0 })
 
 export class StoredQueue {
   readonly name: string
+  readonly shared: SharedState
   /** The epoch under which this replica holds the target, if it does. */
   epoch: number | undefined = undefined
-  /** A pause that the store has yet to hear of. */
-  pauseToWrite: string | undefined = undefined
+  /** After it gave way to a replica with another receiver: when it may ask for the target again. */
+  givesWayUntil = -Infinity
+  /** The file no longer has the target, and it is not yet decided what becomes of its backlog. */
+  hasLeftTheFile = false
 
-  readonly #registry: TargetRegistryService
-  readonly #clock: StoreClock
-  readonly #time: Time
+  readonly #options: StoredOptions
   readonly #positions: Record<Kind, Position> = { once: start(), repeating: start() }
   /** The ids that are in an actor. */
   readonly #loaded = new Set<number>()
@@ -68,23 +69,28 @@ export class StoredQueue {
   readonly #rejected = new Set<number>()
   /** Those that were in flight when it last rewound. The store may have ended them since. */
   #unconfirmed = new Set<number>()
+  /** The topics of the deliveries that it left to another replica. Later ones with those topics wait too. */
+  readonly #leftTopics = new Set<string | undefined>()
   #unsettled = new Map<number, Progress>()
   #row: TargetRow | undefined = undefined
-  /** Kept for the last settlement, which comes after the actor has closed. */
-  #lastActor: TargetActor | undefined = undefined
-  #settledNotBefore = -Infinity
+  /** The other replicas' settings when it last rewound. */
+  #others = ""
+  #heldSince = -Infinity
+  #isGivingWay = false
+  #breakMs = 0
   #setAsideUntil = Infinity
   #rewinds = 0
 
-  constructor(name: string, registry: TargetRegistryService, clock: StoreClock, time: Time) {
+  constructor(name: string, options: StoredOptions) {
     this.name = name
-    this.#registry = registry
-    this.#clock = clock
-    this.#time = time
+    this.#options = options
+    this.shared = new SharedState(name, options)
   }
 
+  /** The actor that it reads for: none if the target is gone, or this replica only routes to it. */
   get actor(): TargetActor | undefined {
-    return this.#registry.unsafeActors().get(this.name)
+    const actor = this.#options.registry.unsafeActors().get(this.name)
+    return actor?.target.routeOnly ? undefined : actor
   }
 
   get isEmpty(): boolean {
@@ -92,39 +98,49 @@ export class StoredQueue {
   }
 
   get hasUnsettled(): boolean {
-    return this.#unsettled.size > 0 || this.pauseToWrite !== undefined
+    return this.#unsettled.size > 0 || this.shared.pauseToWrite !== undefined
   }
 
   get wantsRead(): boolean {
     return this.#wanted("once") + this.#wanted("repeating") > 0
   }
 
-  /** Takes up the target's latest row: who holds it, what was added, and its pauses. */
+  get isAwaitingSync(): boolean {
+    return kinds.some((kind) => this.#positions[kind].awaited > (this.#row?.tail[kind] ?? 0))
+  }
+
+  /** Whether it should release the target, once it is empty. */
+  get wantsRelease(): boolean {
+    return this.epoch !== undefined && (!this.actor || this.#isGivingWay)
+  }
+
+  /** Whether it has left deliveries to another replica. */
+  get hasLeftSome(): boolean {
+    return this.#leftTopics.size > 0
+  }
+
+  /** Takes up the target's latest row: who holds it, what was added, its pauses and its health. */
   follow(row: TargetRow): void {
-    const { actor } = this
-    const before = this.#row
-    const epoch = row.holder === this.#clock.replica ? row.epoch : undefined
+    const { clock, manifests, time } = this.#options
+    const epoch = row.holder === clock.replica ? row.epoch : undefined
+    const isNewlyHeld = this.epoch === undefined && epoch !== undefined
+    const others = manifests.others(this.name)
+    const described = others.length === 0 ? "" : JSON.stringify(others)
     this.#row = row
-    if (epoch !== this.epoch) {
-      if (this.epoch === undefined) actor?.waitUntil(this.#clock.toMonotonic(row.notBefore))
+    this.shared.follow(row, epoch !== undefined, isNewlyHeld)
+    if (isNewlyHeld) [this.#heldSince, this.#isGivingWay] = [time.monotonic(), false]
+    if (epoch !== this.epoch || (described !== this.#others && this.hasLeftSome) || (this.#others && !described)) {
       this.epoch = epoch
       this.#rewind()
     }
+    this.#others = described
     for (const kind of kinds) {
       const tail = row.tail[kind]
       if (tail > this.#positions[kind].tail) Object.assign(this.#positions[kind], { tail, hasMore: true })
     }
-
-    const isOutdated = actor && row.pause?.startsWith("gone:") && row.pause !== goneMark(actor)
-    if (isOutdated && epoch !== undefined) this.pauseToWrite ??= LIFTED
-    const wasResumed = before && (row.resumedAt !== before.resumedAt || (before.pause && !row.pause))
-    for (const each of this.#registry.unsafeGenerations(this.name)) {
-      if (wasResumed) each.resume()
-      if (row.pause === BY_OPERATOR) each.pause("operator")
-      else if (row.pause === goneMark(each)) each.pause("gone")
-      else if (row.pause === LIFTED && before?.pause === goneMark(each)) each.pause(undefined)
-      each.wake()
-    }
+    const { receiver } = manifests.own().get(this.name) ?? {}
+    if (epoch !== undefined && others.some((each) => each.sends && each.receiver !== receiver))
+      this.#considerGivingWay()
   }
 
   /** Notes an actor's report for the next settlement. */
@@ -143,16 +159,18 @@ export class StoredQueue {
         for (const { id } of report.deliveries) this.#unload(id)
         return this.#rewind()
       case "Gone":
-        if (this.actor?.health().pause === "gone") this.pauseToWrite = goneMark(this.actor)
+        return this.shared.noteGone()
+      case "Removed":
+        this.hasLeftTheFile = report.how === "file"
     }
   }
 
   /** Takes deliveries straight from their commit, if they are the very next. False if some are left for a read. */
   receive({ envelopes, kind, run }: Arrival, mayTake: boolean): boolean {
     const position = this.#positions[kind]
-    const isUpToDate = this.epoch !== undefined && !position.hasMore && !position.isReading
+    const isUpToDate = this.epoch !== undefined && !this.#isGivingWay && !position.hasMore && !position.isReading
     const take = (id: number, envelope: Envelope | undefined) =>
-      envelope !== undefined && this.#take({ id, envelope, state: "pending", attemptCount: 0, attempts: [] }, position)
+      envelope !== undefined && this.#take({ id, envelope, state: "pending", attemptCount: 0, attempts: [] }, kind)
     const tookAll =
       mayTake && isUpToDate && run?.after === position.tail && run.ids.every((id, at) => take(id, envelopes[at]))
     if (!tookAll) position.hasMore = true
@@ -173,27 +191,21 @@ export class StoredQueue {
       position.hasMore ||= !wasAll
     }
     const take: Read["take"] = (rows) =>
-      finish(rewinds === this.#rewinds && rows.every((row) => this.#take(row, position)) && rows.length < limit)
+      finish(rewinds === this.#rewinds && rows.every((row) => this.#take(row, kind)) && rows.length < limit)
     return { target: this.name, kind, after: position.cursor, limit, take, undo: () => finish(false) }
   }
 
   /** What the store has yet to hear. */
   nextSettlement(): (Settlement & Undoable) | undefined {
-    const now = this.#time.monotonic()
     const taken = this.#unsettled
-    const notBefore = (this.actor ?? this.#lastActor)?.notBefore() ?? -Infinity
-    if (taken.size === 0 && notBefore <= Math.max(this.#settledNotBefore, now)) return undefined
+    const news = this.epoch === undefined ? undefined : this.shared.takeNews()
+    if (taken.size === 0 && !news) return undefined
     this.#unsettled = new Map()
-    this.#settledNotBefore = notBefore
-    return {
-      target: this.name,
-      progress: [...taken.values()],
-      notBefore: notBefore > now ? Math.ceil(this.#clock.toShared(notBefore)) : undefined,
-      undo: () => {
-        this.#unsettled = new Map([...taken, ...this.#unsettled])
-        this.#settledNotBefore = -Infinity
-      }
+    const undo = () => {
+      this.#unsettled = new Map([...taken, ...this.#unsettled])
+      this.shared.forgetWritten()
     }
+    return { target: this.name, progress: [...taken.values()], ...news, undo }
   }
 
   /** Goes back for the deliveries that it set aside, once they are due and it has read to the end. */
@@ -207,37 +219,92 @@ export class StoredQueue {
   #rewind(): void {
     this.#recall(() => true)
     this.#unconfirmed = new Set(this.#loaded)
+    this.#leftTopics.clear()
     this.#rewinds++
     this.#setAsideUntil = Infinity
-    for (const kind of kinds) Object.assign(this.#positions[kind], { cursor: 0, hasMore: true })
+    for (const kind of kinds) Object.assign(this.#positions[kind], { cursor: 0, hasMore: true, awaited: 0 })
+  }
+
+  /** It gives way if it has seen another replica's deliveries, or has no room to look for any. */
+  #considerGivingWay(): void {
+    const now = this.#options.time.monotonic()
+    const isFull = !this.wantsRead && kinds.some((kind) => this.#positions[kind].hasMore)
+    const hasWork = this.#loaded.size > 0
+    if (this.#isGivingWay || !(this.hasLeftSome || isFull)) return
+    if (hasWork ? now - this.#heldSince < TURN_MS : this.wantsRead) return
+    this.#isGivingWay = true
+    this.#breakMs = hasWork ? TURN_MS + SHORT_BREAK_MS : SHORT_BREAK_MS
+    this.#rewind()
+  }
+
+  /** The store has taken the target back. Gives how long it now waits before it asks again. */
+  released(): number {
+    const breakMs = this.#isGivingWay ? this.#breakMs : 0
+    this.epoch = undefined
+    this.#isGivingWay = false
+    this.givesWayUntil = this.#options.time.monotonic() + breakMs
+    return breakMs
   }
 
   /** How many deliveries of `kind` are worth a read now. */
   #wanted(kind: Kind): number {
+    const { awaited, hasMore } = this.#positions[kind]
+    if (!hasMore || this.epoch === undefined || this.#isGivingWay || awaited > (this.#row?.tail[kind] ?? 0)) return 0
     const { actor } = this
-    if (!this.#positions[kind].hasMore || this.epoch === undefined || !actor) return 0
+    if (!actor || !this.#options.manifests.isCurrent()) return 0
     const room = Math.min(ROWS_PER_READ, actor.room(kind) + this.#rejected.size)
     return room >= Math.min(ROWS_PER_READ, Math.ceil(actor.target.maxQueue / 2)) ? room : 0
   }
 
-  /** False if the actor has no room for it. */
-  #take(row: PendingDelivery, position: Position): boolean {
+  /**
+   * A delivery that was routed under other settings is left to a live replica that has its receiver. One that this
+   * replica's settings do not take is still sent if those may be the older ones, and otherwise abandoned.
+   */
+  #judge({ envelope, id, receiver }: PendingDelivery, kind: Kind): "send" | "leave" | "abandon" | "wait" {
+    const { manifests, registry } = this.#options
+    const own = manifests.own().get(this.name)
+    const stamp = own && receiver !== undefined ? decodeStamp(receiver) : undefined
+    const isElsewhere = stamp !== undefined && stamp.receiver !== own?.receiver
+    if (envelope.topic !== undefined && this.#leftTopics.has(envelope.topic)) return "leave"
+    if (!isElsewhere && isStillWanted(registry, this.name, envelope)) return "send"
+    if (id > (this.#row?.tail[kind] ?? 0)) return "wait"
+
+    const others = manifests.others(this.name)
+    if (isElsewhere && others.some((each) => each.receiver === stamp.receiver)) return "leave"
+    if (isStillWanted(registry, this.name, envelope)) return "send"
+    if (!stamp || isElsewhere || stamp.settings === own?.settings) return "abandon"
+    return id > manifests.adoptedAfter() || others.some((each) => each.settings === stamp.settings) ? "send" : "abandon"
+  }
+
+  /** False if it cannot take the delivery yet. */
+  #take(row: PendingDelivery, kind: Kind): boolean {
     const { actor } = this
-    if (!actor) return false
-    this.#lastActor = actor
+    const { clock, time } = this.#options
     const { envelope, id } = row
+    const position = this.#positions[kind]
+    if (!actor || (row.receiver && !this.#options.manifests.isCurrent())) return false
     const { attemptCount, attempts, backoff, state } = this.#unsettled.get(id) ?? row
     if (state === "pending" && !this.#loaded.has(id)) {
       const isReplay = attemptCount === 0 && attempts.length > 0
-      const offeredAt = isReplay ? this.#time.wall() : envelope.event.occurredAt
-      const dueAt = backoff && backoff.failedAt >= (this.#row?.resumedAt ?? 0) && this.#clock.toMonotonic(backoff.dueAt)
-      const isDue = typeof dueAt !== "number" || dueAt <= this.#time.monotonic()
+      const offeredAt = isReplay ? time.wall() : envelope.event.occurredAt
+      const dueAt =
+        backoff && backoff.failedAt >= this.shared.dueBefore() ? clock.toMonotonic(backoff.dueAt) : undefined
+      const isDue = dueAt === undefined || dueAt <= time.monotonic()
       const delivery = { id, envelope, offeredAt, attemptCount, attempts, dueAt: isDue ? undefined : dueAt }
-      if (!isStillWanted(this.#registry, this.name, envelope)) this.#settleLater(delivery, "abandoned")
-      else if (!actor.offer(delivery)) return false
-      else {
-        this.#loaded.add(id)
-        if (backoff) this.#noteRejection(delivery)
+      switch (this.#judge(row, kind)) {
+        case "wait":
+          position.awaited = id
+          return false
+        case "leave":
+          this.#leftTopics.add(envelope.topic)
+          break
+        case "abandon":
+          this.#settleLater(delivery, "abandoned")
+          break
+        case "send":
+          if (!actor.offer(delivery)) return false
+          this.#loaded.add(id)
+          if (backoff) this.#noteRejection(delivery)
       }
     }
     position.cursor = id
@@ -247,7 +314,7 @@ export class StoredQueue {
 
   /** Deliveries that the receiver rejects can wait for days, so they give up their places in the actor to newer ones. */
   #setAside(kind: Kind): void {
-    const soonest = this.#time.monotonic() + LEAST_SET_ASIDE_MS
+    const soonest = this.#options.time.monotonic() + LEAST_SET_ASIDE_MS
     this.#recall(({ dueAt, envelope, id }) => {
       if (dueAt === undefined || !this.#rejected.has(id) || kindOf(envelope.event.name) !== kind) return false
       this.#setAsideUntil = Math.min(this.#setAsideUntil, Math.max(dueAt, soonest))
@@ -261,7 +328,7 @@ export class StoredQueue {
   }
 
   #recall(isChosen: (delivery: QueuedDelivery) => boolean): void {
-    for (const actor of this.#registry.unsafeGenerations(this.name)) {
+    for (const actor of this.#options.registry.unsafeGenerations(this.name)) {
       for (const id of actor.recall(isChosen)) this.#unload(id)
     }
   }
@@ -275,9 +342,9 @@ export class StoredQueue {
   #settleLater({ attemptCount, attempts, dueAt, id }: QueuedDelivery, state: DeliveryState): void {
     let backoff: Progress["backoff"]
     if (state === "pending") {
-      const now = this.#time.monotonic()
-      const { toShared } = this.#clock
-      backoff = { failedAt: Math.floor(toShared(now)), dueAt: Math.ceil(toShared(Math.max(now, dueAt ?? now))) }
+      const now = this.#options.time.monotonic()
+      const { toShared } = this.#options.clock
+      backoff = { failedAt: Math.floor(toShared(now)), dueAt: Math.floor(toShared(Math.max(now, dueAt ?? now))) }
     }
     this.#unsettled.set(id, { id, state, attemptCount, attempts, backoff })
   }

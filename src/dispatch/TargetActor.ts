@@ -2,39 +2,29 @@
  * One target's actor: deliveries go in, and reports come out. It owns its queues, connections and retries, has no fiber
  * or timer while it is idle, and drains when its Scope closes.
  */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Schedule from "effect/Schedule"
-import * as ScheduleDecision from "effect/ScheduleDecision"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
 import type { DeliveryService } from "../destinations/Delivery.ts"
-import { type Outcome, outcomeOf } from "../destinations/Destination.ts"
+import { type Outcome, outcomeOf, type Sender } from "../destinations/Destination.ts"
 import type { Kind } from "../events/Event.ts"
-import { type DeliveryState, type FinalState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
+import { type Attempt, type DeliveryState, type FinalState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { type Entry, makeBacklog, type QueuedDelivery, type Topics } from "./Backlog.ts"
-import type { Health, PauseReason } from "./Health.ts"
-import { isRetryable, Pacing, retrySchedule, type Waits } from "./Pacing.ts"
-
-export type Report =
-  /** An attempt failed, and the delivery waits for the next. */
-  | { readonly _tag: "Retrying"; readonly target: string; readonly delivery: QueuedDelivery }
-  | { readonly _tag: "Ended"; readonly target: string; readonly delivery: QueuedDelivery; readonly state: FinalState }
-  /** The actor has closed with stored deliveries unsent. They are still pending. */
-  | { readonly _tag: "Returned"; readonly target: string; readonly deliveries: ReadonlyArray<QueuedDelivery> }
-  /** The receiver wants no more events, and the actor has paused. */
-  | { readonly _tag: "Gone"; readonly target: string }
-  /** The target has left the configuration, and its last actor has closed. */
-  | { readonly _tag: "Removed"; readonly target: string }
+import { isRetryable, makeBackoffs } from "./Backoff.ts"
+import type { Health, Observed, PauseReason } from "./Health.ts"
+import { Pacing, type Waits } from "./Pacing.ts"
+import type { Report, Terms } from "./Report.ts"
 
 export interface TargetActor {
   readonly target: Target
   /** All that it holds, those in flight too, by id. */
   readonly deliveries: ReadonlyMap<number, QueuedDelivery>
+  /** The deliveries that have an attempt in flight, and since when, in Unix milliseconds. */
+  readonly inFlight: () => ReadonlyArray<{ readonly id: number; readonly since: number }>
   readonly room: (kind: Kind) => number
   /** False if its queue is full, unless it is forced. Nothing is sent before this turn of the event loop is over. */
   readonly offer: (delivery: QueuedDelivery, force?: boolean) => boolean
@@ -42,31 +32,23 @@ export interface TargetActor {
   readonly abandon: (id: number) => boolean
   /** Takes back the chosen deliveries that are not in flight, with no report, and gives their ids. */
   readonly recall: (isChosen: (delivery: QueuedDelivery) => boolean) => ReadonlyArray<number>
+  /** Starts no more attempts. What it holds, and what fails in flight, is returned or abandoned. */
+  readonly stop: (fate: "return" | "abandon") => void
+  /** Cuts off the attempts in flight. They cost their deliveries no attempt. */
+  readonly abort: () => void
   /** With no reason it lifts the pause, and leaves every other wait as it is. */
   readonly pause: (reason: PauseReason | undefined) => void
   /** Lifts every pause, and ends every backoff. */
   readonly resume: () => void
   /** When its `Retry-After` and `rate_limit` allow the next attempt, on the monotonic clock. */
   readonly notBefore: () => number
-  readonly waitUntil: (notBefore: number) => void
+  /** Goes on from where another actor, or another replica, left off. */
+  readonly takeOver: (observed: Observed, notBefore?: number) => void
   /** Tells it that its `Terms` have changed. */
   readonly wake: () => void
   /** Whether it is healthy, may send, and has an attempt in flight, a delivery ready, or `moreToCome`. */
   readonly isBusy: (moreToCome: boolean) => boolean
   readonly health: () => Health
-}
-
-/** What holds for all actors. The registry keeps it up to date. Times are monotonic. */
-export interface Terms {
-  /** Deliveries are also in a store, so an actor that closes can leave them pending. */
-  readonly isDurable: boolean
-  /** No attempt starts from then on, because another replica may take over. */
-  readonly leasedUntil: number
-  /** When a shutdown with a store began. Attempts start for `shutdown.drain` after it. */
-  readonly closingSince: number
-  /** Whether a scope that closes does so for a shutdown, as opposed to a reload. */
-  readonly isShuttingDown: boolean
-  readonly report: (report: Report) => void
 }
 
 export interface ActorOptions {
@@ -79,38 +61,65 @@ export interface ActorOptions {
 }
 
 const WARNINGS_PER_WINDOW = 10
-/** After a reload, an actor gives up once it has had no success for this long. */
+/** After a reload, an actor stops draining once it has had no success for this long. */
 const DRAIN_PATIENCE_MS = 60_000
 
-const plain = ({ attemptCount, attempts, dueAt, envelope, id, offeredAt }: Entry): QueuedDelivery => ({
-  id,
-  envelope,
-  offeredAt,
-  attemptCount,
-  attempts,
-  dueAt
-})
+const plain = ({ attemptCount, attempts, dueAt, envelope, id, offeredAt }: Entry): QueuedDelivery => {
+  return { id, envelope, offeredAt, attemptCount, attempts, dueAt }
+}
+
+/** If a user's Layer dies while it opens the target, each attempt opens it again, and fails or succeeds with that. */
+const openSender = ({ delivery, target, tasks }: ActorOptions): Effect.Effect<Sender, never, Scope.Scope> =>
+  Effect.gen(function* () {
+    const open = Scope.extend(
+      Effect.suspend(() => delivery.open(target)),
+      yield* Effect.scope
+    )
+    const first = target.routeOnly
+      ? undefined
+      : yield* Effect.catchAllDefect(open, (defect) => Effect.sync(() => tasks.logDefect(defect, target.name)))
+    if (first) return first
+    let sender: Sender | undefined
+    const reopen = Effect.suspend(() =>
+      sender ? Effect.succeed(sender) : Effect.tap(open, (opened) => void (sender = opened))
+    )
+    return {
+      prepare: (envelopes) => {
+        let message: ReturnType<Sender["prepare"]> | undefined
+        return {
+          attempt: (number) =>
+            Effect.flatMap(reopen, ({ prepare }) => (message ??= prepare(envelopes)).attempt(number)),
+          close: (state) => message?.close(state)
+        }
+      }
+    }
+  })
 
 export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, never, Scope.Scope> =>
   Effect.gen(function* () {
     const { target, tasks, terms, waits } = options
     const { name, shutdown } = target
     const { time } = tasks
-    const sender = yield* options.delivery.open(target)
-    const backlog = yield* makeBacklog(target.maxQueue, options.topics, () => wake())
+    const sender = yield* openSender(options)
+    let oncePolicy = target.once ?? target
+    const capacity = { once: oncePolicy.maxQueue, repeating: target.maxQueue }
+    const backlog = yield* makeBacklog(capacity, options.topics, () => wake())
     const { entries } = backlog
     const pacing = new Pacing(target, waits)
-    // Its counters are exported from now on, at zero.
-    Metrics.ofTarget(name)
     const watch = makeWatch(tasks)
     const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
     const alarm = tasks.alarm(() => fillSlots())
+    const started: Report = { _tag: "Started", target: name }
+    // Its counters are exported from now on, at zero.
+    Metrics.ofTarget(name)
 
     // Not a Set, whose outgrown tables would keep every finished attempt alive until a full collection.
     const slots: Array<Entry | undefined> = []
+    const sending = () => slots.filter((entry) => entry !== undefined)
     let isFilling = false
     let isWoken = false
-    let isStopped = false
+    /** Set once it has stopped: what becomes of the deliveries that it still holds. */
+    let fate: "pending" | "abandoned" | undefined
     let lastSuccessAt = -Infinity
 
     const remove = (entry: Entry, state: DeliveryState) => {
@@ -123,9 +132,26 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
     }
 
     const end = (entry: Entry, state: FinalState) => {
-      if (entry.phase === "ended") return
       remove(entry, state)
       terms.report({ _tag: "Ended", target: name, delivery: plain(entry), state })
+    }
+
+    const takeBack = (chosen: ReadonlyArray<Entry>) => {
+      for (const entry of chosen) remove(entry, "pending")
+      watch.notify()
+      return chosen
+    }
+
+    const waiting = () => [...entries.values()].filter(({ phase }) => phase !== "sending")
+
+    const letGo = () => {
+      const chosen = waiting()
+      if (chosen.length === 0) return
+      if (fate === "pending")
+        return terms.report({ _tag: "Returned", target: name, deliveries: takeBack(chosen).map(plain) })
+      for (const entry of chosen) end(entry, "abandoned")
+      warn("A target closed with events unsent; they are abandoned", { target: name, events: chosen.length })
+      watch.notify()
     }
 
     const logFailure = ({ attemptCount, attempts, envelope: { event } }: Entry, decision: string) => {
@@ -139,87 +165,73 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       logFailure(entry, decision)
     }
 
-    const die = (entry: Entry) => {
-      end(entry, "dead")
-      logFailure(entry, "the event is dead")
-    }
-
-    const endBackoff = (entry: Entry) => {
-      entry.cancelBackoff?.()
-      entry.cancelBackoff = undefined
-      entry.queue.endBackoff(entry)
-    }
-
-    /** The delivery becomes due when `wait` succeeds, and dead if it fails. */
-    const backOff = (entry: Entry, wait: Effect.Effect<unknown, unknown>) => {
-      const finish = (then: (entry: Entry) => void) => () => {
-        entry.cancelBackoff = undefined
-        then(entry)
-        fillSlots()
+    const backoffs = makeBackoffs({
+      tasks,
+      isDurable: () => terms.isDurable,
+      onDue: () => fillSlots(),
+      onScheduled: (entry) => {
+        const waitMs = Math.max(entry.dueAt ?? 0, waits.throttledUntil) - time.monotonic()
+        retrying(entry, `retrying in ${Math.round(waitMs)} ms`)
       }
-      const cancel = tasks.fork(Effect.match(wait, { onSuccess: finish(endBackoff), onFailure: finish(die) }))
-      if (entry.phase === "backoff") entry.cancelBackoff ??= cancel
-      else cancel()
-    }
+    })
 
-    /** Sleeps for the next delay of the delivery's Schedule, and fails once that has no more. */
-    const nextRetry = (entry: Entry) => {
-      const schedule = () =>
-        Schedule.onDecision(retrySchedule(target.retry, entry.attemptCount - 1), (delay, decision) =>
-          Effect.sync(() => {
-            if (ScheduleDecision.isDone(decision)) return
-            const now = time.monotonic()
-            entry.dueAt = now + Duration.toMillis(delay)
-            retrying(entry, `retrying in ${Math.round(Math.max(entry.dueAt, waits.throttledUntil) - now)} ms`)
-          })
-        )
-      const driver = entry.retries ? Effect.succeed(entry.retries) : Schedule.driver(schedule())
-      return Effect.flatMap(driver, (retries) => (entry.retries = retries).next(undefined))
+    const requeue = (entry: Entry, decision: string) => {
+      backoffs.end(entry)
+      entry.queue.add(entry)
+      retrying(entry, decision)
     }
 
     /** A probe that comes before the delivery is due costs it no attempt, and nor does a receiver that is gone. */
     const failed = (entry: Entry, outcome: Outcome, wasEarly: boolean) => {
-      if (outcome._tag === "Gone") {
-        terms.report({ _tag: "Gone", target: name })
-        if (entry.phase === "ended") return
-        endBackoff(entry)
-        entry.queue.add(entry)
-        return retrying(entry, "the target is gone, and paused until it is resumed")
-      }
-      if (entry.phase === "ended") return
+      if (outcome._tag === "Gone") return requeue(entry, "the target is gone, and paused until it is resumed")
+      const { retry } = entry.queue.kind === "once" ? oncePolicy : target
       if (!wasEarly) entry.attemptCount++
-      if (!isRetryable(target, outcome)) return die(entry)
+      if (!isRetryable(target, outcome) || (!wasEarly && entry.attemptCount >= retry.maxAttempts)) {
+        end(entry, "dead")
+        return logFailure(entry, "the event is dead")
+      }
+      if (fate && !terms.isShuttingDown) return requeue(entry, "the target has changed meanwhile")
       if (!wasEarly) entry.dueAt = time.monotonic()
       entry.queue.add(entry)
       if (wasEarly) retrying(entry, "probing on")
-      else backOff(entry, nextRetry(entry))
+      else backoffs.next(entry, retry)
     }
 
-    const succeeded = (entry: Entry, { attempt }: Outcome) => {
-      Metrics.ofTarget(name).deliverySeconds(Math.max(0, attempt.at + attempt.durationMs - entry.offeredAt) / 1000)
+    const succeeded = (entry: Entry, { at, durationMs }: Attempt) => {
+      Metrics.ofTarget(name).deliverySeconds(Math.max(0, at + durationMs - entry.offeredAt) / 1000)
       entry.attemptCount++
       end(entry, "delivered")
     }
 
-    const freeSlot = (entry: Entry) => {
+    /** False for a delivery that was abandoned meanwhile. Its attempt is reported, and changes nothing else. */
+    const recordAttempt = (entry: Entry, attempt: Attempt) => {
       slots[slots.indexOf(entry)] = entry.cancelAttempt = undefined
-      pacing.inFlight--
+      pacing.stopped(entry)
       entry.queue.release(entry)
-    }
-
-    const finishAttempt = (entry: Entry, outcome: Outcome, wasEarly: boolean) => {
-      const { attempt } = outcome
-      const wasProbing = pacing.isProbing
-      const now = time.monotonic()
-      freeSlot(entry)
-      pacing.finished(outcome, now)
       entry.attempts =
         entry.attempts.length === 0 ? [attempt] : [...entry.attempts.slice(1 - MAX_ATTEMPTS_KEPT), attempt]
+      if (entry.phase !== "ended") return true
+      terms.report({
+        _tag: "LateAttempt",
+        target: name,
+        delivery: { ...plain(entry), attemptCount: entry.attemptCount + 1 }
+      })
+      return false
+    }
+
+    const finishAttempt = (entry: Entry, given: Outcome | undefined, wasEarly: boolean) => {
+      const outcome = given?.attempt ? given : outcomeOf({ at: time.wall(), durationMs: 0, failure: "internal" })
+      const wasProbing = pacing.isProbing
+      const now = time.monotonic()
+      pacing.observe(outcome, now)
+      if (outcome._tag === "Gone") terms.report({ _tag: "Gone", target: name })
+      const isHeld = recordAttempt(entry, outcome.attempt)
       if (outcome._tag === "Delivered") {
         lastSuccessAt = now
-        if (wasProbing) entries.forEach(endBackoff)
-        succeeded(entry, outcome)
-      } else failed(entry, outcome, wasEarly)
+        if (wasProbing) entries.forEach(backoffs.end)
+        if (isHeld) succeeded(entry, outcome.attempt)
+      } else if (isHeld) failed(entry, outcome, wasEarly)
+      if (fate && !terms.isShuttingDown) letGo()
       fillSlots()
     }
 
@@ -228,30 +240,59 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       const free = slots.indexOf(undefined)
       const slot = free === -1 ? slots.length : free
       slots[slot] = entry
+      entry.startedAt = time.wall()
       entry.queue.take(entry, "sending")
-      pacing.started(now)
+      pacing.started(entry, now)
+      terms.report(started)
       if (entry.attemptCount > 0) Metrics.ofTarget(name).retries(1)
       const cancel = tasks.start(
         () => (entry.message ??= sender.prepare([entry.envelope])).attempt(entry.attemptCount + 1),
-        (outcome) =>
-          finishAttempt(entry, outcome ?? outcomeOf({ at: time.wall(), durationMs: 0, failure: "internal" }), isEarly),
+        (outcome) => finishAttempt(entry, outcome, isEarly),
         name
       )
       if (slots[slot] === entry) entry.cancelAttempt = cancel
     }
 
-    const maySend = (now: number) => now < terms.leasedUntil && now - terms.closingSince < shutdown.drainMs
+    const abort = () => {
+      for (const entry of sending()) {
+        const at = entry.startedAt
+        tasks.guard(() => entry.cancelAttempt?.(), name)
+        const attempt: Attempt = {
+          at,
+          durationMs: Math.max(0, time.wall() - at),
+          failure: "timeout",
+          detail: "cut_off"
+        }
+        if (recordAttempt(entry, attempt)) requeue(entry, "the attempt was cut off")
+      }
+      if (fate && !terms.isShuttingDown) letGo()
+      watch.notify()
+    }
+
+    const maySend = (now: number) =>
+      !fate && !target.routeOnly && now < terms.leasedUntil && now - terms.closingSince < shutdown.drainMs
+
+    /** The delivery to start now. With none, it sets the alarm for when there may be one. */
+    const pick = (now: number): Entry | undefined => {
+      if (pacing.pause) return void alarm.set(Infinity)
+      const { isProbing, nextProbeAt, notBefore } = pacing
+      // Of a stored target's waits, only that of `rate_limit` keeps the process alive.
+      if (notBefore > now)
+        return void alarm.set(notBefore, terms.isDurable && (isProbing || waits.throttledUntil > now))
+      if (!isProbing) return backlog.peek("once") ?? backlog.peek("repeating")
+      const hasHeld = pacing.probingHoldsRepeating || backlog.room("once") < capacity.once
+      alarm.set(hasHeld && nextProbeAt > now ? nextProbeAt : Infinity, terms.isDurable)
+      const probe = hasHeld && nextProbeAt <= now ? pacing.pickProbe(entries.values()) : undefined
+      return probe ?? (pacing.probingHoldsRepeating ? undefined : backlog.peek("repeating"))
+    }
 
     /** Starts attempts while there are free slots. One that ends at once leaves the next to this same loop. */
     const fillSlots = () => {
       if (isFilling) return
       isFilling = true
-      while (!isStopped && pacing.inFlight < target.concurrency && entries.size > 0) {
+      while (pacing.inFlight < target.concurrency && entries.size > 0) {
         const now = time.monotonic()
-        const { opensAt } = pacing
-        alarm.set(opensAt > now ? opensAt : Infinity)
-        if (opensAt > now || !maySend(now)) break
-        const entry = pacing.isProbing ? pacing.pickProbe(entries.values()) : backlog.peek()
+        const entry = maySend(now) ? pick(now) : undefined
         if (!entry || tasks.guard(isAdmitted, name) === false) break
         startAttempt(entry, now)
       }
@@ -270,54 +311,48 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       })
     }
 
-    const recall = (isChosen: (entry: Entry) => boolean) => {
-      const chosen = [...entries.values()].filter(isChosen)
-      const deliveries = chosen.map(plain)
-      for (const entry of chosen) remove(entry, "pending")
-      watch.notify()
-      return deliveries
+    const stop: TargetActor["stop"] = (how) => {
+      fate = how === "return" || terms.isDurable ? "pending" : "abandoned"
+      alarm.set(Infinity)
+      letGo()
     }
 
     /** After a reload it delivers under its old settings, for as long as that gets anywhere. */
     const drainAfterReload = Effect.gen(function* () {
       const since = time.monotonic()
       const patienceMs = () => Math.max(since, lastSuccessAt) + DRAIN_PATIENCE_MS - time.monotonic()
-      const isOver = () => entries.size === 0 || terms.isShuttingDown
+      const isOver = () => entries.size === 0 || terms.isShuttingDown || fate !== undefined
       while (!isOver() && patienceMs() > 0) yield* watch.until(isOver, patienceMs())
     })
 
-    /** Without a store, what is not sent at shutdown is lost. So deliveries that have begun get their retries. */
+    /** Without a store, what is not sent at shutdown is lost. So deliveries that have begun get a few retries. */
     const drainAtShutdown = Effect.gen(function* () {
       const isFarOff = (at: number) => at - time.monotonic() > target.retry.maxDelayMs
+      if (oncePolicy !== target) {
+        oncePolicy = target
+        pacing.probeAfter = target.probeAfter
+        for (const entry of entries.values()) {
+          entry.retries = undefined
+          if (entry.attemptCount >= target.retry.maxAttempts || isFarOff(entry.dueAt ?? 0)) backoffs.end(entry)
+        }
+        fillSlots()
+      }
       const isOver = () => entries.size === 0 || !!pacing.pause || pacing.isProbing || isFarOff(waits.throttledUntil)
       yield* watch.until(isOver, shutdown.drainMs)
       if (shutdown.inFlight === "abort") return
-      for (const entry of entries.values()) {
-        if (entry.attemptCount === 0 && entry.phase !== "sending") end(entry, "abandoned")
-      }
+      for (const entry of waiting()) if (entry.attemptCount === 0) end(entry, "abandoned")
       yield* watch.until(() => isOver() || isFarOff(waits.nextStartAt))
     })
 
     yield* Effect.addFinalizer(() =>
       Effect.gen(function* () {
         if (entries.size > 0) yield* drainAfterReload
-        const fate = terms.isShuttingDown ? "abandoned" : "dead"
-        if (entries.size > 0 && terms.isShuttingDown && !terms.isDurable) yield* drainAtShutdown
-
-        isStopped = true
-        alarm.set(Infinity)
+        if (entries.size > 0 && !fate && terms.isShuttingDown && !terms.isDurable) yield* drainAtShutdown
+        const stopNow = () => stop(terms.isShuttingDown || fate === "abandoned" ? "abandon" : "return")
+        stopNow()
         yield* watch.until(() => pacing.inFlight === 0 || (terms.isShuttingDown && shutdown.inFlight === "abort"))
-        for (const entry of slots.filter((each) => each !== undefined)) {
-          entry.cancelAttempt?.()
-          freeSlot(entry)
-        }
-
-        const events = entries.size
-        if (events === 0) return
-        if (terms.isDurable) return terms.report({ _tag: "Returned", target: name, deliveries: recall(() => true) })
-        for (const entry of entries.values()) end(entry, fate)
-        const warning = Effect.logWarning(`A target closed with events unsent; they are ${fate}`)
-        yield* Effect.annotateLogs(warning, { target: name, events })
+        abort()
+        stopNow()
       })
     )
 
@@ -326,12 +361,12 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
     return {
       target,
       deliveries: entries,
+      inFlight: () => sending().map(({ id, startedAt }) => ({ id, since: startedAt })),
       room: backlog.room,
       offer: (delivery, force = false) => {
-        const entry = isStopped ? undefined : backlog.offer(delivery, force)
+        const entry = fate ? undefined : backlog.offer(delivery, force)
         if (!entry) return false
-        if (entry.attemptCount > 0) pacing.countFailures(entry)
-        if (entry.dueAt !== undefined) backOff(entry, Effect.sleep(Math.ceil(entry.dueAt - time.monotonic())))
+        if (entry.dueAt !== undefined) backoffs.resume(entry)
         wake()
         return true
       },
@@ -341,18 +376,23 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
         watch.notify()
         return entry !== undefined
       },
-      recall: (isChosen) => recall((entry) => entry.phase !== "sending" && isChosen(entry)).map(({ id }) => id),
+      recall: (isChosen) => takeBack(waiting().filter(isChosen)).map(({ id }) => id),
+      stop,
+      abort,
       pause: (reason) => {
         pacing.pause = reason
         wake()
       },
       resume: () => {
         pacing.resume()
-        entries.forEach(endBackoff)
+        entries.forEach(backoffs.end)
         wake()
       },
       notBefore: () => pacing.notBefore,
-      waitUntil: (notBefore) => pacing.waitUntil(notBefore, time.monotonic()),
+      takeOver: ({ failingSince, failuresInARow, lastAttempt }, notBefore = -Infinity) => {
+        pacing.observed = { failingSince, failuresInARow, lastAttempt }
+        pacing.waitUntil(notBefore, time.monotonic())
+      },
       wake: () => {
         watch.notify()
         if (entries.size > 0) wake()
@@ -360,7 +400,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       isBusy: (moreToCome) =>
         maySend(time.monotonic()) &&
         ["idle", "healthy"].includes(health().status) &&
-        (moreToCome || pacing.inFlight > 0 || backlog.peek() !== undefined),
+        (moreToCome || pacing.inFlight > 0 || (backlog.peek("once") ?? backlog.peek("repeating")) !== undefined),
       health
     }
   })

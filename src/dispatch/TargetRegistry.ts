@@ -15,8 +15,9 @@ import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { Topics } from "./Backlog.ts"
 import type { Waits } from "./Pacing.ts"
+import type { Terms } from "./Report.ts"
 import { makeRoutes, type Routes, stillTakes } from "./routes.ts"
-import { makeActor, type TargetActor, type Terms } from "./TargetActor.ts"
+import { makeActor, type TargetActor } from "./TargetActor.ts"
 
 export interface TargetRegistryService {
   /** A new value after each reload, swapped in together with the actors. */
@@ -62,16 +63,20 @@ const make = Effect.gen(function* () {
   const draining = new Map<string, ReadonlyArray<TargetActor>>()
   let actors: ReadonlyMap<string, TargetActor> = new Map()
   let routes = makeRoutes([])
+  let storeVersion: number | undefined
 
   const generations = (name: string): ReadonlyArray<TargetActor> => {
     const present = actors.get(name)
     return [...(draining.get(name) ?? []), ...(present ? [present] : [])]
   }
 
-  const retire = (actor: TargetActor) => {
+  /** Closes the actor's scope in the background. `first` runs once it counts as draining. */
+  const retire = (actor: TargetActor, first: (draining: ReadonlyArray<TargetActor>) => void = constVoid) => {
     const { name } = actor.target
     const scope = running.get(actor)?.scope
-    draining.set(name, [...(draining.get(name) ?? []), actor])
+    const all = [...(draining.get(name) ?? []), actor]
+    draining.set(name, all)
+    first(all)
     const forget = Effect.sync(() => {
       const others = draining.get(name)?.filter((other) => other !== actor) ?? []
       if (others.length > 0) draining.set(name, others)
@@ -80,7 +85,7 @@ const make = Effect.gen(function* () {
       watch.notify()
       if (terms.isShuttingDown || generations(name).length > 0) return
       Metrics.forgetTarget(name)
-      terms.report({ _tag: "Removed", target: name })
+      terms.report({ _tag: "Closed", target: name })
     })
     if (scope) tasks.fork(Effect.ensuring(Scope.close(scope, Exit.void), forget))
   }
@@ -100,8 +105,11 @@ const make = Effect.gen(function* () {
       return actor
     })
 
-  const apply = ({ targets }: Settings) =>
+  const apply = (settings: Settings) =>
     Effect.gen(function* () {
+      const { targets } = settings
+      const isByApi = settings.storeVersion !== storeVersion
+      storeVersion = settings.storeVersion
       const names = new Set(targets.map(({ name }) => name))
       const unnamed = new Map<string, Parts>()
       for (const [{ target }, parts] of running) if (!names.has(target.name)) unnamed.set(parts.receiver, parts)
@@ -116,15 +124,22 @@ const make = Effect.gen(function* () {
       const previous = actors
       actors = next
       routes = makeRoutes([...next.values()].map((actor) => actor.target))
-      for (const [name, actor] of previous) {
+      for (const name of next.keys()) if (!previous.has(name)) terms.report({ _tag: "Added", target: name })
+      const replaced = [...previous].filter(([name, actor]) => next.get(name) !== actor)
+      for (const [name, actor] of replaced) {
         const successor = next.get(name)
-        if (successor === actor) continue
-        const { pause } = actor.health()
-        const keepsReceiver = successor && running.get(successor)?.waits === running.get(actor)?.waits
-        if (pause === "operator") successor?.pause(pause)
-        // Reconfiguring ends a 410's pause, also for the events that it held back.
-        else if (pause === "gone" && keepsReceiver) actor.pause(undefined)
-        retire(actor)
+        const health = actor.health()
+        successor?.takeOver({ ...health, failuresInARow: 0 })
+        if (health.pause === "operator") successor?.pause(health.pause)
+        const how = isByApi ? "DELETE" : settings.enabled ? "file" : "off"
+        if (!successor) terms.report({ _tag: "Removed", target: name, how })
+        // Only a healthy target drains under its old settings, and only after a file's reload.
+        retire(actor, (all) => {
+          for (const old of all) {
+            const { failing, pause } = old.health()
+            if (isByApi || failing || pause) old.stop(successor ? "return" : "abandon")
+          }
+        })
       }
     })
 
@@ -136,7 +151,7 @@ const make = Effect.gen(function* () {
     const present = [...actors.values()]
     actors = new Map()
     routes = makeRoutes([])
-    present.forEach(retire)
+    for (const actor of present) retire(actor)
     yield* watch.until(() => running.size === 0)
   }).pipe(oneAtATime, Effect.uninterruptible)
 
@@ -156,7 +171,7 @@ const make = Effect.gen(function* () {
 
 /**
  * Keeps one actor per configured target, and the routes to them. On a reload an unchanged target keeps its actor,
- * and a changed or removed one drains in the background.
+ * and a changed or removed one drains in the background if it is healthy.
  *
  * @example
  * const names = Effect.map(TargetRegistry, (registry) => [...registry.unsafeActors().keys()])

@@ -66,8 +66,9 @@ export interface DeliveryRecord {
 export interface DeliveryFilter {
   readonly id?: number
   readonly target?: string
-  /** Leaves out the deliveries that were replayed or dismissed, unless `id` is given. */
+  /** Leaves out the deliveries that were replayed or dismissed, unless `handled` or `id` is given. */
   readonly state?: DeliveryState
+  readonly handled?: Handling
   /** One event name, or any of several. */
   readonly event?: EventName | ReadonlyArray<EventName>
   readonly eventId?: string

@@ -19,8 +19,9 @@ const matchesKey = (key: string | undefined, text: string | undefined) =>
 
 /** The `handled` that a filter wants: `null` for none, and `undefined` if any will do. */
 export const wantedHandling = (
-  filter: Pick<DeliveryFilter, "id"> & { readonly state?: unknown }
-): Handling | null | undefined => (filter.state === undefined || filter.id !== undefined ? undefined : null)
+  filter: Omit<DeliveryFilter, "state"> & { readonly state?: unknown }
+): Handling | null | undefined =>
+  filter.handled ?? (filter.state === undefined || filter.id !== undefined ? undefined : null)
 
 export const matchesFilter = (record: DeliveryRecord, envelope: Envelope, filter: DeliveryFilter): boolean =>
   (filter.id === undefined || record.id === filter.id) &&

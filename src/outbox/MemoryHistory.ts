@@ -2,14 +2,15 @@
 import Denque from "denque"
 import type { QueuedDelivery } from "../dispatch/Backlog.ts"
 import { budgetFires, kindOf } from "../events/Event.ts"
-import type { DeliveryState } from "../events/History.ts"
+import type { DeliveryState, Handling } from "../events/History.ts"
 import { RECENT_FIRES } from "./Outbox.ts"
 
 export interface HistoryEntry {
   readonly target: string
-  readonly delivery: QueuedDelivery
+  delivery: QueuedDelivery
   readonly state: DeliveryState
   readonly finishedAt?: number
+  handled?: Handling
 }
 
 const ORDINARY_KEPT = 1000

@@ -1,6 +1,8 @@
 /** Where detectors put their events: straight to the actors, or through the store. */
 import type * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
+import type { Health } from "../dispatch/Health.ts"
+import type { TargetActor } from "../dispatch/TargetActor.ts"
 import type { AlertRecord, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "../events/History.ts"
 import type { About } from "../events/Envelope.ts"
 import type { Erased, StoreError } from "../store/Store.ts"
@@ -25,12 +27,14 @@ export interface Outbox {
   /** The names of the targets that have been offered an event, present or not. */
   readonly targets: () => Iterable<string>
   readonly ledger: (target: string) => Ledger
+  readonly health: (actor: TargetActor) => Health
   /** The latest budget fires, newest first. */
   readonly recent: () => ReadonlyArray<DeliveryRecord>
   /** Brings `recent` up to date. */
   readonly refreshRecent: Stored<void>
   readonly deliveries: (filter: DeliveryFilter, page: Page) => Stored<ReadonlyArray<DeliveryRecord>>
   readonly replay: (filter: DeliveryFilter, onProgress: (soFar: Replayed) => Effect.Effect<void>) => Stored<Replayed>
+  readonly dismiss: (filter: DeliveryFilter) => Stored<number>
   readonly giveUp: (id: number) => Stored<boolean>
   /** Removes the deliveries about a subject, or about a team and its members, and with a store their states. */
   readonly erase: (subject: About) => Stored<Erased>

@@ -4,7 +4,7 @@ import { constTrue } from "effect/Function"
 import type { Mutable } from "effect/Types"
 import type { Settings } from "../config/Settings.ts"
 import type { QueuedDelivery } from "../dispatch/Backlog.ts"
-import type { Report } from "../dispatch/TargetActor.ts"
+import type { Report } from "../dispatch/Report.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { type About, alertTopic, type Envelope } from "../events/Envelope.ts"
 import { matchesFilter } from "../events/filter.ts"
@@ -31,6 +31,9 @@ interface Account {
   readonly ledger: Mutable<Ledger>
   /** The latest alert of each topic, which supersedes earlier ones in a replay. */
   readonly alerts: Map<string, QueuedDelivery>
+  /** Deliveries with a lower id were for an earlier target of this name. */
+  readonly firstId: number
+  isDeleted: boolean
 }
 
 const ALERT_TOPICS_KEPT = 100_000
@@ -51,35 +54,64 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
 
   const accountOf = (target: string): Account => {
     let account = accounts.get(target)
-    if (!account) accounts.set(target, (account = { ledger: { ...emptyLedger }, alerts: new Map() }))
+    if (!account)
+      accounts.set(
+        target,
+        (account = { ledger: { ...emptyLedger }, alerts: new Map(), firstId: lastId, isDeleted: false })
+      )
     return account
   }
 
   const end = (target: string, delivery: QueuedDelivery, state: FinalState) => {
-    const { ledger } = accountOf(target)
-    const series = Metrics.ofTarget(target)
-    ledger[state]++
-    series[state](1)
-    series.queueDepth(--ledger.pending)
-    history.record({ target, delivery, state, finishedAt: time.wall() })
+    const account = accounts.get(target)
+    if (account && delivery.id >= account.firstId) {
+      const series = Metrics.ofTarget(target)
+      account.ledger[state]++
+      series[state](1)
+      series.queueDepth(--account.ledger.pending)
+      history.record({ target, delivery, state, finishedAt: time.wall() })
+    }
     if (--pending === 0) watch.notify()
   }
 
   const forget = (target: string) => {
-    if (!accounts.has(target)) return
-    removed.add(target)
-    for (const oldest of removed) {
-      if (removed.size <= REMOVED_LEDGERS_KEPT) break
-      removed.delete(oldest)
-      if (registry.unsafeGenerations(oldest).length === 0) accounts.delete(oldest)
-    }
+    accounts.delete(target)
+    history.remove((entry) => entry.target === target)
   }
 
-  const report = (report: Report) => {
+  /** What an actor could not send goes to the target's present settings. */
+  const handOver = (target: string, deliveries: ReadonlyArray<QueuedDelivery>) => {
+    const actor = registry.unsafeActors().get(target)
+    for (const delivery of deliveries) {
+      if (isStillWanted(registry, target, delivery.envelope)) actor?.offer(delivery, true)
+      else end(target, delivery, actor ? "abandoned" : "dead")
+    }
+    if (!actor) warn("A target closed with events unsent; they are dead", { target, events: deliveries.length })
+  }
+
+  const report = (report: Report): void => {
     const { target } = report
-    if (report._tag === "Ended") end(target, report.delivery, report.state)
-    else if (report._tag === "Retrying") history.record({ target, delivery: report.delivery, state: "pending" })
-    else if (report._tag === "Removed") forget(target)
+    switch (report._tag) {
+      case "Ended":
+        return end(target, report.delivery, report.state)
+      case "Retrying":
+        return history.record({ target, delivery: report.delivery, state: "pending" })
+      case "LateAttempt":
+        for (const entry of history.ended())
+          if (entry.delivery.id === report.delivery.id) entry.delivery = report.delivery
+        return
+      case "Returned":
+        return handOver(target, report.deliveries)
+      case "Added":
+        removed.delete(target)
+        return accounts.get(target)?.isDeleted ? forget(target) : undefined
+      case "Removed":
+        return void (accounts.has(target) && (accountOf(target).isDeleted = report.how === "DELETE"))
+      case "Closed": {
+        const [oldest = target] = accounts.has(target) ? removed.add(target) : removed
+        if (removed.size > REMOVED_LEDGERS_KEPT && removed.delete(oldest)) forget(oldest)
+      }
+    }
   }
   registry.unsafeSetTerms({ report })
 
@@ -93,9 +125,10 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
 
   /** A replay keeps the attempts of `replayed`, and is taken even by a full queue. */
   const send = (target: string, envelope: Envelope, replayed?: QueuedDelivery) => {
+    const id = ++lastId
     const account = accountOf(target)
     const offeredAt = replayed ? time.wall() : envelope.event.occurredAt
-    const delivery = { id: ++lastId, envelope, offeredAt, attemptCount: 0, attempts: replayed?.attempts ?? NO_ATTEMPTS }
+    const delivery = { id, envelope, offeredAt, attemptCount: 0, attempts: replayed?.attempts ?? NO_ATTEMPTS }
     const topic = alertTopic(envelope)
     if (topic) rememberAlert(account, topic, delivery)
     history.record({ target, delivery, state: "pending" })
@@ -114,17 +147,30 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     warn("A queue is full, and an event was dropped", { target, event: envelope.event.name })
   }
 
-  const recordOf = ({ delivery, finishedAt, state, target }: HistoryEntry): DeliveryRecord => {
+  const recordOf = ({ delivery, finishedAt, handled, state, target }: HistoryEntry): DeliveryRecord => {
     const { attemptCount, attempts, dueAt, envelope, id, offeredAt } = delivery
     const nextAttemptAt = dueAt === undefined ? undefined : Math.round(time.wall() + dueAt - time.monotonic())
-    return { id, target, event: envelope.event, state, offeredAt, attemptCount, attempts, nextAttemptAt, finishedAt }
+    return {
+      id,
+      target,
+      event: envelope.event,
+      state,
+      offeredAt,
+      attemptCount,
+      attempts,
+      nextAttemptAt,
+      finishedAt,
+      handled
+    }
   }
 
   const actors = () => [...accounts.keys()].flatMap(registry.unsafeGenerations)
 
   const held = () =>
     actors().flatMap(({ deliveries, target }) =>
-      Array.from(deliveries.values(), (delivery): HistoryEntry => ({ target: target.name, delivery, state: "pending" }))
+      [...deliveries.values()]
+        .filter(({ id }) => id >= accountOf(target.name).firstId)
+        .map((delivery): HistoryEntry => ({ target: target.name, delivery, state: "pending" }))
     )
 
   const matching = (entries: ReadonlyArray<HistoryEntry>, filter: DeliveryFilter) =>
@@ -136,13 +182,33 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     return latest === envelope && isStillWanted(registry, target, envelope)
   }
 
-  const replay = (filter: DeliveryFilter) => {
-    const found = matching(history.ended(), filter).filter(({ state }) => filter.state || undelivered.includes(state))
-    const chosen = new Set(found.filter(canReplay).sort((a, b) => a.delivery.id - b.delivery.id))
-    history.remove((entry) => chosen.has(entry))
-    for (const { delivery, target } of chosen) send(target, delivery.envelope, delivery)
-    return { replayed: chosen.size, skipped: found.length - chosen.size }
+  /** With no `state` in the filter, the dead and dropped ones. */
+  const finished = (filter: DeliveryFilter) => {
+    const ended = history.ended()
+    return (filter.state ? [filter.state] : undelivered).flatMap((state) => matching(ended, { ...filter, state }))
   }
+
+  const replay = (filter: DeliveryFilter) => {
+    const found = finished(filter).filter(({ handled }) => handled !== "replayed")
+    const chosen = found.filter(canReplay).sort((a, b) => a.delivery.id - b.delivery.id)
+    for (const entry of chosen) {
+      entry.handled = "replayed"
+      send(entry.target, entry.delivery.envelope, entry.delivery)
+    }
+    return { replayed: chosen.length, skipped: found.length - chosen.length }
+  }
+
+  const dismiss = (filter: DeliveryFilter) => {
+    const chosen = finished(filter).filter(({ handled, state }) => !handled && undelivered.includes(state))
+    for (const entry of chosen) entry.handled = "dismissed"
+    return chosen.length
+  }
+
+  const inFlightSince = ({ delivery, target }: HistoryEntry) =>
+    registry
+      .unsafeGenerations(target)
+      .flatMap((actor) => actor.inFlight())
+      .find(({ id }) => id === delivery.id)?.since
 
   const erase = ({ id, scope }: About) => {
     const all = [...history.ended(), ...held()].map(({ delivery }) => delivery.envelope.about)
@@ -181,6 +247,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     isReachable: constTrue,
     ledger: (target) => ({ ...(accounts.get(target)?.ledger ?? emptyLedger) }),
     targets: () => accounts.keys(),
+    health: (actor) => actor.health(),
     recent: () => history.fires().map(recordOf),
     refreshRecent: Effect.void,
     deliveries: (filter, { before = Infinity, limit }) =>
@@ -189,13 +256,14 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
           .filter(({ delivery }) => delivery.id < before)
           .sort((a, b) => b.delivery.id - a.delivery.id)
           .slice(0, limit)
-          .map(recordOf)
+          .map((entry) => ({ ...recordOf(entry), inFlightSince: inFlightSince(entry) }))
       ),
     replay: (filter, onProgress) =>
       Effect.tap(
         Effect.sync(() => replay(filter)),
         onProgress
       ),
+    dismiss: (filter) => Effect.sync(() => dismiss(filter)),
     giveUp: (id) => Effect.sync(() => actors().some((actor) => actor.abandon(id))),
     erase: (subject) => Effect.sync(() => erase(subject)),
     setPaused: (target, paused) =>

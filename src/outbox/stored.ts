@@ -6,13 +6,14 @@ import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings } from "../config/Settings.ts"
 import { makeStoredDispatch } from "../dispatch/StoredDispatch.ts"
-import { BY_OPERATOR } from "../dispatch/StoredQueue.ts"
+import { BY_OPERATOR } from "../dispatch/SharedState.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { budgetFires } from "../events/Event.ts"
-import { type DeliveryRecord, emptyLedger } from "../events/History.ts"
+import { type DeliveryFilter, type DeliveryRecord, emptyLedger } from "../events/History.ts"
 import { runId } from "../events/ids.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
-import type { Replayable, StoreService, TargetRow } from "../store/Store.ts"
+import { toTheEnd } from "../store/limits.ts"
+import type { Replayable, StoreError, StoreService, TargetRow } from "../store/Store.ts"
 import { makeCommitter } from "./Committer.ts"
 import { historyLimitOf, type Outbox, RECENT_FIRES } from "./Outbox.ts"
 import { StoreClock } from "./StoreClock.ts"
@@ -25,11 +26,11 @@ interface Parts {
   readonly tasks: Tasks
 }
 
-const HEARTBEAT_MS = 4000
+const RECENT_EVERY_MS = 4000
 const PRUNE_EVERY_MS = 60_000
 /** How long an operator's call waits for its own change to show in the snapshot. */
 const CATCH_UP_MS = 2000
-const REPLAY_PAGE = 1000
+const PAGE_SIZE = 1000
 
 export const makeStoredOutbox = ({
   config,
@@ -42,9 +43,10 @@ export const makeStoredOutbox = ({
     const { time } = tasks
     const historyLimit = () => historyLimitOf(settings())
     const clock = new StoreClock(yield* runId, time.wall() - time.monotonic())
-    const dispatch = makeStoredDispatch({ store, registry, clock, tasks })
+    const dispatch = makeStoredDispatch({ store, registry, clock, tasks, catchUp: config.catchUp ?? Effect.void })
     const { leases } = dispatch
-    const committer = makeCommitter({ store, clock, historyLimit }, tasks, dispatch.receive)
+    const commit: StoreService["commit"] = (batch) => Effect.flatMap(dispatch.stamp(batch), store.commit)
+    const committer = makeCommitter({ store: { ...store, commit }, clock, historyLimit }, tasks, dispatch.receive)
     const caughtUp = dispatch.until(() => true, CATCH_UP_MS, "give up")
 
     let recent: ReadonlyArray<DeliveryRecord> = []
@@ -60,17 +62,11 @@ export const makeStoredOutbox = ({
       leases.revision() === recentRevision ? Effect.void : Effect.ignore(refreshRecent)
     )
 
-    const prune = Effect.suspend(() => store.prune(settings().process.retentionMs)).pipe(
-      Effect.repeat({ while: (more) => more })
-    )
+    const prune = toTheEnd(Effect.suspend(() => store.prune(settings().process.retentionMs)))
     const every = (ms: number, work: Effect.Effect<unknown>) =>
       Effect.forever(Effect.flatMap(time.idle(ms), () => work))
     const housekeeping = Effect.all(
-      [
-        every(HEARTBEAT_MS, dispatch.heartbeat),
-        every(HEARTBEAT_MS, keepRecent),
-        every(PRUNE_EVERY_MS, Effect.ignore(prune))
-      ],
+      [dispatch.run, every(RECENT_EVERY_MS, keepRecent), every(PRUNE_EVERY_MS, Effect.ignore(prune))],
       { concurrency: "unbounded" }
     )
 
@@ -81,12 +77,12 @@ export const makeStoredOutbox = ({
     yield* Effect.addFinalizer(() => dispatch.close(committer.close))
     // The first snapshot is taken here, so that `stats` and pauses are right from the start.
     if (settings().enabled) yield* Effect.ignore(Effect.zipRight(leases.sync, keepRecent))
-    yield* config.subscribe(({ enabled }) =>
+    yield* config.subscribe(({ enabled, targets }) =>
       Effect.sync(() => {
         // Once on it stays on: a target that was turned off still drains, under the lease.
         if (enabled && !isOn) keepHouse(Effect.interruptible(housekeeping))
         isOn ||= enabled
-        if (isOn) dispatch.refresh(true)
+        if (isOn) dispatch.configure(targets)
       })
     )
 
@@ -97,23 +93,43 @@ export const makeStoredOutbox = ({
       return !superseded && !isStale && isStillWanted(registry, target, envelope)
     }
 
+    /** A replayed event that dies again gets a new id, so the pages end at the newest id of the start. */
+    const forEachPage = (
+      filter: DeliveryFilter,
+      take: (page: ReadonlyArray<Replayable>) => Effect.Effect<unknown, StoreError>
+    ) =>
+      Effect.gen(function* () {
+        const [newest] = yield* store.history({}, { limit: 1 })
+        for (let after: number | undefined = 0; after !== undefined;) {
+          const found: ReadonlyArray<Replayable> = yield* store.replayable(filter, after, PAGE_SIZE)
+          const page = found.filter(({ id }) => id <= (newest?.id ?? 0))
+          yield* take(page)
+          after = page[PAGE_SIZE - 1]?.id
+        }
+      })
+
     const replay: Outbox["replay"] = (filter, onProgress) =>
       Effect.gen(function* () {
-        // A replayed event that dies again gets a new id, and this replay must not meet it a second time.
-        const [newest] = yield* store.history({}, { limit: 1 })
         let totals = { replayed: 0, skipped: 0 }
-        for (let after: number | undefined = 0; after !== undefined;) {
-          const found: ReadonlyArray<Replayable> = yield* store.replayable(filter, after, REPLAY_PAGE)
-          const page = found.filter(({ id }) => id <= (newest?.id ?? 0))
+        yield* forEachPage(filter, (page) => {
           const ids = page.filter(canReplay).map(({ id }) => id)
-          const replayed = ids.length > 0 ? yield* store.reoffer(ids) : 0
-          if (replayed > 0) dispatch.refresh()
-          totals = { replayed: totals.replayed + replayed, skipped: totals.skipped + page.length - ids.length }
-          yield* onProgress(totals)
-          after = page[REPLAY_PAGE - 1]?.id
-        }
+          return Effect.flatMap(ids.length > 0 ? store.reoffer(ids) : Effect.succeed(0), (replayed) => {
+            if (replayed > 0) dispatch.refresh()
+            totals = { replayed: totals.replayed + replayed, skipped: totals.skipped + page.length - ids.length }
+            return onProgress(totals)
+          })
+        })
         yield* caughtUp
         return totals
+      })
+
+    const dismiss: Outbox["dismiss"] = (filter) =>
+      Effect.gen(function* () {
+        let dismissed = 0
+        yield* forEachPage(filter, (page) =>
+          Effect.map(store.dismiss(page.map(({ id }) => id)), (count) => (dismissed += count))
+        )
+        return dismissed
       })
 
     const ledger = (target: string) => leases.rows.get(target)?.ledger ?? emptyLedger
@@ -122,6 +138,8 @@ export const makeStoredOutbox = ({
     const nothingPending = () =>
       settings().targets.every(({ name }) => ledger(name).pending === 0) &&
       !Iterable.some(leases.rows.values(), isDraining)
+
+    const isIdle = () => committer.isEmpty() && dispatch.isReachable() && dispatch.isCurrent() && nothingPending()
 
     return {
       committer,
@@ -135,16 +153,22 @@ export const makeStoredOutbox = ({
             (yield* committer.flush(timeoutMs)) &&
             (yield* dispatch.until(nothingPending, deadline - time.monotonic(), "wait"))
           if (isFlushed) yield* keepRecent
-          return isFlushed
+          // With no time to ask the store, it goes by what it last heard.
+          return isFlushed || isIdle()
         }),
-      isIdle: () => committer.isEmpty() && dispatch.isReachable() && nothingPending(),
+      isIdle,
       isReachable: () => committer.isReachable() && dispatch.isReachable(),
       targets: () => leases.rows.keys(),
       ledger,
+      health: dispatch.health,
       recent: () => recent,
       refreshRecent,
-      deliveries: store.history,
+      deliveries: (filter, page) =>
+        Effect.map(store.history(filter, page), (records) =>
+          records.map((record) => ({ ...record, inFlightSince: dispatch.inFlightSince(record.target, record.id) }))
+        ),
       replay,
+      dismiss,
       giveUp: (id) => Effect.zipLeft(store.giveUp(id), caughtUp),
       erase: (subject) => store.erase(subject).pipe(Effect.zipLeft(caughtUp), Effect.zipLeft(refreshRecent)),
       setPaused: (target, paused) => Effect.zipLeft(store.setPause(target, paused ? BY_OPERATOR : undefined), caughtUp),

@@ -16,7 +16,8 @@ import type { Environment } from "../detect/Detector.ts"
 import type { Attempt } from "../events/History.ts"
 import { sampleEvent } from "../events/sample.ts"
 import type { Signals, SignalType } from "../events/Signal.ts"
-import { isRetryable, retrySchedule, throttleMs } from "../dispatch/Pacing.ts"
+import { isRetryable, retryDelays } from "../dispatch/Backoff.ts"
+import { throttleMs } from "../dispatch/Pacing.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import type { Pipeline } from "./Pipeline.ts"
@@ -32,6 +33,10 @@ const sendSample = (
   Effect.gen(function* () {
     const [first = "rate_limit_exceeded"] = target.events
     const event = sampleEvent(chosen ?? first, { id: nextId(), occurredAt: time.wall(), routerId: settings().routerId })
+    if (target.routeOnly) {
+      const attempt: Attempt = { at: time.wall(), durationMs: 0, failure: "internal", detail: "route_only" }
+      return { eventId: event.id, event: event.name, delivered: false, attempts: [attempt] }
+    }
     const message = (yield* delivery.open(target)).prepare([{ event, trace: trace() }])
     const attempts: Array<Attempt> = []
     const attempt = Effect.suspend(() => message.attempt(attempts.length + 1)).pipe(
@@ -39,8 +44,10 @@ const sendSample = (
       Effect.tap((outcome) => onAttempt(outcome.attempt))
     )
     const schedule = Schedule.identity<Outcome>().pipe(
-      Schedule.zipLeft(retrySchedule(target.retry, 0)),
-      Schedule.whileInput((outcome: Outcome) => retry && isRetryable(target, outcome)),
+      Schedule.zipLeft(retryDelays(target.retry, 0)),
+      Schedule.whileInput(
+        (outcome: Outcome) => retry && attempts.length < target.retry.maxAttempts && isRetryable(target, outcome)
+      ),
       Schedule.modifyDelay((outcome, delay) =>
         Duration.max(delay, Math.min(throttleMs(target, outcome), target.retry.maxDelayMs))
       )
@@ -64,10 +71,10 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
         return actor ? Effect.succeed(actor) : Effect.fail(new UnknownTarget({ target: name }))
       })
 
-    const statusOf = ({ health, target }: TargetActor): TargetStatus => ({
-      target,
-      health: health(),
-      ledger: outbox.ledger(target.name)
+    const statusOf = (actor: TargetActor): TargetStatus => ({
+      target: actor.target,
+      health: outbox.health(actor),
+      ledger: outbox.ledger(actor.target.name)
     })
 
     return Admin.of({
@@ -82,6 +89,7 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       resume: (name) => Effect.zipRight(actorOf(name), outbox.setPaused(name, false)),
       deliveries: outbox.deliveries,
       replay: (filter, onProgress = () => Effect.void) => outbox.replay(filter, onProgress),
+      dismiss: outbox.dismiss,
       giveUp: outbox.giveUp,
       alerts: Effect.all({ active: alerts.active, history: outbox.alertHistory })
     })

@@ -2,7 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import type { BudgetQuery } from "../events/Budget.ts"
 import { eventNames } from "../events/Event.ts"
-import { type DeliveryFilter, deliveryStates } from "../events/History.ts"
+import { type DeliveryFilter, deliveryStates, handlings } from "../events/History.ts"
 import { scopes } from "../events/Signal.ts"
 
 type Rule = readonly [expected: string, holds: (value: unknown) => boolean]
@@ -16,6 +16,7 @@ const rules: Readonly<Record<keyof DeliveryFilter, Rule>> = {
   id: ["an integer", Number.isSafeInteger],
   target: text,
   state: [`one of ${deliveryStates.join(", ")}`, isAmong(deliveryStates)],
+  handled: [`one of ${handlings.join(", ")}`, isAmong(handlings)],
   event: [`one or more of ${eventNames.join(", ")}`, (value) => [value].flat().every(isAmong(eventNames))],
   eventId: text,
   subject: text,

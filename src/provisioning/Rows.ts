@@ -26,7 +26,7 @@ export interface Rows {
    * first, it starts over.
    */
   readonly write: <A, E>(
-    decide: Effect.Effect<readonly [A, RowChanges], E>
+    decide: Effect.Effect<readonly [result: A, rows: RowChanges, removedTarget?: string], E>
   ) => Effect.Effect<A, E | ConfigError | StoreError>
 }
 
@@ -86,9 +86,9 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
     })
 
     /** False if another process wrote first. */
-    const commit = (rows: RowChanges): Effect.Effect<boolean, StoreError> =>
+    const commit = (rows: RowChanges, removed?: string): Effect.Effect<boolean, StoreError> =>
       Effect.uninterruptibleMask((restore) => {
-        const written = store.writeSettings(version, rows)
+        const written = store.writeSettings(version, rows, removed)
         // A write that lands unseen is picked up by the next poll, but only a durable store is polled.
         return Effect.tap(store.durable ? restore(written) : written, (won) => won && apply(version + 1, rows))
       })
@@ -97,7 +97,7 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
       Effect.gen(function* () {
         for (;;) {
           yield* readChanges
-          const [result, wanted] = yield* decide
+          const [result, wanted, removed] = yield* decide
           const rows = changed(wanted)
           if (rows.size === 0) return result
           const { count, targets } = yield* live.plan(changeOf(rows, keys))
@@ -105,7 +105,7 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
           if (count > Math.max(MAX_TARGETS, live.merged.settings.targets.length)) {
             return yield* configError("configuration", tooManyTargets)
           }
-          if (yield* commit(rows)) return result
+          if (yield* commit(rows, removed)) return result
         }
       }).pipe(inTurn)
 

@@ -13,7 +13,8 @@ import { nameProblem } from "../config/schema/values.ts"
 import { WEBHOOKS } from "../config/target/blocks.ts"
 import { type TargetDefinition, tenantOf } from "../config/target/definition.ts"
 import * as Time from "../runtime/Time.ts"
-import type { StoreService } from "../store/Store.ts"
+import { toTheEnd } from "../store/limits.ts"
+import { REMOVED, type StoreService } from "../store/Store.ts"
 import {
   decodeRow,
   DELETED,
@@ -46,7 +47,7 @@ const webhooksSettings = ({ masked, target }: TargetDefinition): NonNullable<Web
   timeout_ms: target.timeoutMs,
   max_attempts: target.retry.maxAttempts,
   retry_base_ms: target.retry.initialDelayMs,
-  retry: { max_delay: masked.retry?.max_delay }
+  ...(masked.retry?.max_delay !== undefined && { retry: { max_delay: masked.retry.max_delay } })
 })
 
 export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.Effect<StoredTargetsService> =>
@@ -85,6 +86,8 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
           const changes = yield* retiring?.length && retiring.length < secrets.length
             ? sealTarget(definition, { ...submission, retiring }, before?.retireAt)
             : sealTarget(definition, submission, undefined)
+          // A target made after a `DELETE` of its name may be another customer's.
+          if (store.durable && !running(name)) yield* toTheEnd(store.purge(name))
           const result: PutResult = madeSecret === undefined ? {} : { signingSecret: madeSecret }
           return [result, changes] as const
         })
@@ -136,11 +139,14 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         .write(
           Effect.sync(() => {
             const wasOn = running(name) !== undefined || (rows.get(targetRow(name)) ?? DELETED) !== DELETED
-            return [wasOn, only(targetRow(name), keepsOff() ? DELETED : undefined)]
+            return [
+              wasOn,
+              only(targetRow(name), keepsOff() ? DELETED : undefined),
+              wasOn && store.durable ? name : undefined
+            ]
           })
         )
-        // A pause ends with its target, so that a new one of that name does not start paused.
-        .pipe(Effect.tap((wasOn) => (wasOn && store.durable ? store.setPause(name, undefined) : Effect.void)))
+        .pipe(Effect.tap((wasOn) => wasOn && store.durable && toTheEnd(store.abandon(name, REMOVED))))
 
     const writeRow = (row: string, text: Effect.Effect<string | undefined, ConfigError>): Change =>
       rows.write(Effect.map(text, (value) => [undefined, only(row, value)]))

@@ -7,6 +7,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberId from "effect/FiberId"
+import { constVoid } from "effect/Function"
 import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import { Call, type Cancel } from "./Call.ts"
@@ -21,13 +22,13 @@ export interface Tasks {
   /** Runs `task` now, and gives nothing if it throws. `target` is for the log. */
   readonly guard: <A>(task: () => A, target?: string) => A | undefined
   /** Logs what was thrown, without its message. */
-  readonly logDefect: (defect: unknown) => void
+  readonly logDefect: (defect: unknown, target?: string) => undefined
   /** Runs `task` once this turn of the event loop is over. Those of one turn share a fiber. */
   readonly nextTurn: (task: () => void) => void
-  /** Runs `task` after `ms`. */
-  readonly after: (ms: number, task: () => void) => Cancel
+  /** Runs `task` after `ms`. With `inBackground`, the wait does not keep the process alive. */
+  readonly after: (ms: number, task: () => void, inBackground?: boolean) => Cancel
   /** A timer for `task` that can be moved. It is set to a monotonic time, and `Infinity` turns it off. */
-  readonly alarm: (task: () => void) => { readonly set: (at: number) => void }
+  readonly alarm: (task: () => void) => { readonly set: (at: number, inBackground?: boolean) => void }
 }
 
 /** One event can wake ten thousand actors, and the host's requests must get through in between. */
@@ -67,8 +68,8 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     return Fiber.interruptAll([...fibers])
   })
 
-  const logDefect = (defect: unknown, target?: string) =>
-    log(() => {
+  const logDefect: Tasks["logDefect"] = (defect, target) =>
+    void log(() => {
       const line = Effect.logError(
         "Tollbell, or a Layer that was provided to it, threw an error; other work goes on",
         Cause.die(redacted(defect))
@@ -92,7 +93,7 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     try {
       return task()
     } catch (defect) {
-      return void logDefect(defect, target)
+      return logDefect(defect, target)
     }
   }
 
@@ -103,8 +104,24 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     for (const task of due) guard(task)
   })
 
-  const after: Tasks["after"] = (ms, task) =>
-    fork(Effect.map(Effect.sleep(Duration.millis(Math.min(Math.ceil(ms), Time.MAX_TIMER_MS))), task))
+  const after: Tasks["after"] = (ms, task, inBackground) => {
+    const wait = Effect.sleep(Duration.millis(Math.min(Math.ceil(ms), Time.MAX_TIMER_MS)))
+    return fork(Effect.map(inBackground ? time.inBackground(wait) : wait, task))
+  }
+
+  const startCall = <A>(call: Call<A>, done: (value: A | undefined) => void, target?: string): Cancel => {
+    let isDone = false
+    try {
+      return call.unsafeStart((value) => {
+        isDone = true
+        done(value)
+      })
+    } catch (defect) {
+      logDefect(defect, target)
+      if (!isDone) done(undefined)
+      return constVoid
+    }
+  }
 
   const tasks: Tasks = {
     time,
@@ -114,7 +131,7 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
     after,
     start: (make, done, target) => {
       const effect = guard(make, target) ?? Effect.succeed(undefined)
-      if (effect instanceof Call) return effect.unsafeStart(done)
+      if (effect instanceof Call) return startCall(effect, done, target)
       const onFailure = (cause: Cause.Cause<never>) => {
         if (!Cause.isInterruptedOnly(cause)) logDefect(Cause.squash(cause), target)
         done(undefined)
@@ -130,11 +147,11 @@ export const make: Effect.Effect<Tasks, never, Scope.Scope> = Effect.gen(functio
         task()
       }
       return {
-        set: (at) => {
+        set: (at, inBackground) => {
           if (at === setTo) return
           cancel?.()
           setTo = at
-          cancel = at === Infinity ? undefined : after(at - time.monotonic(), ring)
+          cancel = at === Infinity ? undefined : after(at - time.monotonic(), ring, inBackground)
         }
       }
     }

@@ -5,6 +5,7 @@ import * as Context from "effect/Context"
 import * as DefaultServices from "effect/DefaultServices"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 
 export interface Time {
   /** Unix milliseconds, for timestamps. */
@@ -15,6 +16,8 @@ export interface Time {
   readonly nextTurn: Effect.Effect<void>
   /** A sleep that does not keep the process alive, for housekeeping. */
   readonly idle: (ms: number) => Effect.Effect<void>
+  /** Makes every sleep of `effect` an `idle` one. */
+  readonly inBackground: <A, E>(effect: Effect.Effect<A, E>) => Effect.Effect<A, E>
 }
 
 /** Node fires a longer timer at once, and Effect's live Clock treats a longer sleep as endless. */
@@ -29,14 +32,20 @@ const live: Time = {
     Effect.async((resume) => {
       const timer = setTimeout(resume, Math.min(ms, MAX_TIMER_MS), Effect.void).unref()
       return Effect.sync(() => clearTimeout(timer))
-    })
+    }),
+  inBackground: (effect) => Effect.withClock(effect, idleClock)
 }
+
+const idleClock: Clock.Clock = Object.assign(Clock.make(), {
+  sleep: (duration: Duration.Duration) => live.idle(Duration.toMillis(duration))
+})
 
 const fromClock = (clock: Clock.Clock): Time => ({
   wall: () => clock.unsafeCurrentTimeMillis(),
   monotonic: () => Number(clock.unsafeCurrentTimeNanos() / 1000n) / 1000,
   nextTurn: Effect.zipRight(Effect.yieldNow(), clock.sleep(Duration.zero)),
-  idle: (ms) => clock.sleep(Duration.millis(Math.ceil(ms)))
+  idle: (ms) => clock.sleep(Duration.millis(Math.ceil(ms))),
+  inBackground: identity
 })
 
 const liveClock = Context.get(DefaultServices.liveServices, Clock.Clock)

@@ -9,7 +9,15 @@ import { TargetBody, WebhooksBody, WebhooksView } from "../provisioning/StoredTa
 import { AdminGuard, IngestGuard, MetricsGuard } from "./guards.ts"
 import { BudgetPage, BudgetQuery, Erasure, Explanation, Reset, Scope, SubjectRef } from "./wire/budgets.ts"
 import { integerText } from "./wire/common.ts"
-import { Alerts, DeliveryPage, DeliveryQuery, RecentFires, Replayed, ReplayFilter } from "./wire/deliveries.ts"
+import {
+  Alerts,
+  DeliveryPage,
+  DeliveryQuery,
+  Dismissed,
+  RecentFires,
+  Replayed,
+  ReplayFilter
+} from "./wire/deliveries.ts"
 import { BadBody, Disabled, Invalid, NotFound, Unavailable } from "./wire/refusal.ts"
 import { Accepted, Signal } from "./wire/signals.ts"
 import {
@@ -135,6 +143,13 @@ const deliveries = HttpApiGroup.make("deliveries")
         Description,
         "With `Accept: application/x-ndjson`, the totals so far come a line at a time. The last line has `done: true`, or is an error."
       )
+  )
+  .add(
+    post("dismiss", "/admin/deliveries/dismiss")
+      .setPayload(ReplayFilter)
+      .addSuccess(Dismissed)
+      .addError(BadBody)
+      .annotate(Summary, "Take dead and dropped deliveries off the list of those to replay")
   )
   .add(
     del("giveUp")`/admin/deliveries/${HttpApiSchema.param("id", integerText(1))}`

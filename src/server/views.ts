@@ -45,7 +45,9 @@ export const deliveryView = ({ event, ...record }: DeliveryRecord): Wire.Deliver
   attempt_count: record.attemptCount,
   attempts: record.attempts.map(attemptView),
   next_attempt_at: maybeIsoMillis(record.nextAttemptAt),
-  finished_at: maybeIsoMillis(record.finishedAt)
+  finished_at: maybeIsoMillis(record.finishedAt),
+  in_flight_since: maybeIsoMillis(record.inFlightSince),
+  handled: record.handled
 })
 
 export const testView = ({ attempts, delivered, event, eventId }: TestResult): WireTargets.TestResult => ({
@@ -57,6 +59,9 @@ export const testView = ({ attempts, delivered, event, eventId }: TestResult): W
 
 const healthView = (health: Health): WireTargets.Target["health"] => ({
   status: health.status,
+  failing: health.failing,
+  failing_since: maybeIsoMillis(health.failingSince),
+  disputed: health.disputed,
   pause: health.pause,
   throttled_until: maybeIsoMillis(health.throttledUntil),
   failures_in_a_row: health.failuresInARow,

@@ -28,7 +28,7 @@ export class StoreError extends Data.TaggedError("StoreError")<{
 }> {}
 
 /** A replica that has not called `sync` for this long loses its targets to whoever asks. */
-export const LEASE_MS = 20_000
+export const LEASE_MS = 7000
 
 /** The `pause` of a target that was deleted, until it is purged. */
 export const REMOVED = "removed"

@@ -1,4 +1,5 @@
 /** What every store shares beyond the port: limits, receipts and cursors. */
+import * as Effect from "effect/Effect"
 import type { Kind } from "../events/Event.ts"
 import type { DeliveryState } from "../events/History.ts"
 import type { Run } from "./Store.ts"
@@ -11,6 +12,10 @@ export const REPLICA_KEPT_MS = 24 * 60 * 60 * 1000
 
 /** What `replayable` lists when the filter names no state. */
 export const undelivered: ReadonlyArray<DeliveryState> = ["dead", "dropped"]
+
+/** Repeats a bounded step of the store until it says that there is no more. */
+export const toTheEnd = <E>(step: Effect.Effect<boolean, E>): Effect.Effect<void, E> =>
+  Effect.asVoid(Effect.repeat(step, { while: (more) => more }))
 
 /** Gathers a batch's new ids into its receipt. */
 export class Runs {

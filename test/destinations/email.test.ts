@@ -135,6 +135,8 @@ describe("the relay's answer", () => {
       yield* notifier.budgetSettled(crossing)
       expect(yield* paused).toMatchObject({ lastAttempt: { failure: "gone", detail: login ? "SMTP 535" : "SMTP 530" } })
       expect([ledger()?.pending, mails]).toEqual([1, []])
+      yield* notifier.reload(configOf([target], { smtp }))
+      yield* eventually(() => expect(mails).toHaveLength(1))
     })
   )
 

@@ -23,10 +23,10 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 
-  it.scoped("a changed target drains under its old settings, and order holds across the reload", () =>
+  it.scoped("a healthy target that is changed drains under its old settings, and order holds across the reload", () =>
     Effect.gen(function* () {
       const { notifier, script, sent } = yield* start(app({ headers: { "x-version": "old" } }), store)
-      script(500, 204)
+      script(slowly(200, 500), 204)
       yield* notifier.keyChanged({ id: "a", change: "disabled" })
       yield* pass(100)
       yield* notifier.reload(app({ headers: { "x-version": "new" } }))
@@ -40,13 +40,13 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 
-  it.scoped("a removed target gives up after a minute without a success", () =>
+  it.scoped("a healthy target that is removed gives up after a minute without a success", () =>
     Effect.gen(function* () {
       const { ledger, notifier, script, sent } = yield* start(
         app({ retry: { max_attempts: 99, initial_delay: "20s", max_delay: "20s" } }),
         store
       )
-      script(500)
+      script(slowly(200, 500), 500)
       yield* notifier.keyChanged(rotated("a"))
       yield* pass()
       yield* notifier.reload(notifications({}, target("other")))
@@ -127,19 +127,14 @@ it.scoped(
     })
 )
 
-it.scoped("a pause ends with its target, and settings that would do nothing draw a warning", () =>
+it.scoped("a pause ends with its target", () =>
   Effect.gen(function* () {
-    const idle = { name: "idle", url: "https://hooks.test/idle", thresholds: [80], keys: ["${CUSTOMER}"] }
-    const { admin, logs, notifier, sent, stored } = yield* start(
-      { ...notifications({}, idle), tollbell: { master_key: "k".repeat(32) } },
-      "a store"
-    )
+    const { admin, notifier, sent, stored } = yield* start({ tollbell: { master_key: "k".repeat(32) } }, "a store")
     const put = stored.put("acme", { url: "https://hooks.test/acme", keys: ["a"], events: ["key.*"] })
     yield* promptly(Effect.all([put, admin.pause("acme"), stored.remove("acme"), put]))
     yield* notifier.keyChanged(rotated("a"))
     yield* pass("1 second")
     expect(sent).toHaveLength(1)
-    expect(logs.join()).toMatch(/taken as it stands/)
   })
 )
 

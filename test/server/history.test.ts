@@ -97,6 +97,22 @@ describe.each(["memory", "sqlite"])("deliveries in %s", (store) => {
     expect(lines.at(0)).toMatchObject({ done: false })
     expect(lines.at(-1)).toEqual({ replayed: 2, skipped: 0, done: true })
     await until({ delivered: 4 })
+    expect((await list("handled=replayed")).deliveries).toMatchObject(Array(4).fill({ state: "dead" }))
+  })
+
+  it("that are dead can be dismissed, and stay in the history", async () => {
+    const { call, list, receiver, until } = await start({ retry: { max_attempts: 1 } })
+    receiver.script(500)
+    await call("POST /v1/signals", { body: [refused("a"), refused("b")] })
+    await until({ dead: 2 })
+    expect((await call("POST /admin/deliveries/dismiss", { body: { subjet: "a" } })).status).toBe(400)
+    expect((await call("POST /admin/deliveries/dismiss", { body: { subject: "a" } })).json).toEqual({ dismissed: 1 })
+    expect((await list("state=dead")).deliveries).toMatchObject([{ subject: { id: "b" } }])
+    expect((await list("subject=a")).deliveries).toMatchObject([{ state: "dead", handled: "dismissed" }])
+    expect((await call("GET /admin/targets/app")).json.health).toMatchObject({
+      failing: true,
+      failing_since: expect.any(String)
+    })
   })
 })
 

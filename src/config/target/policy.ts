@@ -4,6 +4,7 @@ import type { Format } from "../../destinations/Format.ts"
 import { parseRate, spellDuration, spellRate } from "../schema/durations.ts"
 import type { Field } from "../schema/Field.ts"
 import type { TargetBody, WrittenTarget } from "../schema/schema.ts"
+import { MAX_PENDING } from "../../store/Store.ts"
 import type { Target } from "../Settings.ts"
 
 const HOUR_MS = 3_600_000
@@ -16,6 +17,7 @@ type Policy = Pick<
   | "concurrency"
   | "shutdown"
   | "retry"
+  | "once"
   | "onJump"
   | "retryOn"
   | "maxRetryAfterMs"
@@ -36,43 +38,57 @@ export const checkRetry = ({ retry }: Pick<WrittenTarget, "retry">, field: Field
   }
 }
 
-export const policyOf = (written: WrittenTarget, { defaults }: Format, durable: boolean): Policy => {
-  const { retry, shutdown } = written
-  const initialDelayMs = retry?.initial_delay ?? defaults?.initialDelayMs ?? 500
-  const maxDelayMs = retry?.max_delay ?? (durable ? HOUR_MS : Math.max(30_000, defaults?.initialDelayMs ?? 0))
+const patienceOf = (
+  { probe_after, retry }: WrittenTarget,
+  { defaults }: Format,
+  isPatient: boolean
+): Pick<Target, "probeAfter" | "retry"> => {
+  const maxDelayMs = retry?.max_delay ?? (isPatient ? HOUR_MS : Math.max(30_000, defaults?.initialDelayMs ?? 0))
+  const initialDelayMs = Math.min(retry?.initial_delay ?? defaults?.initialDelayMs ?? 500, maxDelayMs)
+  return {
+    retry: { maxAttempts: retry?.max_attempts ?? (isPatient ? 80 : 3), initialDelayMs, maxDelayMs },
+    probeAfter: probe_after ?? (isPatient ? 20 : 0)
+  }
+}
+
+export const policyOf = (written: WrittenTarget, format: Format, durable: boolean): Policy => {
+  const { defaults } = format
+  const { shutdown } = written
+  const once = { ...patienceOf(written, format, true), maxQueue: written.max_queue ?? MAX_PENDING }
   return {
     timeoutMs: written.timeout ?? defaults?.timeoutMs ?? 5000,
     propagateTrace: written.propagate_trace ?? false,
     maxQueue: written.max_queue ?? 10_000,
     concurrency: written.concurrency ?? 16,
     shutdown: { drainMs: shutdown?.drain ?? 5000, inFlight: shutdown?.in_flight ?? "finish" },
-    retry: {
-      maxAttempts: retry?.max_attempts ?? (durable ? 80 : 3),
-      initialDelayMs: Math.min(initialDelayMs, maxDelayMs),
-      maxDelayMs
-    },
+    ...patienceOf(written, format, durable),
+    ...(!durable && { once }),
     onJump: written.on_jump ?? defaults?.onJump ?? "each",
     retryOn: written.retry_on ?? defaults?.retryOn ?? "all",
     maxRetryAfterMs: written.max_retry_after ?? HOUR_MS,
-    probeAfter: written.probe_after ?? (durable ? 20 : 0),
     spacingMs: written.rate_limit ?? Either.getOrElse(parseRate(defaults?.rateLimit ?? "0"), () => 0)
   }
 }
 
-export const spellPolicy = ({ retry, shutdown, ...policy }: Policy): Omit<TargetBody, "url"> => ({
-  timeout: spellDuration(policy.timeoutMs),
-  propagate_trace: policy.propagateTrace,
-  max_queue: policy.maxQueue,
-  concurrency: policy.concurrency,
-  shutdown: { drain: spellDuration(shutdown.drainMs), in_flight: shutdown.inFlight },
-  retry: {
-    max_attempts: retry.maxAttempts,
-    initial_delay: spellDuration(retry.initialDelayMs),
-    max_delay: spellDuration(retry.maxDelayMs)
-  },
-  on_jump: policy.onJump,
-  retry_on: policy.retryOn,
-  max_retry_after: spellDuration(policy.maxRetryAfterMs),
-  probe_after: policy.probeAfter,
-  rate_limit: spellRate(policy.spacingMs)
-})
+/** A default that depends on the kind of event is left out, so that a `PUT` of what a `GET` gave keeps both values. */
+export const spellPolicy = (policy: Policy): Omit<TargetBody, "url"> => {
+  const { maxQueue, probeAfter, retry, shutdown } = policy
+  const once = policy.once ?? policy
+  return {
+    timeout: spellDuration(policy.timeoutMs),
+    propagate_trace: policy.propagateTrace,
+    ...(maxQueue === once.maxQueue && { max_queue: maxQueue }),
+    concurrency: policy.concurrency,
+    shutdown: { drain: spellDuration(shutdown.drainMs), in_flight: shutdown.inFlight },
+    retry: {
+      ...(retry.maxAttempts === once.retry.maxAttempts && { max_attempts: retry.maxAttempts }),
+      initial_delay: spellDuration(once.retry.initialDelayMs),
+      ...(retry.maxDelayMs === once.retry.maxDelayMs && { max_delay: spellDuration(retry.maxDelayMs) })
+    },
+    on_jump: policy.onJump,
+    retry_on: policy.retryOn,
+    max_retry_after: spellDuration(policy.maxRetryAfterMs),
+    ...(probeAfter === once.probeAfter && { probe_after: probeAfter }),
+    rate_limit: spellRate(policy.spacingMs)
+  }
+}

@@ -63,6 +63,12 @@ export const deliveries = HttpApiBuilder.group(Api, "deliveries", (handlers) =>
             : yield* replay(admin, filter)
         })
       )
+      .handleRaw("dismiss", ({ request }) =>
+        Effect.gen(function* () {
+          const filter = filterOf(yield* intake.withJson(incoming(request), (json) => decodeBody(ReplayFilter, json)))
+          return { dismissed: yield* Effect.mapError(admin.dismiss(filter), storeUnavailable) }
+        })
+      )
       .handle("giveUp", ({ path }) =>
         Effect.flatMap(Effect.mapError(admin.giveUp(path.id), storeUnavailable), (wasPending) =>
           wasPending ? Effect.void : Effect.fail(notPending)

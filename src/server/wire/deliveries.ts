@@ -1,7 +1,7 @@
 /** Deliveries and alerts on the wire. */
 import * as Schema from "effect/Schema"
 import { alertTypes, eventNames } from "../../events/Event.ts"
-import { deliveryStates, failureClasses } from "../../events/History.ts"
+import { deliveryStates, failureClasses, handlings } from "../../events/History.ts"
 import { scopes } from "../../events/Signal.ts"
 import { integer, integerText, mustBe, oneOf, PageSize, strict, strictBody, Text, Timestamp } from "./common.ts"
 
@@ -74,7 +74,7 @@ const Facts = Schema.partial(
 )
 
 export const Delivery = Schema.Struct({
-  /** A replay gives the delivery a new `id`; `event_id` never changes. */
+  /** A replay is a new delivery, with a new `id`; `event_id` never changes. */
   id: Schema.Int,
   target: Schema.String,
   state: Schema.Literal(...deliveryStates),
@@ -96,7 +96,10 @@ export const Delivery = Schema.Struct({
   /** The latest attempts, oldest first. */
   attempts: Schema.Array(Attempt),
   next_attempt_at: optional(Timestamp),
-  finished_at: optional(Timestamp)
+  finished_at: optional(Timestamp),
+  /** When the attempt that is now in flight began. */
+  in_flight_since: optional(Timestamp),
+  handled: optional(Schema.Literal(...handlings))
 }).annotations({ identifier: "Delivery" })
 export type Delivery = typeof Delivery.Type
 
@@ -125,7 +128,10 @@ const Instant = Schema.String.pipe(
 
 const filter = {
   target: optional(Text),
-  state: optional(oneOf(deliveryStates)),
+  state: optional(oneOf(deliveryStates)).annotations({
+    description: "Leaves out the deliveries that were replayed or dismissed, unless `handled` or `id` is given."
+  }),
+  handled: optional(oneOf(handlings)),
   event: optional(
     Schema.Union(EventName, Schema.NonEmptyArray(EventName)).annotations(
       mustBe(`one or more of ${eventNames.join(", ")}`)
@@ -154,6 +160,8 @@ export type ReplayFilter = typeof ReplayFilter.Type
 
 export const Replayed = Schema.Struct({ replayed: Schema.Int, skipped: Schema.Int, done: Schema.Boolean })
 export type Replayed = typeof Replayed.Type
+
+export const Dismissed = Schema.Struct({ dismissed: Schema.Int })
 
 /** Accepting this type makes a replay report its progress, a `Replayed` a line. */
 export const NDJSON = "application/x-ndjson"

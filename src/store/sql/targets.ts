@@ -84,7 +84,11 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
       return yield* sync(db, replica, since)
     }
     const others = leases.flatMap((lease) => (lease.replica === null || lease.replica === self ? [] : lease.replica))
-    const rows = revision > since ? yield* sql<Row>`SELECT * FROM tollbell_targets WHERE revision > ${since}` : []
+    // A row may be newer than the read above, and the version of the settings must not be older than any row.
+    const changed = sql<Row & Pick<Lease, "settings_version">>`
+      SELECT *, (SELECT settings_version FROM tollbell_state WHERE id = 1) AS settings_version
+      FROM tollbell_targets WHERE revision > ${since}`
+    const rows = revision > since ? yield* changed : []
     const alive = [replica, ...others.map(fromText)]
     return {
       now,
@@ -94,7 +98,7 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
       manifests: leases.flatMap(({ replica, digest }) =>
         replica && digest ? { replica: fromText(replica), digest } : []
       ),
-      settingsVersion: settings_version,
+      settingsVersion: rows[0]?.settings_version ?? settings_version,
       ...(since > 0 && since < leapt_at && { rewound: true })
     }
   })

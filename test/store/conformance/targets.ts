@@ -2,7 +2,7 @@ import { expect } from "@effect/vitest"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { emptyLedger } from "../../../src/events/History.ts"
-import { PRUNE_ROWS } from "../../../src/store/limits.ts"
+import { PRUNE_ROWS, toTheEnd } from "../../../src/store/limits.ts"
 import { REMOVED } from "../../../src/store/Store.ts"
 import { batch, eventIds, finish, offer, once, pending, row } from "../fixtures.ts"
 import type { Rules } from "./Rules.ts"
@@ -15,7 +15,6 @@ const health = {
   failingSince: 3,
   inFlight: [{ id: 1, since: 9 }]
 }
-const toTheEnd = <E>(step: Effect.Effect<boolean, E>) => Effect.repeat(step, { while: (more) => more })
 
 export const targetRules: Rules = {
   "keeps the health that the holder reports, and no other's": (store) =>
@@ -55,7 +54,7 @@ export const targetRules: Rules = {
       yield* finish(store, { a: "dead", b: "dead", c: "delivered" })
       expect([yield* store.dismiss([a, c, d, 0.5]), yield* store.dismiss([a])]).toEqual([1, 0])
       expect(eventIds(yield* store.history({ state: "dead" }, { limit: 9 }))).toEqual(["b"])
-      expect(yield* store.history({ id: a }, { limit: 9 })).toMatchObject([{ id: a, state: "dead" }])
+      expect(yield* store.history({ handled: "dismissed" }, { limit: 9 })).toMatchObject([{ id: a, state: "dead" }])
       expect(eventIds(yield* store.replayable({}, 0, 9))).toEqual(["b"])
       expect(eventIds(yield* store.replayable({ id: a }, 0, 9))).toEqual(["a"])
       expect(yield* store.reoffer([a])).toBe(1)

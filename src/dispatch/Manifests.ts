@@ -1,0 +1,144 @@
+/**
+ * Which settings each live replica has for the targets of its file, as digests, and where they differ from this one's.
+ * Stored targets are left out, because for those the store is the one truth.
+ */
+import { hash } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { Target } from "../config/Settings.ts"
+import { receiverOf } from "../destinations/Destination.ts"
+import type { Manifest, Snapshot, StoreError, StoreService } from "../store/Store.ts"
+
+/** Digests of one replica's settings for one target. */
+export interface Stamp {
+  /** Where it sends, and in which format. */
+  readonly receiver: string
+  readonly settings: string
+}
+
+export interface Listing extends Stamp {
+  /** False for a replica that only routes to the target. */
+  readonly sends: boolean
+}
+
+export interface Manifests {
+  /** The targets of this replica's file. */
+  readonly own: () => ReadonlyMap<string, Listing>
+  readonly setTargets: (targets: ReadonlyArray<Target>) => void
+  /** Tells the store of a change of this replica's manifest, if there is one. */
+  readonly publish: Effect.Effect<void, StoreError>
+  /** False if there was never anything to publish. */
+  readonly withdraw: () => boolean
+  /** Reads the manifests that differ, and says whether any has come or gone. */
+  readonly follow: (snapshot: Snapshot, lastId: number) => Effect.Effect<boolean, StoreError>
+  /** Whether the last snapshot was taken after the store had this replica's present manifest. */
+  readonly isCurrent: () => boolean
+  /** The highest delivery id at that time. A later delivery may have been routed under newer settings. */
+  readonly adoptedAfter: () => number
+  /** What other live replicas have for the target, where that is not what this one has. */
+  readonly others: (name: string) => ReadonlyArray<Listing>
+  /** The targets that this replica has, and another has with different settings. */
+  readonly disputed: () => ReadonlyArray<string>
+}
+
+const Text = Schema.parseJson(
+  Schema.ReadonlyMap({
+    key: Schema.String,
+    value: Schema.Struct({ receiver: Schema.String, settings: Schema.String, sends: Schema.Boolean })
+  })
+)
+
+const NONE: ReadonlyArray<Listing> = []
+
+const digest = (text: string) => hash("sha256", text, "base64url").slice(0, 8)
+
+export const settingsDigest = ({ fingerprint }: Target): string => fingerprint.slice(0, 8)
+
+/** A stamp as the store keeps it with each delivery. */
+export const encodeStamp = ({ receiver, settings }: Stamp): string => `${receiver} ${settings}`
+
+export const decodeStamp = (text: string): Stamp => {
+  const [receiver = "", settings = ""] = text.split(" ")
+  return { receiver, settings }
+}
+
+const listingOf = (target: Target): Listing => ({
+  receiver: digest(`${target.format.name} ${receiverOf(target)}`),
+  settings: settingsDigest(target),
+  sends: !target.routeOnly
+})
+
+/** The settings of a replica that only routes lack its secrets, so they are never the same as a sender's. */
+const differ = (a: Listing, b: Listing) =>
+  a.receiver !== b.receiver || (a.sends && b.sends && a.settings !== b.settings)
+
+export const makeManifests = (store: StoreService, replica: string): Manifests => {
+  let listed: ReadonlyArray<Target> = []
+  let own: ReadonlyMap<string, Listing> = new Map()
+  let manifest: Manifest | undefined
+  let published: string | undefined
+  let seen: string | undefined
+  let others: ReadonlyMap<string, ReadonlyMap<string, Listing>> = new Map()
+  let disputed: ReadonlyArray<string> = []
+  let isWithdrawn = false
+  let adoptedAfter = Infinity
+
+  const othersOf: Manifests["others"] = (name) => {
+    if (others.size === 0) return NONE
+    const mine = own.get(name)
+    return [...others.values()].flatMap((each) => each.get(name) ?? []).filter((each) => !mine || differ(each, mine))
+  }
+
+  const compare = () =>
+    void (disputed = others.size === 0 ? [] : [...own.keys()].filter((name) => othersOf(name).length > 0))
+
+  const read = (key: string) =>
+    Effect.map(store.manifest(key), (text) => Option.getOrUndefined(Schema.decodeUnknownOption(Text)(text)))
+
+  return {
+    own: () => own,
+    setTargets: (targets) => {
+      const next = targets.filter(({ source }) => source === "config")
+      if (isWithdrawn || (manifest && next.length === listed.length && next.every((each, at) => each === listed[at])))
+        return
+      listed = next
+      own = new Map(next.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map((each) => [each.name, listingOf(each)]))
+      const text = JSON.stringify([...own])
+      manifest = { digest: hash("sha256", text, "base64url"), text }
+      compare()
+    },
+    publish: Effect.suspend(() => {
+      const sent = manifest
+      if (sent?.digest === published) return Effect.void
+      return Effect.map(store.publish(replica, sent), () => void (published = sent?.digest))
+    }),
+    withdraw: () => {
+      const hadOne = manifest !== undefined
+      ;[isWithdrawn, manifest] = [true, undefined]
+      return hadOne
+    },
+    follow: ({ manifests }, lastId) =>
+      Effect.gen(function* () {
+        const wasCurrent = seen === manifest?.digest
+        // A failover, or a write that failed and landed later, can leave the store with another manifest.
+        published = seen = manifests.find((each) => each.replica === replica)?.digest
+        if (!wasCurrent) adoptedAfter = lastId
+        const keys = new Set(manifests.flatMap((each) => (each.replica === replica ? [] : each.digest)))
+        keys.delete(manifest?.digest ?? "")
+        if (keys.size === others.size && [...keys].every((key) => others.has(key))) return !wasCurrent
+        const next = new Map<string, ReadonlyMap<string, Listing>>()
+        for (const key of keys) {
+          const listings = others.get(key) ?? (yield* read(key))
+          if (listings) next.set(key, listings)
+        }
+        others = next
+        compare()
+        return true
+      }),
+    isCurrent: () => seen === manifest?.digest,
+    adoptedAfter: () => adoptedAfter,
+    others: othersOf,
+    disputed: () => disputed
+  }
+}

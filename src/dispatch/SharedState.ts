@@ -1,0 +1,157 @@
+/** A target's pauses, waits and health, between its row in the store and its actors in this process. */
+import type { StoreClock } from "../outbox/StoreClock.ts"
+import type { Time } from "../runtime/Time.ts"
+import { REMOVED, type Settlement, type SharedHealth, type TargetRow } from "../store/Store.ts"
+import { type Health, healthOf } from "./Health.ts"
+import { type Manifests, settingsDigest } from "./Manifests.ts"
+import type { TargetActor } from "./TargetActor.ts"
+import type { TargetRegistryService } from "./TargetRegistry.ts"
+
+export interface StoredOptions {
+  readonly registry: TargetRegistryService
+  readonly manifests: Manifests
+  readonly clock: StoreClock
+  readonly time: Time
+}
+
+/** The values of a row's `pause`. */
+export const BY_OPERATOR = "operator"
+const GONE = "gone:"
+/** A 410 pauses the settings that drew it, so a reconfigured target is free, also after a restart. */
+const goneMark = ({ target }: TargetActor) => GONE + settingsDigest(target)
+/** Replaces an outdated `goneMark`. Clearing the pause would be a resume, which also ends backoffs and `Retry-After`. */
+const LIFTED = "lifted"
+
+const NOTHING_OBSERVED = { failuresInARow: 0 }
+
+export const isPausedOrFailing = ({ health, pause }: TargetRow): boolean =>
+  (pause !== undefined && pause !== LIFTED) || health?.lastAttempt?.failure !== undefined
+
+/** A target's health as its row tells it, for a replica that does not hold it. */
+export const healthInRow = (
+  actor: TargetActor,
+  row: TargetRow,
+  isHeld: boolean,
+  { clock, time }: StoredOptions
+): Health => {
+  const { target } = actor
+  const { health, notBefore } = row
+  const waitMs = clock.toMonotonic(notBefore) - time.monotonic()
+  const isGone = target.routeOnly && row.pause?.startsWith(GONE)
+  return healthOf(observedIn(row), target.probeAfter, {
+    pause: actor.health().pause ?? (isGone ? "gone" : undefined),
+    throttledUntil: waitMs > target.spacingMs ? Math.round(notBefore) : undefined,
+    inFlight: isHeld ? (health?.inFlight.length ?? 0) : 0
+  })
+}
+
+/** A resume ends probing, also if nobody held the target then. */
+const observedIn = ({ health, resumedAt }: TargetRow) =>
+  health && (health.lastAttempt?.at ?? 0) < resumedAt ? { ...health, failuresInARow: 0 } : (health ?? NOTHING_OBSERVED)
+
+export class SharedState {
+  /** A pause that the store has yet to hear of. */
+  pauseToWrite: string | undefined = undefined
+
+  readonly #name: string
+  readonly #options: StoredOptions
+  #row: TargetRow | undefined = undefined
+  /** The latest actor under this replica's hold. It is kept for the last settlement, after it has closed. */
+  #actor: TargetActor | undefined = undefined
+  #changedAt: number | undefined = undefined
+  #writtenHealth = ""
+  #writtenNotBefore = -Infinity
+
+  constructor(name: string, options: StoredOptions) {
+    this.#name = name
+    this.#options = options
+  }
+
+  follow(row: TargetRow, isHeld: boolean, isNewlyHeld: boolean): void {
+    const { manifests, registry } = this.#options
+    const actor = registry.unsafeActors().get(this.#name)
+    const before = this.#row
+    this.#row = row
+    if (
+      !isHeld ||
+      isNewlyHeld ||
+      (before?.pause === REMOVED && row.pause !== REMOVED) ||
+      (before?.health && !row.health)
+    ) {
+      this.#actor = undefined
+    }
+    if (isHeld) this.#followActor()
+
+    const isOutdated = actor && row.pause?.startsWith(GONE) && row.pause !== goneMark(actor)
+    const isAnothers = manifests.others(this.#name).some(({ settings }) => row.pause === GONE + settings)
+    if (isHeld && isOutdated && !isAnothers) this.pauseToWrite ??= LIFTED
+    const wasResumed = before && (row.resumedAt !== before.resumedAt || (before.pause && !row.pause))
+    for (const each of registry.unsafeGenerations(this.#name)) {
+      if (wasResumed) each.resume()
+      if (row.pause === BY_OPERATOR || row.pause === REMOVED) each.pause("operator")
+      else if (row.pause === goneMark(each)) each.pause("gone")
+      else if (row.pause === LIFTED && before?.pause === goneMark(each)) each.pause(undefined)
+      each.wake()
+    }
+  }
+
+  noteGone(): void {
+    const actor = this.#options.registry.unsafeActors().get(this.#name)
+    if (actor?.health().pause === "gone") this.pauseToWrite = goneMark(actor)
+  }
+
+  /** Deliveries that last failed before this time are due, since the target was resumed or changed then. */
+  dueBefore(): number {
+    this.#followActor()
+    return Math.max(this.#row?.resumedAt ?? 0, this.#changedAt ?? 0)
+  }
+
+  /** What has changed since the last settlement. Only the holder may ask. */
+  takeNews(): Pick<Settlement, "health" | "notBefore"> | undefined {
+    const { clock, registry, time } = this.#options
+    this.#followActor()
+    if (!this.#actor) return undefined
+    const { failingSince, failuresInARow, lastAttempt } = this.#actor.health()
+    const inFlight = registry.unsafeGenerations(this.#name).flatMap((each) => each.inFlight())
+    const settings = settingsDigest(this.#actor.target)
+    const health: SharedHealth = {
+      settings,
+      changedAt: this.#changedAt,
+      failuresInARow,
+      lastAttempt,
+      failingSince,
+      inFlight
+    }
+    const text = JSON.stringify(health)
+    const notBefore = this.#actor.notBefore()
+    const mustWait = notBefore > Math.max(this.#writtenNotBefore, time.monotonic())
+    if (text === this.#writtenHealth && !mustWait) return undefined
+    this.#writtenHealth = text
+    this.#writtenNotBefore = notBefore
+    return { health, notBefore: mustWait ? Math.ceil(clock.toShared(notBefore)) : undefined }
+  }
+
+  forgetWritten(): void {
+    this.#writtenHealth = ""
+    this.#writtenNotBefore = -Infinity
+  }
+
+  /** Starts the holder's first actor from the row, and notes when the settings change. */
+  #followActor(): void {
+    const { clock, manifests, registry, time } = this.#options
+    const actor = registry.unsafeActors().get(this.#name)
+    const row = this.#row
+    if (!actor || !row || actor === this.#actor) return
+    const now = Math.floor(clock.toShared(time.monotonic()))
+    if (this.#actor) this.#changedAt = now
+    else {
+      const last = row.health?.settings ?? settingsDigest(actor.target)
+      const isSame = last === settingsDigest(actor.target)
+      const isAnothers = manifests.others(this.#name).some(({ settings }) => settings === last)
+      this.#changedAt = isSame || isAnothers ? row.health?.changedAt : now
+      actor.takeOver({ ...observedIn(row), ...(!isSame && NOTHING_OBSERVED) }, clock.toMonotonic(row.notBefore))
+      this.forgetWritten()
+    }
+    this.#actor = actor
+  }
+}

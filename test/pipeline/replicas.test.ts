@@ -1,0 +1,255 @@
+/** Several notifiers on one store: shared health, leases, and settings that differ. */
+import { expect, it } from "@effect/vitest"
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import { type Admin, makeMemoryStore, StoreError, type StoreService } from "../../src/index.ts"
+import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
+import { answered, makeWorld, notifications, pass, promptly, slowly, target } from "./harness.ts"
+
+const rotated = (id: string) => ({ change: "rotated", id }) as const
+const app = (settings: object = {}) => notifications({}, target("app", settings))
+const at = (place: string, more: object = {}) =>
+  app({ url: `https://hooks.test/${place}`, headers: { "x-place": place }, ...more })
+const shared = Effect.map(makeMemoryStore({ durable: true }), (store) => ({ store, world: makeWorld() }))
+const places = ({ sent }: ReturnType<typeof makeWorld>) =>
+  sent.map(({ body, headers }) => `${body.subject.key_id} ${headers["x-place"]}`)
+
+/** The store as a replica sees it that can be cut off from it. */
+const severable = (store: StoreService) => {
+  const down = Effect.fail(new StoreError({ reason: "unreachable", message: "The store cannot be reached." }))
+  const link = { isCut: false }
+  const through = <A>(call: Effect.Effect<A, StoreError>) => Effect.suspend(() => (link.isCut ? down : call))
+  const cut: StoreService = {
+    ...store,
+    sync: (...args) => through(store.sync(...args)),
+    settle: (...args) => through(store.settle(...args))
+  }
+  return { link, cut }
+}
+
+it.scoped("46 failing targets are failing on the other replica and after a restart, with their last attempt", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const retry = { initial_delay: "1h" }
+    const config = notifications(
+      {},
+      ...Arr.makeBy(46, (index) => target(`t${index}`, { retry, probe_after: index % 2 }))
+    )
+    const healthOn = ({ admin }: { admin: Admin["Type"] }) =>
+      Effect.map(
+        admin.targets,
+        Arr.map(({ health }) => health)
+      )
+    world.script(503)
+    const [first, second] = [yield* world.start(config, store), yield* world.start(config, store)]
+    first.signals.keyChanged(rotated("a"))
+    yield* pass("2 seconds")
+
+    const health = yield* healthOn(first)
+    const lastAttempt = { at: 0, durationMs: 0, status: 503, failure: "status" }
+    const failing = { failing: true, failingSince: 0, failuresInARow: 1, lastAttempt }
+    expect(health).toMatchObject(Arr.makeBy(46, (index) => ({ ...failing, status: index % 2 ? "probing" : "failing" })))
+    expect(yield* healthOn(second)).toEqual(health)
+    yield* promptly(Effect.all([first.close, second.close], { concurrency: 2 }))
+    expect(yield* healthOn(yield* world.start(config, store))).toEqual(health)
+  })
+)
+
+it.scoped("another replica shows an attempt in flight, and a Retry-After", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.script(Effect.delay(Effect.succeed(answered(429, "60")), "3 seconds"))
+    const [first, second] = [yield* world.start(app(), store), yield* world.start(app(), store)]
+    first.signals.keyChanged(rotated("a"))
+    yield* pass("2 seconds")
+    for (const { admin } of [first, second]) {
+      expect(yield* admin.deliveries({}, { limit: 1 })).toMatchObject([{ state: "pending", inFlightSince: 0 }])
+      expect((yield* admin.target("app")).health.inFlight).toBe(1)
+    }
+    yield* pass("2 seconds")
+    for (const { admin } of [first, second]) {
+      expect((yield* admin.target("app")).health).toMatchObject({
+        status: "throttled",
+        throttledUntil: 63_000,
+        inFlight: 0
+      })
+    }
+  })
+)
+
+it.scoped("a replica that is cut off ends its attempt before another takes over, within 10 s", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const { cut, link } = severable(store)
+    let abortedAt = Infinity
+    const noteAbort = Effect.map(Effect.clock, (clock) => void (abortedAt = clock.unsafeCurrentTimeMillis()))
+    world.script(
+      Effect.onInterrupt(Effect.never, () => noteAbort),
+      204
+    )
+    const first = yield* world.start(app({ format: "standard" }), cut)
+    first.signals.keyChanged(rotated("a"))
+    yield* pass(200)
+    const second = yield* world.start(app({ format: "standard" }), store)
+    link.isCut = true
+    yield* pass("10 seconds")
+    expect(world.sent).toHaveLength(2)
+    expect(abortedAt).toBeLessThan(world.sent[1]?.at ?? 0)
+    expect(second.ledger()).toMatchObject({ delivered: 1 })
+    link.isCut = false
+  })
+)
+
+it.scoped("a slow settlement does not cost the lease, or the attempt in flight", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    let delayMs = 9000
+    const slow: StoreService = { ...store, settle: (...args) => Effect.delay(store.settle(...args), delayMs) }
+    world.script(slowly("12 seconds"))
+    const { ledger, signals } = yield* world.start(app({ timeout: "15s" }), slow)
+    signals.keyChanged(rotated("a"))
+    yield* pass("1 second")
+    delayMs = 0
+    yield* pass("12 seconds")
+    expect([world.sent.length, ledger()?.delivered]).toEqual([1, 1])
+  })
+)
+
+it.scoped("staging and production share a store and a target's name: each event goes to its own receiver", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const [staging, production] = [yield* world.start(at("staging"), store), yield* world.start(at("prod"), store)]
+    for (const round of "123") {
+      staging.signals.keyChanged(rotated(`s${round}`))
+      production.signals.keyChanged(rotated(`p${round}`))
+      yield* pass("1 second")
+    }
+    yield* pass("2 seconds")
+    expect(places(world).toSorted()).toEqual([
+      "p1 prod",
+      "p2 prod",
+      "p3 prod",
+      "s1 staging",
+      "s2 staging",
+      "s3 staging"
+    ])
+    expect((yield* staging.admin.target("app")).health.disputed).toBeUndefined()
+
+    yield* pass("30 seconds")
+    for (const { admin } of [staging, production]) expect((yield* admin.target("app")).health.disputed).toBe(true)
+    expect(world.logs.filter((line) => line.includes("different settings"))).toHaveLength(2)
+    yield* promptly(staging.close)
+    yield* pass("2 seconds")
+    expect((yield* production.admin.target("app")).health.disputed).toBeUndefined()
+  })
+)
+
+it.scoped("a holder whose own receiver is down, with a full queue, still lets the other send", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const more = { max_queue: 2, retry: { initial_delay: "1h" } }
+    world.answer(({ headers }) => (headers["x-place"] === "staging" ? 503 : 204))
+    const [staging, production] = [
+      yield* world.start(at("staging", more), store),
+      yield* world.start(at("prod"), store)
+    ]
+    for (const id of "abcde") staging.signals.keyChanged(rotated(id))
+    yield* pass(200)
+    production.signals.keyChanged(rotated("p"))
+    yield* pass("15 seconds")
+    expect(places(world)).toEqual(["a staging", "b staging", "p prod"])
+  })
+)
+
+it.scoped("what a replica leaves behind for its old receiver goes to the new one, in order", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.answer(({ headers }) => (headers["x-place"] === "old" ? 503 : 204))
+    const old = yield* world.start(at("old", { retry: { initial_delay: "1h" } }), store)
+    old.signals.keyChanged({ id: "a", change: "disabled" })
+    yield* pass(200)
+    const next = yield* world.start(at("new"), store)
+    next.signals.keyChanged({ id: "a", change: "deleted" })
+    yield* pass("5 seconds")
+    expect(places(world)).toEqual(["a old"])
+    yield* promptly(old.close)
+    yield* pass("3 seconds")
+    expect(world.events().map(({ event }) => event)).toEqual(["key.disabled", "key.disabled", "key.deleted"])
+  })
+)
+
+it.scoped.each(["lives on", "has left"])("a holder whose filter lags sends the event of a replica that %s", (fate) =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const holder = yield* world.start(app({ keys: ["a"] }), { ...store, onChange: () => Effect.void })
+    holder.signals.keyChanged(rotated("a"))
+    yield* pass(200)
+    const ahead = yield* world.start(app({ keys: ["a", "b"], shutdown: { drain: 0 } }), store)
+    ahead.signals.keyChanged(rotated("b"))
+    yield* promptly(fate === "has left" ? ahead.close : ahead.notifier.persisted())
+    yield* pass("3 seconds")
+    expect(holder.ledger()).toMatchObject({ delivered: 2, abandoned: 0 })
+  })
+)
+
+it.scoped("a failing target that one replica's file loses keeps its backlog while another has it", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.script(503)
+    const config = app({ retry: { initial_delay: "1h" } })
+    const [first, second] = [yield* world.start(config, store), yield* world.start(config, store)]
+    first.signals.keyChanged(rotated("a"))
+    yield* pass(200)
+    yield* promptly(first.notifier.reload(notifications({}, target("other"))))
+    yield* pass("1 second")
+    expect(second.ledger()).toMatchObject({ pending: 1 })
+    yield* promptly(second.notifier.reload(notifications({}, target("other"))))
+    yield* pass("1 second")
+    expect(second.ledger()).toMatchObject({ pending: 0, abandoned: 1 })
+  })
+)
+
+it.scoped("a process without the master key routes to a stored target, and the one with it sends", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const gateway = yield* world.start(app({ events: ["quota_low"] }), store)
+    const server = yield* world.start({ tollbell: { master_key: "k".repeat(32) } }, store)
+    yield* promptly(server.stored.put("acme", { url: "https://hooks.test/acme", keys: ["a"], events: ["key.*"] }))
+    yield* pass(200)
+    gateway.signals.keyChanged(rotated("a"))
+    yield* pass("3 seconds")
+    expect(world.sent.map((each) => each.target)).toEqual(["acme"])
+    expect((yield* gateway.admin.target("acme")).health.status).toBe("healthy")
+    expect(world.logs.join()).not.toContain("Events wait")
+  })
+)
+
+it.scoped("events that retention ends at a target which nobody holds are counted once in the metric", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.script(503)
+    const first = yield* world.start(notifications({}, target("unheld")), store)
+    first.signals.keyChanged(rotated("a"))
+    yield* Effect.zipLeft(first.close, pass(100), { concurrent: true })
+    for (const _ of "ab") yield* world.start(app(), store)
+    yield* pass(100)
+    yield* store.prune(0)
+    yield* pass("2 seconds")
+    expect(unsafePrometheusText()).toContain('notification_dead_total{target="unheld"} 1\n')
+  })
+)
+
+it.scoped("flush(0) tells whether anything is pending", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.script(slowly("1 second"))
+    const { notifier, signals } = yield* world.start(app(), store)
+    expect(yield* notifier.flush(0)).toBe(true)
+    signals.keyChanged(rotated("a"))
+    expect(yield* notifier.flush(0)).toBe(false)
+    yield* promptly(notifier.persisted())
+    expect(yield* notifier.flush(0)).toBe(false)
+    yield* pass("2 seconds")
+    expect(yield* notifier.flush(0)).toBe(true)
+  })
+)
