@@ -1,11 +1,13 @@
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
+import type { ConfigError } from "./config/ConfigError.ts"
 import type { Target } from "./config/Settings.ts"
 import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "./events/Budget.ts"
 import type { EventName } from "./events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "./events/History.ts"
 import type { TypedSignal } from "./events/Signal.ts"
+import type { PortalLink, PortalLinkOptions } from "./portal/PortalLink.ts"
 import type { StoreError } from "./store/Store.ts"
 import type { Health } from "./dispatch/Health.ts"
 
@@ -64,6 +66,10 @@ export interface AdminService {
   readonly resetBudget: (subject: SubjectRef) => Effect.Effect<number, StoreError>
   /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
   readonly erase: (subject: SubjectRef) => Effect.Effect<Erasure, StoreError>
+  /** A link with which a customer manages its own targets. It needs the master key. */
+  readonly portalLink: (options: PortalLinkOptions) => Effect.Effect<PortalLink, ConfigError | StoreError>
+  /** Ends every link that a tenant has been given. Its targets stay. */
+  readonly endPortalLinks: (tenant: string) => Effect.Effect<void, ConfigError | StoreError>
   readonly alerts: Effect.Effect<
     { readonly active: ReadonlyArray<AlertRecord>; readonly history: ReadonlyArray<AlertRecord> },
     StoreError

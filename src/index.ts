@@ -11,7 +11,13 @@ export { Config, type ConfigOptions, type ConfigService } from "./config/Config.
 export { ConfigError, type Problem } from "./config/ConfigError.ts"
 export { layerConfig } from "./provisioning/layer.ts"
 export type { Settings, Target } from "./config/Settings.ts"
-export { StoredTargets, type StoredTargetsService } from "./provisioning/StoredTargets.ts"
+export type { PortalLink, PortalLinkOptions } from "./portal/PortalLink.ts"
+export {
+  type PutResult,
+  type Rotation,
+  StoredTargets,
+  type StoredTargetsService
+} from "./provisioning/StoredTargets.ts"
 export { Delivery, type DeliveryService } from "./destinations/Delivery.ts"
 export type { Outcome, PreparedMessage, Sender } from "./destinations/Destination.ts"
 export { Coalescer, type CoalescerService, type Cooldown } from "./detect/Coalescer.ts"

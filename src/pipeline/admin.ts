@@ -20,6 +20,7 @@ import { isRetryable, retryDelays } from "../dispatch/Backoff.ts"
 import { throttleMs } from "../dispatch/Pacing.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
+import { linkMethods } from "../portal/links.ts"
 import type { Pipeline } from "./Pipeline.ts"
 import { makeSubjects } from "./subjects.ts"
 
@@ -58,7 +59,8 @@ const sendSample = (
   }).pipe(Effect.scoped)
 
 export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never, Delivery | TargetRegistry> =>
-  Effect.zipWith(Delivery, TargetRegistry, (delivery, registry) => {
+  Effect.gen(function* () {
+    const [delivery, registry] = yield* Effect.all([Delivery, TargetRegistry])
     const { alerts, environment, signals } = pipeline
     const { outbox } = environment
 
@@ -79,6 +81,7 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
 
     return Admin.of({
       ...makeSubjects(pipeline, (name) => registry.unsafeActors().get(name)?.health().pause !== undefined),
+      ...(yield* linkMethods(environment.settings().process)),
       ingest: (batch) => outbox.ingest(() => batch.forEach(report)),
       ready: Effect.sync(outbox.isReachable),
       targets: Effect.sync(() => [...registry.unsafeActors().values()].map(statusOf)),

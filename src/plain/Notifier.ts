@@ -3,6 +3,7 @@ import type { TracerProvider } from "@opentelemetry/api"
 import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "../events/Budget.ts"
 import type { DeliveryFilter, DeliveryRecord, Replayed, Stats } from "../events/History.ts"
 import type { SignalMethods } from "../events/Signal.ts"
+import type { PortalLink, PortalLinkOptions } from "../portal/PortalLink.ts"
 import type { Format } from "../destinations/Format.ts"
 
 export interface LogEntry {
@@ -44,6 +45,10 @@ export interface Notifier extends SignalMethods<void> {
   readonly resetBudget: (subject: SubjectRef) => Promise<number>
   /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
   readonly erase: (subject: SubjectRef) => Promise<Erasure>
+  /** A link with which a customer manages its own targets. Bad options, or no master key, are a `ConfigError`. */
+  readonly portalLink: (options: PortalLinkOptions) => Promise<PortalLink>
+  /** Ends every link that a tenant has been given. Its targets stay. */
+  readonly endPortalLinks: (tenant: string) => Promise<void>
   readonly stats: () => Stats
   /** The process's Tollbell metrics, in Prometheus's text format. */
   readonly metrics: () => string

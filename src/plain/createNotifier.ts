@@ -58,6 +58,8 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
     explain: (subject) => checked(checkSubject, subject, admin.explain),
     resetBudget: (subject) => checked(checkSubject, subject, admin.resetBudget),
     erase: (subject) => checked(checkSubject, subject, admin.erase),
+    portalLink: async (link) => whileOpen(admin.portalLink(link)),
+    endPortalLinks: async (tenant) => whileOpen(admin.endPortalLinks(tenant)),
     metrics: unsafePrometheusText,
     close: () => (closing ??= managed.dispose().finally(() => Deferred.unsafeDone(closed, Effect.void)))
   }

@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { ConfigError } from "../config/ConfigError.ts"
+import type { ConfigError, Problem } from "../config/ConfigError.ts"
 import type { MaskedConfig } from "../config/masked.ts"
 import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
 import type { StoreError } from "../store/Store.ts"
@@ -58,12 +58,15 @@ export interface Rotation {
   readonly previousExpiresAt?: number
 }
 
-/** What the portal is built on. A tenant's target is named `TENANT/NAME`, and nothing here checks its subjects. */
+/** Says what is wrong with a target's settings, which are decoded and masked. */
+export type SettingsCheck = (settings: Readonly<Record<string, unknown>>) => ReadonlyArray<Problem>
+
+/** What the portal is built on. A tenant's target is named `TENANT/NAME`. */
 export interface Tenants {
   /** The whole names of a tenant's targets. */
   readonly targets: (tenant: string) => Effect.Effect<ReadonlyArray<string>>
   /** As `put`, for a tenant's own name, within `tollbell.portal.max_targets`. */
-  readonly put: (tenant: string, name: string, body: unknown) => Change<PutResult>
+  readonly put: (tenant: string, name: string, body: unknown, check: SettingsCheck) => Change<PutResult>
   /** The names of the formats that a target may have. */
   readonly formats: Effect.Effect<ReadonlyArray<string>>
   /** What a tenant's links must carry to be valid, as the store has it now. */

@@ -6,7 +6,7 @@ import * as Redacted from "effect/Redacted"
 import * as Struct from "effect/Struct"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
 import { MASK, refuseReference } from "../config/file/references.ts"
-import type { LiveConfig } from "../config/live.ts"
+import { type LiveConfig, refuse } from "../config/live.ts"
 import { maskConfig } from "../config/masked.ts"
 import { DAY_MS } from "../config/schema/durations.ts"
 import { nameProblem } from "../config/schema/values.ts"
@@ -28,7 +28,15 @@ import {
 import { routingOf, type RowChanges } from "./read.ts"
 import type { Rows } from "./Rows.ts"
 import type { Key, Keyring } from "./seal.ts"
-import type { Change, PutResult, Rotation, StoredTargetsService, WebhooksView } from "./StoredTargets.ts"
+import type {
+  Change,
+  PutResult,
+  Rotation,
+  SettingsCheck,
+  StoredTargetsService,
+  Tenants,
+  WebhooksView
+} from "./StoredTargets.ts"
 import { checkSubmission, isSigned, makeSecret } from "./submission.ts"
 
 /** How long a replaced signing secret goes on signing. */
@@ -72,12 +80,19 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
       })
 
     /** `refusal` is asked on the latest state. */
-    const put = (name: string, route: Submission["route"], body: unknown, refusal?: () => ConfigError | undefined) =>
+    const put = (
+      name: string,
+      route: Submission["route"],
+      body: unknown,
+      refusal?: () => ConfigError | undefined,
+      check?: SettingsCheck
+    ) =>
       rows.write(
         Effect.gen(function* () {
           const refused = refusal?.()
           if (refused) return yield* refused
           const { definition, madeSecret, submission } = yield* checkSubmission(live, name, route, body)
+          yield* refuse(check?.(definition.masked) ?? [])
           // A rotation goes on through other changes, as long as its old secret is still one of several.
           const before = storedRow(name)
           const secrets = definition.target.secrets.map(Redacted.value)
@@ -93,19 +108,25 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         })
       )
 
-    const badName = (name: string): ConfigError | undefined => {
+    const badName = (name: string, path = "name"): ConfigError | undefined => {
       const problem = nameProblem(name)
-      return problem === undefined ? undefined : configError("name", problem)
+      return problem === undefined ? undefined : configError(path, problem)
     }
 
-    const putForTenant = (tenant: string, name: string, body: unknown): Change<PutResult> =>
-      put(`${tenant}/${name}`, "target", body, () => {
-        const { maxTargets } = merged.file.process.portal
-        const names = rows.targetsOf(tenant)
-        return names.size >= maxTargets && !names.has(`${tenant}/${name}`)
-          ? configError("name", `would be past the limit of ${maxTargets} destinations: remove one first`)
-          : (badName(tenant) ?? badName(name))
-      })
+    const putForTenant: Tenants["put"] = (tenant, name, body, check) =>
+      put(
+        `${tenant}/${name}`,
+        "target",
+        body,
+        () => {
+          const { maxTargets } = merged.file.process.portal
+          const names = rows.targetsOf(tenant)
+          return names.size >= maxTargets && !names.has(`${tenant}/${name}`)
+            ? configError("name", `would be past the limit of ${maxTargets} destinations: remove one first`)
+            : (badName(tenant, "tenant") ?? badName(name))
+        },
+        check
+      )
 
     const rotateSecret = (name: string): Change<Rotation | undefined> =>
       rows.write<Rotation | undefined, ConfigError>(
@@ -113,14 +134,14 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
           const definition = running(name)
           if (definition === undefined) return [undefined, new Map()]
           const { format, routeOnly, secrets, source } = definition.target
-          const refuse = (message: string) => configError("signing_secret", message)
-          if (source === "config") return yield* refuse("is set in the file: change it there")
-          if (!routeOnly && !isSigned(format)) return yield* refuse(`is not used by the ${format.name} format`)
+          const cannot = (message: string) => configError("signing_secret", message)
+          if (source === "config") return yield* cannot("is set in the file: change it there")
+          if (!routeOnly && !isSigned(format)) return yield* cannot(`is not used by the ${format.name} format`)
           if (definition.masked.signing_key_env)
-            return yield* refuse("comes from signing_key_env: change that variable")
+            return yield* cannot("comes from signing_key_env: change that variable")
           const row = storedRow(name)
           const before = row && openSubmission(keys, name, row)
-          if (!before || routeOnly) return yield* refuse("cannot be read by this process: try another")
+          if (!before || routeOnly) return yield* cannot("cannot be read by this process: try another")
 
           const signingSecret = makeSecret()
           // A rotation whose reply was lost is tried again, so the secrets that are already retiring sign on too.
@@ -199,7 +220,7 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         put: putForTenant,
         formats: Effect.sync(() => [...merged.file.globals.formats.keys()]),
         linkGeneration: (tenant) => Effect.map(rows.catchUp, () => rows.get(linksRow(tenant)) ?? ""),
-        endLinks: (tenant) => writeRow(linksRow(tenant), Effect.sync(randomUUID))
+        endLinks: (tenant) => badName(tenant, "tenant") ?? writeRow(linksRow(tenant), Effect.sync(randomUUID))
       }
     }
   })

@@ -29,9 +29,11 @@ export const reported: Readonly<Record<Submission["route"], ReadonlyArray<string
 }
 
 /** What a `GET` returned may be sent back as it is. */
-const settingsIn = (body: Submission["body"], route: Submission["route"]): Submission["body"] => {
+const settingsIn = (body: Submission["body"], name: string, route: Submission["route"]): Submission["body"] => {
   const isReported = (key: string, value: unknown) =>
-    reported[route].includes(key) || (route === "webhooks" && key === "enabled" && value === true)
+    reported[route].includes(key) ||
+    (key === "name" && value === name) ||
+    (route === "webhooks" && key === "enabled" && value === true)
   const nested = route === "webhooks" && !("url" in body) && isSection(body.settings) ? body.settings : {}
   return Record.filter({ ...nested, ...body }, (value, key) => value != null && !isReported(key, value))
 }
@@ -77,7 +79,7 @@ export const checkSubmission = (
     const running = live.merged.targets.get(name)?.running
     const present = running ?? definitions.get(name)
     const options = { ...globals, present, checkPems: pemChecker(), isNew: true }
-    let body = settingsIn(input, route)
+    let body = settingsIn(input, name, route)
     let definition = readSubmission(name, { route, body }, options, field)
 
     // The target named `webhooks` has LUMEN's own order of keys.

@@ -26,9 +26,15 @@ export interface IntakeService {
     request: Incoming,
     use: (json: unknown) => Effect.Effect<A, E>
   ) => Effect.Effect<A, E | BadBody>
+  /** A tenant's bodies are small, and have a memory cap of their own, so that they cannot crowd out signals. */
+  readonly tenantJson: (request: Incoming) => Effect.Effect<unknown, BadBody>
 }
 
 const disabled = refusal("disabled", "Everything is off: turn a section on in the configuration, or store a target.")
+
+const MAX_TENANT_BYTES = 32 * 1024
+
+const tooLargeForTenant = refusal("too_large", `The body is larger than the limit of ${MAX_TENANT_BYTES / 1024} KiB.`)
 
 const noMasterKey = configError("tollbell.master_key", "the HTTP routes need one; set it, or TOLLBELL_MASTER_KEY")
 
@@ -60,7 +66,7 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     const config = yield* Config
     const { ingestToken, masterKey } = (yield* config.current).process
     if (masterKey === undefined) return yield* noMasterKey
-    const withBody = makeBodyReader()
+    const [withBody, withTenantBody] = [makeBodyReader(), makeBodyReader()]
 
     const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>
       Effect.flatMap(config.current, ({ enabled }): ReturnType<IntakeService["ingest"]> => {
@@ -85,7 +91,11 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     return {
       access: makeAccess({ masterKey, ingestToken, openMetrics }),
       ingest: (request) => withBody(request, (body) => take(body, request.headers)),
-      withJson: (request, use) => withBody(request, (body) => Effect.flatMap(json(body), use))
+      withJson: (request, use) => withBody(request, (body) => Effect.flatMap(json(body), use)),
+      tenantJson: (request) =>
+        withTenantBody(request, (body) =>
+          body.length > MAX_TENANT_BYTES ? Effect.fail(tooLargeForTenant) : json(body)
+        )
     }
   })
 

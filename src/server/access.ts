@@ -34,11 +34,14 @@ const namesLoopback = ({ host }: RequestHeaders): boolean =>
 // Digests are of one length, so the comparison gives away neither a token's length nor its first wrong byte.
 const digest = (token: string): Buffer => hash("sha256", token, "buffer")
 
+export const bearerToken = ({ authorization }: RequestHeaders): string | undefined =>
+  typeof authorization === "string" ? /^bearer +(.+)$/i.exec(authorization)?.[1] : undefined
+
 const needs = (what: string, tokens: ReadonlyArray<Redacted.Redacted>): Check => {
   const digests = tokens.map((token) => digest(Redacted.value(token)))
   const refused = Effect.fail(refusal("unauthorized", `This route needs "Authorization: Bearer" with ${what}.`))
-  return ({ authorization }) => {
-    const token = typeof authorization === "string" ? /^bearer +(.+)$/i.exec(authorization)?.[1] : undefined
+  return (headers) => {
+    const token = bearerToken(headers)
     if (token === undefined) return refused
     const given = digest(token)
     return digests.some((known) => timingSafeEqual(known, given)) ? Effect.void : refused

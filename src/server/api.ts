@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import { TargetBody, WebhooksBody, WebhooksView } from "../provisioning/StoredTargets.ts"
 import { AdminGuard, IngestGuard, MetricsGuard } from "./guards.ts"
 import { BudgetPage, BudgetQuery, Erasure, Explanation, Reset, Scope, SubjectRef } from "./wire/budgets.ts"
+import { links, portal } from "./portalApi.ts"
 import { integerText } from "./wire/common.ts"
 import {
   Alerts,
@@ -230,6 +231,8 @@ export class Api extends HttpApi.make("tollbell")
   .add(deliveries)
   .add(budgets)
   .add(overview)
+  .add(links)
+  .add(portal)
   .add(monitoring)
   .add(consoleFiles)
   .annotate(OpenApi.Title, "Tollbell") {}

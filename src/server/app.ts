@@ -21,6 +21,7 @@ import { consoleFiles } from "./handlers/console.ts"
 import { deliveries } from "./handlers/deliveries.ts"
 import { monitoring } from "./handlers/monitoring.ts"
 import { overview } from "./handlers/overview.ts"
+import { links, portal, portalGuard } from "./handlers/portal.ts"
 import { signals } from "./handlers/signals.ts"
 import { targets, webhooks } from "./handlers/targets.ts"
 import { Intake } from "./Intake.ts"
@@ -68,8 +69,19 @@ export const makeApp = (options: {
   readonly otlp: boolean
 }): Effect.Effect<App, never, Intake | Pipeline | Scope.Scope> =>
   HttpApiBuilder.api(Api).pipe(
-    Layer.provide([signals, targets, webhooks, deliveries, budgets, overview(options), monitoring, consoleFiles]),
-    Layer.provide(guards),
+    Layer.provide([
+      signals,
+      targets,
+      webhooks,
+      deliveries,
+      budgets,
+      overview(options),
+      links,
+      portal,
+      monitoring,
+      consoleFiles
+    ]),
+    Layer.provide([guards, portalGuard]),
     Layer.merge(Layer.mergeAll(replies, HttpApiBuilder.Router.Live, HttpApiBuilder.Middleware.layer)),
     Layer.build,
     Effect.flatMap((context) => Effect.provide(HttpApiBuilder.httpApp, context)),

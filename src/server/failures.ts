@@ -5,6 +5,7 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { ConfigError } from "../config/ConfigError.ts"
+import { WINDOW_MS } from "../portal/allowance.ts"
 import type { StoreError } from "../store/Store.ts"
 import { isRefusal, type Problem, type Refusal, refusal, statusOf } from "./wire/refusal.ts"
 
@@ -55,5 +56,6 @@ export const replyHeaders: Readonly<Record<string, string>> = {
 export const headersFor = ({ error }: Refusal): Record<string, string> => ({
   ...(error === "unauthorized" && { "www-authenticate": "Bearer" }),
   ...(error === "too_slow" && { connection: "close" }),
+  ...(error === "rate_limited" && { "retry-after": String(WINDOW_MS / 1000) }),
   ...(statusOf[error] === 503 && { "retry-after": "1" })
 })

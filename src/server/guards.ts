@@ -1,7 +1,9 @@
 /** Who may call what. `access.ts` decides. */
 import * as HttpApiMiddleware from "@effect/platform/HttpApiMiddleware"
 import * as HttpApiSecurity from "@effect/platform/HttpApiSecurity"
-import { Unauthorized } from "./wire/refusal.ts"
+import * as Schema from "effect/Schema"
+import { Tenant } from "../portal/Tenant.ts"
+import { Unauthorized, Unavailable } from "./wire/refusal.ts"
 
 const { bearer } = HttpApiSecurity
 
@@ -21,4 +23,11 @@ export class IngestGuard extends HttpApiMiddleware.Tag<IngestGuard>()("tollbell/
 export class MetricsGuard extends HttpApiMiddleware.Tag<MetricsGuard>()("tollbell/MetricsGuard", {
   failure: Unauthorized,
   security: { ingestToken: bearer }
+}) {}
+
+/** A portal link's token. */
+export class PortalGuard extends HttpApiMiddleware.Tag<PortalGuard>()("tollbell/PortalGuard", {
+  failure: Schema.Union(Unauthorized, Unavailable),
+  provides: Tenant,
+  security: { portalToken: bearer }
 }) {}

@@ -22,10 +22,10 @@ const totalsOf = (all: ReadonlyArray<TargetStatus>): TargetPage["totals"] => {
   return { targets: all.length, statuses, ledger }
 }
 
-export const pageOfTargets = (
-  all: ReadonlyArray<TargetStatus>,
+export const pageOfTargets = <Status extends TargetStatus>(
+  all: ReadonlyArray<Status>,
   query: TargetQuery
-): Omit<TargetPage, "targets"> & { readonly targets: ReadonlyArray<TargetStatus> } => {
+): Omit<TargetPage, "targets"> & { readonly targets: ReadonlyArray<Status> } => {
   const { after = "", limit = DEFAULT_PAGE_SIZE } = query
   const matching = all.filter(matcher(query))
   const rest = matching.filter(({ target }) => target.name > after)

@@ -5,7 +5,7 @@ import type { AlertRecord, Attempt, DeliveryRecord } from "../events/History.ts"
 import { budgetFields, rateLimitFields } from "../destinations/webhook/formats/fields.ts"
 import { isoMillis, maybeIsoMillis } from "../events/time.ts"
 import type { Health } from "../dispatch/Health.ts"
-import type { Rotation } from "../provisioning/StoredTargets.ts"
+import type { PutResult, Rotation } from "../provisioning/StoredTargets.ts"
 import type * as Wire from "./wire/deliveries.ts"
 import type * as WireTargets from "./wire/targets.ts"
 
@@ -86,3 +86,6 @@ export const targetView = ({ health, ledger, target }: TargetStatus, masked: obj
   health: healthView(health),
   ledger
 })
+
+export const withMadeSecret = ({ signingSecret }: PutResult, shown: WireTargets.Target): WireTargets.Target =>
+  signingSecret === undefined ? shown : { ...shown, signing_secret: signingSecret }

@@ -11,7 +11,9 @@ const routes: Array<string> = []
 HttpApi.reflect(Api, {
   onGroup: () => {},
   onEndpoint: ({ endpoint }) =>
-    routes.push(`${endpoint.method} ${endpoint.path.replace(":name", "app").replace(":id", "1")}`)
+    routes.push(
+      `${endpoint.method} ${endpoint.path.replace(":name", "app").replace(":id", "1").replace(":tenant", "acme")}`
+    )
 })
 
 const open = ["/healthz", "/readyz", "/openapi.json", "/", "/console/console.js", "/console/console.css"].map(
@@ -60,9 +62,9 @@ describe("tokens", () => {
     }
   })
 
-  it("the master key opens every route, and the open ones need nothing", async () => {
+  it("the master key opens every route but a tenant's, and the open ones need nothing", async () => {
     const { call } = await startWithTarget()
-    for (const route of routes) {
+    for (const route of routes.filter((each) => open.includes(each) || !each.includes(" /portal/"))) {
       const { status } = await call(route, {
         token: null,
         headers: open.includes(route) ? {} : { authorization: `bearer ${MASTER_KEY}` }

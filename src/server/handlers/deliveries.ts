@@ -3,24 +3,34 @@ import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { Admin, type AdminService } from "../../Admin.ts"
-import type { DeliveryFilter, Replayed } from "../../events/History.ts"
+import type { DeliveryFilter, DeliveryRecord, Page, Replayed } from "../../events/History.ts"
 import { Api } from "../api.ts"
 import { refusalFor, storeUnavailable } from "../failures.ts"
 import { Intake } from "../Intake.ts"
 import { deliveryView } from "../views.ts"
 import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
-import { NDJSON, ReplayFilter } from "../wire/deliveries.ts"
+import { type DeliveryPage, type DeliveryQuery, NDJSON, ReplayFilter } from "../wire/deliveries.ts"
 import { refusal } from "../wire/refusal.ts"
 import { decodeBody, incoming } from "./request.ts"
 
 const notPending = refusal("not_found", "No pending delivery has that id.")
 
-const filterOf = ({ event_id, since, until, ...same }: ReplayFilter): DeliveryFilter => ({
+export const filterOf = ({ event_id, since, until, ...same }: ReplayFilter): DeliveryFilter => ({
   ...same,
   eventId: event_id,
   since: since === undefined ? undefined : Date.parse(since),
   until: until === undefined ? undefined : Date.parse(until)
 })
+
+export const deliveryPage = <E>(
+  find: (filter: DeliveryFilter, page: Page) => Effect.Effect<ReadonlyArray<DeliveryRecord>, E>,
+  { before, limit = DEFAULT_PAGE_SIZE, ...filter }: DeliveryQuery
+): Effect.Effect<DeliveryPage, E> =>
+  // One more than a page tells whether there is another.
+  Effect.map(find(filterOf(filter), { before, limit: limit + 1 }), (records) => ({
+    deliveries: records.slice(0, limit).map(deliveryView),
+    next: (records.length > limit ? records[limit - 1]?.id : undefined) ?? null
+  }))
 
 const replay = (admin: AdminService, filter: DeliveryFilter, onProgress?: (soFar: Replayed) => Effect.Effect<void>) =>
   Effect.mapBoth(admin.replay(filter, onProgress), {
@@ -45,16 +55,7 @@ const replayProgress = (admin: AdminService, filter: DeliveryFilter): Stream.Str
 export const deliveries = HttpApiBuilder.group(Api, "deliveries", (handlers) =>
   Effect.map(Effect.all([Admin, Intake]), ([admin, intake]) =>
     handlers
-      .handle("list", ({ urlParams: { before, limit = DEFAULT_PAGE_SIZE, ...filter } }) =>
-        // One more than a page tells whether there is another.
-        Effect.mapBoth(admin.deliveries(filterOf(filter), { before, limit: limit + 1 }), {
-          onFailure: storeUnavailable,
-          onSuccess: (records) => ({
-            deliveries: records.slice(0, limit).map(deliveryView),
-            next: (records.length > limit ? records[limit - 1]?.id : undefined) ?? null
-          })
-        })
-      )
+      .handle("list", ({ urlParams }) => Effect.mapError(deliveryPage(admin.deliveries, urlParams), storeUnavailable))
       .handleRaw("replay", ({ request }) =>
         Effect.gen(function* () {
           const filter = filterOf(yield* intake.withJson(incoming(request), (json) => decodeBody(ReplayFilter, json)))

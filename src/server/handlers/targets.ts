@@ -9,7 +9,7 @@ import { Api } from "../api.ts"
 import { invalidSettings, storeUnavailable, unknownTarget } from "../failures.ts"
 import { Intake } from "../Intake.ts"
 import { pageOfTargets } from "../targetPage.ts"
-import { rotationView, targetView, testView } from "../views.ts"
+import { rotationView, targetView, testView, withMadeSecret } from "../views.ts"
 import { SigningKey } from "../wire/targets.ts"
 import { decodeBody, incoming } from "./request.ts"
 
@@ -43,9 +43,7 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
       .handle("get", ({ path }) => show(path.name))
       .handleRaw("put", ({ path: { name }, request }) =>
         intake.withJson(incoming(request), (body) =>
-          Effect.zipWith(changing(stored.put(name, body)), show(name), ({ signingSecret }, shown) =>
-            signingSecret === undefined ? shown : { ...shown, signing_secret: signingSecret }
-          )
+          Effect.zipWith(changing(stored.put(name, body)), show(name), withMadeSecret)
         )
       )
       .handle("remove", ({ path }) =>

@@ -14,6 +14,7 @@ export const statusOf = {
   disabled: 409,
   too_large: 413,
   unsupported_encoding: 415,
+  rate_limited: 429,
   internal: 500,
   busy: 503,
   store_unavailable: 503
@@ -72,6 +73,7 @@ export const Invalid = schemaFor(
 export const Unauthorized = schemaFor("The token is missing or wrong.", "unauthorized")
 export const NotFound = schemaFor("There is no such thing.", "not_found")
 export const Disabled = schemaFor("No section or stored target is on.", "disabled")
+export const TooMany = schemaFor("The tenant is past its rate; see `Retry-After`.", "rate_limited")
 export const Unavailable = schemaFor("Sending the same request again is safe.", "busy", "store_unavailable")
 
 /** What can go wrong while a body is read. */

@@ -1,0 +1,27 @@
+/** What a portal link is made from and gives. The plain API shows these, so no Effect type may appear here. */
+
+type Ids = ReadonlyArray<string | number>
+
+/** It must name at least one subject. */
+export interface PortalLinkOptions {
+  /** The customer. All links of one tenant lead to the same targets. */
+  readonly tenant: string
+  readonly keys?: Ids
+  readonly teams?: Ids
+  readonly groups?: Ids
+  readonly users?: Ids
+  readonly organizations?: Ids
+  /** The addresses that the tenant may have mail sent to. */
+  readonly emails?: ReadonlyArray<string>
+  /** Such as `15m`: an hour unless given, and a week at most. */
+  readonly expiresIn?: string
+}
+
+export interface PortalLink {
+  /** The page, with the token in its fragment. */
+  readonly url: string
+  /** Opens the `/portal` routes, and no others. */
+  readonly token: string
+  /** Unix milliseconds. */
+  readonly expiresAt: number
+}

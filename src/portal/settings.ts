@@ -1,0 +1,84 @@
+/** The part of a target's settings that a tenant may see and set. */
+import * as Either from "effect/Either"
+import * as Record from "effect/Record"
+import { ConfigError, configError, type Problem } from "../config/ConfigError.ts"
+import { isSection } from "../config/schema/decode.ts"
+import { Field } from "../config/schema/Field.ts"
+import { suggest } from "../config/schema/suggest.ts"
+import type { PortalSettings } from "../config/Settings.ts"
+import { reported } from "../provisioning/submission.ts"
+import { type Grant, Subjects } from "./links.ts"
+
+type Settings = Readonly<Record<string, unknown>>
+
+const lists = Record.keys(Subjects.fields)
+
+/** Nothing here spends the operator's resources. */
+export const tenantKeys = [
+  "url",
+  "format",
+  "events",
+  "thresholds",
+  "headers",
+  "to",
+  "routing_key",
+  "signing_secret",
+  "allow_http",
+  ...lists
+] as const
+
+const isTenantKey = (key: string): boolean => tenantKeys.some((each) => each === key)
+
+export const shownToTenant = (masked: Settings): Settings => Record.filter(masked, (_, key) => isTenantKey(key))
+
+/** The body that is stored for a tenant's `PUT`, with the portal's defaults. */
+export const withDefaults = (
+  body: unknown,
+  grant: Grant,
+  portal: PortalSettings
+): Either.Either<Settings, ConfigError> => {
+  if (!isSection(body)) return Either.left(configError("body", "must be a JSON object of the destination's settings"))
+  const field = Field.root("body")
+  for (const key of Object.keys(body)) {
+    if (isTenantKey(key) || key === "name" || reported.target.includes(key)) continue
+    field.at(key).problem(`cannot be set here: ${suggest(key, tenantKeys)}`)
+  }
+  if (field.problems.length > 0) return Either.left(new ConfigError({ problems: field.problems }))
+
+  const own = shownToTenant(body)
+  const hasFilter = lists.some((list) => [own[list] ?? []].flat().length > 0)
+  const mayUseHttp = own.url != null && portal.allowedNetworks.length > 0
+  return Either.right({
+    ...own,
+    format: own.format ?? "standard",
+    ...(mayUseHttp && { allow_http: true }),
+    ...(!hasFilter && grant.subjects)
+  })
+}
+
+/** What in a target reaches past a link. `settings` are decoded, just as they would be stored. */
+export const outsideOf = ({ emails, subjects }: Grant, settings: Settings): ReadonlyArray<Problem> => {
+  const strays = (key: string, isGranted: (text: string) => boolean, message: string): ReadonlyArray<Problem> =>
+    [settings[key] ?? []].flat().every((each) => isGranted(String(each))) ? [] : [{ path: key, message }]
+  const addresses = new Set(emails.map((email) => email.toLowerCase()))
+  return [
+    ...lists.flatMap((list) => strays(list, (id) => subjects[list].includes(id), `can name only your own ${list}`)),
+    ...strays("to", (address) => addresses.has(address.toLowerCase()), "can name only your own addresses")
+  ]
+}
+
+const NOT_REACHABLE = /allowed_networks|allow_http|non-public|host name|proxy|resolver/
+
+/** A problem in words that tell nothing of the operator's settings, network or other tenants. */
+export const wordedForTenant = ({ problems }: ConfigError): ConfigError =>
+  new ConfigError({
+    problems: problems.map(({ message, path }) => {
+      if (path === "url" && NOT_REACHABLE.test(message)) {
+        return { path, message: "must be an https address that can be reached from the internet" }
+      }
+      if (/notifications\./.test(message)) return { path, message: "is not available here" }
+      return /^(body$|name$)/.test(path) || isTenantKey(path.split(/[.[]/, 1).join())
+        ? { path, message }
+        : { path: "body", message: "cannot be saved at present: ask your provider" }
+    })
+  })

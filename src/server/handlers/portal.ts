@@ -1,0 +1,156 @@
+/** Portal links, and the routes that they open. Those see only the `Tenant` that the guard provides. */
+import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
+import type { HttpApiDecodeError } from "@effect/platform/HttpApiError"
+import { HttpServerRequest } from "@effect/platform/HttpServerRequest"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Config } from "../../config/Config.ts"
+import { isoMillis } from "../../events/time.ts"
+import { makeLink, portalUrl } from "../../portal/links.ts"
+import { makeSignIn, Tenant, type TenantError, type TenantService, type TenantTarget } from "../../portal/Tenant.ts"
+import { type Change, StoredTargets } from "../../provisioning/StoredTargets.ts"
+import { bearerToken } from "../access.ts"
+import { Api } from "../api.ts"
+import { invalidSettings, storeUnavailable, unknownTarget } from "../failures.ts"
+import { PortalGuard } from "../guards.ts"
+import { Intake } from "../Intake.ts"
+import { pageOfTargets } from "../targetPage.ts"
+import { rotationView, targetView, testView, withMadeSecret } from "../views.ts"
+import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
+import { ReplayFilter } from "../wire/deliveries.ts"
+import { type BadBody, refusal } from "../wire/refusal.ts"
+import { budgetView } from "./budgets.ts"
+import { deliveryPage, filterOf } from "./deliveries.ts"
+import { decodeBody, incoming } from "./request.ts"
+
+/** Where the caller reached these routes, their prefix included. */
+const baseOf = ({ headers, originalUrl }: HttpServerRequest): string | undefined => {
+  const scheme = headers["x-forwarded-proto"]?.startsWith("https") ? "https" : "http"
+  const url = URL.parse(originalUrl, `${scheme}://${headers.host}`)
+  return url ? url.origin + url.pathname.replace(/\/+admin\/+portal-links\/*$/i, "") : undefined
+}
+
+const invalidRequest = <A>(change: Change<A>) =>
+  Effect.catchTags(change, {
+    ConfigError: ({ problems }) => Effect.fail(refusal("invalid_request", "The request is not valid.", problems)),
+    StoreError: (error) => Effect.fail(storeUnavailable(error))
+  })
+
+export const links = HttpApiBuilder.group(Api, "links", (handlers) =>
+  Effect.gen(function* () {
+    const [{ tenants }, intake] = yield* Effect.all([StoredTargets, Intake])
+    const { process } = yield* (yield* Config).current
+    return handlers
+      .handleRaw("make", ({ request }) =>
+        Effect.gen(function* () {
+          const { expiresAt, token, url } = yield* intake.withJson(incoming(request), (body) =>
+            invalidRequest(makeLink(process, tenants, body))
+          )
+          const base = process.portal.url ?? baseOf(request)
+          return { url: base === undefined ? url : portalUrl(base, token), token, expires_at: isoMillis(expiresAt) }
+        })
+      )
+      .handle("end", ({ path }) => invalidRequest(tenants.endLinks(path.tenant)))
+  })
+)
+
+const badLink = refusal("unauthorized", "This link has expired or is not valid; ask for a new one.")
+
+// A store's own message is for the operator.
+const unavailable = refusal("store_unavailable", "The service is not available at present; try again.")
+
+export const portalGuard = Layer.effect(
+  PortalGuard,
+  Effect.map(makeSignIn, (signIn) => ({
+    portalToken: () =>
+      Effect.flatMap(HttpServerRequest, ({ headers }) =>
+        Effect.matchEffect(signIn(bearerToken(headers) ?? ""), {
+          onFailure: () => Effect.fail(unavailable),
+          onSuccess: (tenant) => (tenant ? Effect.succeed(tenant) : Effect.fail(badLink))
+        })
+      )
+  }))
+)
+
+const asTenant = <A>(use: (tenant: TenantService) => Effect.Effect<A, TenantError | BadBody | HttpApiDecodeError>) =>
+  Effect.flatMap(Tenant, use).pipe(
+    Effect.catchTags({
+      ConfigError: (error) => Effect.fail(invalidSettings(error)),
+      RateLimited: ({ message }) => Effect.fail(refusal("rate_limited", message)),
+      StoreError: () => Effect.fail(unavailable),
+      UnknownTarget: () => Effect.fail(unknownTarget)
+    })
+  )
+
+const view = (status: TenantTarget) => targetView(status, status.settings)
+
+const show = (tenant: TenantService, name: string) => Effect.map(tenant.target(name), view)
+
+export const portal = HttpApiBuilder.group(Api, "portal", (handlers) =>
+  Effect.map(Intake, ({ tenantJson }) =>
+    handlers
+      .handle("session", () =>
+        asTenant(({ formats, grant, portal: settings }) =>
+          Effect.map(formats, (names) => ({
+            tenant: grant.tenant,
+            name: settings.name ?? null,
+            subjects: grant.subjects,
+            emails: grant.emails,
+            formats: names,
+            max_targets: settings.maxTargets,
+            expires_at: isoMillis(grant.expiresAt)
+          }))
+        )
+      )
+      .handle("targets", ({ urlParams }) =>
+        asTenant(({ targets }) =>
+          Effect.map(targets, (all) => {
+            const page = pageOfTargets(all, urlParams)
+            return { ...page, targets: page.targets.map(view) }
+          })
+        )
+      )
+      .handle("target", ({ path }) => asTenant((tenant) => show(tenant, path.name)))
+      .handleRaw("put", ({ path: { name }, request }) =>
+        asTenant((tenant) =>
+          Effect.zipWith(tenant.put(name, tenantJson(incoming(request))), show(tenant, name), withMadeSecret)
+        )
+      )
+      .handle("remove", ({ path }) =>
+        Effect.flatMap(
+          asTenant(({ remove }) => remove(path.name)),
+          (wasOn) => (wasOn ? Effect.void : Effect.fail(unknownTarget))
+        )
+      )
+      .handle("test", ({ path, urlParams }) =>
+        asTenant(({ test }) => Effect.map(test(path.name, urlParams.event), testView))
+      )
+      .handle("pause", ({ path: { name } }) =>
+        asTenant((tenant) => Effect.zipRight(tenant.pause(name), show(tenant, name)))
+      )
+      .handle("resume", ({ path: { name } }) =>
+        asTenant((tenant) => Effect.zipRight(tenant.resume(name), show(tenant, name)))
+      )
+      .handle("rotateSecret", ({ path }) =>
+        Effect.flatMap(
+          asTenant(({ rotateSecret }) => rotateSecret(path.name)),
+          (rotation) => (rotation ? Effect.succeed(rotationView(rotation)) : Effect.fail(unknownTarget))
+        )
+      )
+      .handle("deliveries", ({ urlParams }) => asTenant(({ deliveries }) => deliveryPage(deliveries, urlParams)))
+      .handle("budgets", ({ urlParams: { limit = DEFAULT_PAGE_SIZE, min_percent, ...query } }) =>
+        asTenant(({ budgets }) =>
+          Effect.map(budgets({ ...query, limit, minPercent: min_percent }), (page) => ({
+            budgets: page.budgets.map(budgetView),
+            next: page.next ?? null
+          }))
+        )
+      )
+      .handleRaw("replay", ({ request }) => {
+        const filter = Effect.flatMap(tenantJson(incoming(request)), (json) => decodeBody(ReplayFilter, json))
+        return asTenant(({ replay }) =>
+          Effect.map(replay(Effect.map(filter, filterOf)), (totals) => ({ ...totals, done: true }))
+        )
+      })
+  )
+)
