@@ -10,10 +10,10 @@ import { decoder } from "../config/schema/decode.ts"
 import { Field } from "../config/schema/Field.ts"
 import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
 import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
-import { type Globals, type TargetDefinition, readTarget, tenantOf } from "../config/target/definition.ts"
+import { cannotSend, type Globals, type TargetDefinition, readTarget, tenantOf } from "../config/target/definition.ts"
 import { type CheckPems, pemChecker } from "../config/target/credentials.ts"
 import { targetPath } from "../config/warnings.ts"
-import { type Destination, outcomeOf } from "../destinations/Destination.ts"
+import type { Destination } from "../destinations/Destination.ts"
 import type { Format } from "../destinations/Format.ts"
 import {
   decodeRow,
@@ -70,20 +70,14 @@ export const routingOf = ({ masked, target: { format } }: TargetDefinition, { bo
   format: { name: format.name, dollarsOnly: format.dollarsOnly, thresholds: format.defaults?.thresholds }
 })
 
-/** The destination of a target whose own cannot be read here. An attempt, which dispatch never makes, fails. */
+/** The destination of a target whose own cannot be read here. */
 const elsewhere: Destination = {
   formats: [],
   readShared: () => Effect.succeed({ value: null, masked: {} }),
   read: () => ({ settings: { routeOnly: true }, credentials: {}, shown: {}, inherited: null, defaultName: "" }),
   receiver: () => "",
   origin: () => "",
-  open: () =>
-    Effect.succeed({
-      write: () => () => true,
-      send: Effect.succeed,
-      judge: (_, at, durationMs) => outcomeOf({ at, durationMs, failure: "internal" }),
-      span: { name: "send", attributes: {}, resendCount: "resend_count" }
-    })
+  open: cannotSend
 }
 
 const routeOnly = (

@@ -50,6 +50,10 @@ it("mounts under a prefix beside a gateway's own routes, and gives a typed clien
   expect((await call("GET /tollbell/metrics", { token: null })).status).toBe(401)
   expect((await call("GET /tollbell")).headers.get("location")).toBe("./tollbell/")
 
+  const link = await call("POST /tollbell/admin/portal-links", { body: { tenant: "acme", keys: ["a"] } })
+  expect(link.json.url).toBe(`${origin}/tollbell/portal/#token=${link.json.token}`)
+  expect((await call("GET /tollbell/portal/session", { token: link.json.token })).json.tenant).toBe("acme")
+
   const results = await Effect.runPromise(
     Effect.gen(function* () {
       const client = yield* HttpApiClient.make(TollbellServer.Api, {
