@@ -1,25 +1,29 @@
-import { spawnSync } from "node:child_process"
+import { execFile } from "node:child_process"
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { expect, onTestFinished, test } from "vitest"
 
 const prepaid = (...args: ReadonlyArray<string>) =>
-  spawnSync("npx", ["tsx", "examples/prepaid/main.ts", ...args], { encoding: "utf8" })
+  new Promise((resolve) =>
+    execFile("npx", ["tsx", "examples/prepaid/main.ts", ...args], (error, stdout, stderr) =>
+      resolve({ status: error?.code ?? 0, stdout, stderr })
+    )
+  )
 
-test("the prepaid example tops up once for each dip", () => {
-  const { status, stderr, stdout } = prepaid("--seconds", "10")
+test("the prepaid example tops up once for each dip", async () => {
+  const { status, stderr, stdout } = await prepaid("--seconds", "10")
   expect(stdout, stderr).toMatch(/^(\d{2,}) dips, \1 top-ups: 0 missed, 0 doubled, 0 refused$/m)
   expect(stdout).toMatch(/[1-9]\d* refunds, [1-9]\d* plan changes/)
   expect(status).toBe(0)
 })
 
-test("the prepaid example fails if a customer is topped up without a dip", () => {
+test("the prepaid example fails if a customer is topped up without a dip", async () => {
   const directory = mkdtempSync(join(tmpdir(), "tollbell-"))
   onTestFinished(() => rmSync(directory, { recursive: true }))
   const config = join(directory, "tollbell.yaml")
   writeFileSync(config, readFileSync("examples/prepaid/tollbell.yaml", "utf8").replace("20 }]", "20 }, 10]"))
-  const { status, stdout } = prepaid("--seconds", "2", "--config", config)
+  const { status, stdout } = await prepaid("--seconds", "2", "--config", config)
   expect(stdout).toMatch(/ [1-9]\d* doubled/)
   expect(status).toBe(1)
 })
