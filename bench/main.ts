@@ -15,7 +15,8 @@ const usual = [
   "store",
   "ingest",
   "startup",
-  "alerts"
+  "alerts",
+  "forecast"
 ]
 const known = [...usual, "soak"]
 

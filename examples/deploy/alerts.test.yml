@@ -10,7 +10,16 @@ tests:
       - { series: 'notification_sent_total{target="billing"}', values: "9x23" }
       - { series: 'notification_queue_depth{target="slack"}', values: "3x23" }
       - { series: 'notification_sent_total{target="slack"}', values: "0+1x23" }
+      - { series: "notification_last_signal_timestamp_seconds", values: "0 60 120x21" }
     alert_rule_test:
+      - { eval_time: 15m, alertname: TollbellGatewaySilent, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: TollbellGatewaySilent
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: "No signal has come from any gateway for 15 minutes."
+              action: "Check that the gateway runs, and that it can reach Tollbell with its token."
       - eval_time: 5m
         alertname: TollbellEventsDropped
         exp_alerts:

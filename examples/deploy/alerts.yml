@@ -33,3 +33,11 @@ groups:
         annotations:
           summary: "{{ $labels.target }} has events pending and accepts none."
           action: "See why: tollbell deliveries --target {{ $labels.target }} --state pending"
+
+      - alert: TollbellGatewaySilent
+        expr: time() - max(notification_last_signal_timestamp_seconds) > 900
+        labels:
+          severity: critical
+        annotations:
+          summary: "No signal has come from any gateway for 15 minutes."
+          action: "Check that the gateway runs, and that it can reach Tollbell with its token."

@@ -63,6 +63,7 @@ export interface AlertThresholds {
   readonly storageBytes: number
   readonly quotaRemainingPercent: number
   readonly oom: boolean
+  readonly silentForMs: number
 }
 
 export interface AlertSettings {

@@ -376,7 +376,6 @@ export const makeStoredDispatch = ({ catchUp, clock, registry, store, tasks }: O
     close: (lastCommit) =>
       Effect.gen(function* () {
         isClosing = true
-        registry.unsafeSetTerms({ closingSince: time.monotonic() })
         yield* lastCommit
         const actors = registry.unsafeActors().values()
         const drainMs = Iterable.reduce(actors, 0, (longest, { target }) => Math.max(longest, target.shutdown.drainMs))

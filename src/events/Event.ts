@@ -101,7 +101,8 @@ export const alertTypes = [
   "queue_depth",
   "queue_wait",
   "storage_growth",
-  "quota_near_exhaustion"
+  "quota_near_exhaustion",
+  "gateway_silent"
 ] as const
 export type AlertType = (typeof alertTypes)[number]
 

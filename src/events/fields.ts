@@ -142,7 +142,7 @@ export const flag = (value: unknown): boolean => Flag.read(value)
 export const optionalFlag = (value: unknown): boolean => value != null && OptionalFlag.read(value)
 
 const choice = <A extends string>(need: Need, choices: ReadonlyArray<A>) =>
-  new Field(need, `one of ${choices.join(", ")}`, { enum: choices }, (value) => {
+  new Field(need, `one of ${choices.join(", ")}`, { type: "string", enum: choices }, (value) => {
     const word = choices.includes(value as A) ? value : toWord(value)
     return choices.find((each) => each === word)
   })

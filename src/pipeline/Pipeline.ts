@@ -32,6 +32,8 @@ export interface Pipeline {
   readonly stats: () => Stats
 }
 
+const LAST_EVALUATION_MS = 5000
+
 /** Closing the scope stops the stages from the front to the back, so that each drains into the next. */
 export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | TargetRegistry | Store | Scope.Scope> =
   Effect.gen(function* () {
@@ -58,9 +60,13 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
     const notes = makeNotes(environment)
     const refusals = makeRefusals(environment, coalescer, notes)
     const budgets = makeBudgets(environment, tasks)
-    const alerts = yield* makeAlerts(environment, config)
+    const alerts = yield* makeAlerts(environment, config, tasks)
     // A short-lived process would end before its first evaluation.
-    yield* Effect.addFinalizer(() => alerts.evaluate)
+    yield* Effect.addFinalizer(() => {
+      // The wait for the store counts toward `shutdown.drain`.
+      if (store.durable) registry.unsafeSetTerms({ closingSince: tasks.time.monotonic() })
+      return Effect.timeoutOption(Effect.interruptible(alerts.evaluate), LAST_EVALUATION_MS)
+    })
     const keyChanged = makeKeys(environment, notes)
     const door = yield* makeFrontDoor({ refusals, budgets, alerts, keyChanged, notes }, config, tasks)
 

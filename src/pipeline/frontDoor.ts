@@ -50,6 +50,7 @@ export const makeFrontDoor = (
 ): Effect.Effect<FrontDoor, never, Scope.Scope> =>
   Effect.gen(function* () {
     const [warnOfSignal, warnOfField] = [makeWarn(tasks, 1), makeWarn(tasks, 1)]
+    const { lastSignal } = alerts
     let isOpen = false
     let malformed = 0
     yield* Effect.addFinalizer(() => Effect.sync(() => void (isOpen = false)))
@@ -77,6 +78,7 @@ export const makeFrontDoor = (
       const read = readSignal[type]
       return (raw: object) => {
         if (!isOpen) return
+        lastSignal.hear()
         let signal: Clean<Type> | undefined
         try {
           const before = misses.count

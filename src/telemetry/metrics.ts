@@ -74,6 +74,10 @@ export const alertsEvaluatedAt: Series = series(
   gauge("alerts_last_evaluate_timestamp_seconds", "When alerts were last evaluated")
 )
 
+export const lastSignalAt: Series = series(
+  gauge("notification_last_signal_timestamp_seconds", "When this process last got a signal")
+)
+
 export const oldestWait: Series = series(
   gauge("queue_oldest_wait_seconds", "The longest wait in a gateway's queue, as last reported")
 )

@@ -89,7 +89,8 @@ retry_base_ms = 100
           vram_percent: 90,
           storage_bytes: 1e9,
           quota_remaining_percent: 5,
-          oom: true
+          oom: true,
+          silentForMs: 0
         },
         webhooks: [{ name: "ops", url, secret: "s" }]
       }
@@ -106,7 +107,8 @@ retry_base_ms = 100
           vramPercent: 90,
           storageBytes: 1e9,
           quotaRemainingPercent: 5,
-          oom: true
+          oom: true,
+          silentForMs: 0
         }
       })
       expect(target("ops")).toMatchObject({

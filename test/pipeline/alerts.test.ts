@@ -2,6 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import type { TypedSignal } from "../../src/events/Signal.ts"
 import { makeMemoryStore, type StatusReported } from "../../src/index.ts"
+import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { makeWorld, pass, promptly, type Sent, start, stores } from "./harness.ts"
 
 const alerts = (section: object = {}, webhook: object = {}) => ({
@@ -296,3 +297,47 @@ describe("with two replicas", () => {
     })
   )
 })
+
+describe.each(stores)("with %s", (store) => {
+  it.scoped("a process that reports, flushes and closes has sent its alerts", () =>
+    Effect.gen(function* () {
+      const { close, events, notifier } = yield* start(alerts(), store)
+      yield* notifier.statusReported({ queueDepth: 500 })
+      expect(yield* Effect.zipLeft(notifier.flush(), pass("1 second"), { concurrent: true })).toBe(true)
+      expect(told(events())).toEqual(["firing queue_depth"])
+      yield* notifier.statusReported({ queueDepth: 0 })
+      yield* Effect.zipLeft(close, pass("1 second"), { concurrent: true })
+      expect(told(events())).toEqual(["firing queue_depth", "resolved queue_depth"])
+    })
+  )
+
+  it.scoped("gateway_silent fires when signals stop, and resolves when one comes", () =>
+    Effect.gen(function* () {
+      const { events, signals } = yield* start(alerts({ thresholds: { silent_for: "1m" } }), store)
+      const steps = []
+      for (const quietFor of ["50 seconds", "50 seconds", "80 seconds", "20 seconds"] as const) {
+        signals.rateLimited({ limitType: "rpm" })
+        yield* pass(quietFor)
+        steps.push(told(events()).length)
+      }
+      expect(steps).toEqual([0, 0, 1, 2])
+      expect(told(events())).toEqual(["firing gateway_silent", "resolved gateway_silent"])
+      expect(unsafePrometheusText()).toContain("notification_last_signal_timestamp_seconds 180\n")
+    })
+  )
+})
+
+it.scoped("a gateway that speaks to one replica is silent for none, and its silence is told once", () =>
+  Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    const config = alerts({ thresholds: { silent_for: "10s" } })
+    const [, busy] = [yield* world.start(config, store), yield* world.start(config, store)]
+    for (let round = 0; round < 12; round++) {
+      busy.signals.rateLimited({ limitType: "rpm" })
+      yield* pass("4 seconds")
+    }
+    expect(world.events()).toEqual([])
+    yield* pass("1 minute")
+    expect(told(world.events())).toEqual(["firing gateway_silent"])
+  })
+)

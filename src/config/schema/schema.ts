@@ -102,7 +102,8 @@ const Alerts = Schema.Struct({
       vram_percent: optional(orOff(Value.Percent)),
       storage_bytes: optional(orOff(whole(0))),
       quota_remaining_percent: optional(orOff(Value.Percent)),
-      oom: optional(Flag)
+      oom: optional(Flag),
+      silent_for: optional(orOff(duration(0)))
     })
   ),
   webhooks: listOf(AlertWebhook)

@@ -49,7 +49,8 @@ export const alertsOf = ({ thresholds = {}, ...alerts }: Document["alerts"] = {}
     vramPercent: thresholds.vram_percent ?? 95,
     storageBytes: thresholds.storage_bytes ?? 0,
     quotaRemainingPercent: thresholds.quota_remaining_percent ?? 10,
-    oom: thresholds.oom ?? true
+    oom: thresholds.oom ?? true,
+    silentForMs: thresholds.silent_for ?? 0
   }
 })
 
@@ -65,6 +66,7 @@ export const spellAlerts = ({ thresholds, ...alerts }: AlertSettings): object =>
     vram_percent: thresholds.vramPercent,
     storage_bytes: thresholds.storageBytes,
     quota_remaining_percent: thresholds.quotaRemainingPercent,
-    oom: thresholds.oom
+    oom: thresholds.oom,
+    silent_for: spellDuration(thresholds.silentForMs)
   }
 })

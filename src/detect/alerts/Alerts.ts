@@ -9,15 +9,18 @@ import type { AlertEvent } from "../../events/Event.ts"
 import type { AlertRecord } from "../../events/History.ts"
 import type { Clean } from "../../events/readSignal.ts"
 import type { Offer } from "../../outbox/Offer.ts"
+import type { Tasks } from "../../runtime/Tasks.ts"
 import type { StoreError } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
 import { Findings, onClock } from "./findings.ts"
 import { type Reading, Readings } from "./Readings.ts"
+import { LastSignal, SILENCE_TOPIC, silenceFinding, withSignalAt } from "./silence.ts"
 import { type Finding, isOpen, type State, step, withUnseen } from "./step.ts"
 import { storedAlerts } from "./stored.ts"
 
 export interface Alerts {
+  readonly lastSignal: LastSignal
   readonly quotaObserved: (signal: Clean<"quotaObserved">) => void
   readonly statusReported: (signal: Clean<"statusReported">) => void
   /** The newest first. */
@@ -29,7 +32,8 @@ export interface Alerts {
 
 export const makeAlerts = (
   environment: Environment,
-  config: ConfigService
+  config: ConfigService,
+  tasks: Tasks
 ): Effect.Effect<Alerts, never, Scope.Scope> =>
   Effect.gen(function* () {
     const { nextId, outbox, routes, settings, state: states, time } = environment
@@ -56,6 +60,13 @@ export const makeAlerts = (
           }
         }
       })
+
+    // Another replica may evaluate before this one does, and must not take the gateway for silent.
+    const lastSignal = new LastSignal(tasks, () => {
+      const now = time.monotonic()
+      if (!settings().alerts?.thresholds.silentForMs) return
+      update(SILENCE_TOPIC, (before) => ({ state: withSignalAt(before, convert(now)) }))
+    })
 
     /** Stores what the new reports say about alerts, so that a confirmed one is evaluated even after a crash. */
     const save = (): undefined => {
@@ -93,16 +104,13 @@ export const makeAlerts = (
     ) => {
       const [now, wall] = [time.monotonic(), time.wall()]
       const subscribers = routes().match("alert.firing", undefined)
-      return (topic: string, finding: Finding | undefined) => {
+      return (topic: string, before: State | undefined, finding: Finding | undefined) => {
         const isPending = (target: string) => hasPending(topic, target)
         const mayRemind = reminds && (subscribers.length === 0 || !subscribers.every(({ name }) => isPending(name)))
-        update(topic, (before) => {
-          const circumstances = { settings: alerts, now: convert(now), wall, nextId, mayRemind }
-          const taken = step(before, finding && onClock(finding, convert), circumstances)
-          const isReminder = before?.phase === "firing" && taken?.state.phase === "firing"
-          const offer = taken?.record && offerOf(topic, taken.record, (target) => isReminder && isPending(target))
-          return taken && { state: taken.state, offer }
-        })
+        const taken = step(before, finding, { settings: alerts, now: convert(now), wall, nextId, mayRemind })
+        const isReminder = before?.phase === "firing" && taken?.state.phase === "firing"
+        const offer = taken?.record && offerOf(topic, taken.record, (target) => isReminder && isPending(target))
+        return taken && { state: taken.state, offer }
       }
     }
 
@@ -111,7 +119,8 @@ export const makeAlerts = (
       const { alerts } = settings()
       if (!alerts) return
       for (const [topic, finding] of findings.in([reading], alerts.thresholds)) {
-        stepper(alerts, constFalse, false)(topic, finding)
+        const advance = stepper(alerts, constFalse, false)
+        update(topic, (before) => advance(topic, before, onClock(finding, convert)))
       }
     }
 
@@ -130,7 +139,21 @@ export const makeAlerts = (
         findings.startOver(open.map(([topic]) => topic))
         const found = findings.in(fresh, alerts.thresholds)
         const waiting = topicsWhere(({ phase, unseen }) => phase === "pending" || unseen !== undefined)
-        for (const topic of new Set([...found.keys(), ...waiting])) advance(topic, found.get(topic))
+        for (const topic of new Set([...found.keys(), ...waiting])) {
+          const finding = found.get(topic)
+          update(topic, (before) => advance(topic, before, finding && onClock(finding, convert)))
+        }
+
+        const { silentForMs } = alerts.thresholds
+        const now = time.monotonic()
+        const heardHereAt = lastSignal.at(now)
+        if (silentForMs > 0 || open.some(([topic]) => topic === SILENCE_TOPIC)) {
+          update(SILENCE_TOPIC, (before) => {
+            const { heardAt, ...state } = withSignalAt(before, convert(heardHereAt))
+            const taken = advance(SILENCE_TOPIC, state, silenceFinding(heardAt, convert(now), silentForMs))
+            return { ...taken, state: withSignalAt(taken?.state ?? state, heardAt) }
+          })
+        }
 
         const waits = [...fresh].flatMap((reading) => reading.oldestWaitSeconds ?? [])
         if (waits.length > 0) Metrics.oldestWait(waits.reduce((a, b) => Math.max(a, b)))
@@ -167,6 +190,7 @@ export const makeAlerts = (
     )
 
     return {
+      lastSignal,
       quotaObserved: reporting((signal, now) => readings.quota(signal, now)),
       statusReported: reporting((signal, now) => readings.status(signal, now)),
       active: Effect.suspend(() => (settings().alerts ? active : Effect.succeed([]))),

@@ -1,4 +1,4 @@
-/** The eight conditions, and the words for each. */
+/** The conditions, and the words for each. */
 import type { AlertThresholds } from "../../config/Settings.ts"
 import type { Alert, AlertType } from "../../events/Event.ts"
 import type { Reading } from "./Readings.ts"
@@ -80,6 +80,14 @@ export const conditions: Readonly<Record<AlertType, Condition>> = {
     isFloor: true,
     firing: (facts) => `${quotaOf(facts)} has ${figure(facts.value)}% of its quota left.`,
     resolved: (facts) => `${quotaOf(facts)} is back at ${figure(facts.value)}% of its quota.`
+  },
+  gateway_silent: {
+    severity: "critical",
+    // No report can show it. The evaluation looks at the time of the last signal instead.
+    evidence: () => undefined,
+    threshold: (thresholds) => thresholds.silentForMs,
+    firing: () => "No signal is coming from any gateway.",
+    resolved: () => "Signals are coming again."
   }
 }
 

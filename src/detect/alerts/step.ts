@@ -15,6 +15,8 @@ export interface State {
   readonly sent?: { readonly record: AlertRecord; readonly at: number }
   /** Evidence that was stored for the next evaluation, by whichever process. */
   readonly unseen?: Finding
+  /** On `gateway_silent`: when any replica last got a signal. */
+  readonly heardAt?: number
 }
 
 /** Before any time. Unlike `-Infinity`, it survives JSON. */

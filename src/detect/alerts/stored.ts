@@ -34,6 +34,7 @@ const decode = Schema.decodeUnknownSync(
     facts: Facts,
     since: Numeral,
     seenAt: Numeral,
+    heardAt: optional(Numeral),
     sent: optional(Struct({ record: Record, at: Numeral })),
     unseen: optional(
       Struct({

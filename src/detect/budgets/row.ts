@@ -24,6 +24,8 @@ const { Array: List, Literal, Number: Numeral, optional, String: Text, Struct, U
 /** JSON writes `Infinity` as `null`. */
 const Bound = Union(Numeral, Schema.transformLiteral(null, Infinity))
 
+const Pair = Schema.Tuple(Numeral, Numeral)
+
 const Point = Union(Numeral, Struct({ remaining: Numeral }), Struct({ spent: Numeral }))
 
 const Period = Struct({
@@ -48,7 +50,7 @@ const Period = Struct({
     })
   ),
   changes: List(Struct({ at: Numeral, limit: Bound, from: Numeral, to: Bound })),
-  paces: List(Struct({ lead: Numeral, samples: List(Schema.Tuple(Numeral, Numeral)) }))
+  paces: List(Struct({ lead: Numeral, samples: List(Pair), faded: Pair }))
 })
 
 const subject = { scope: Literal(...scopes), id: Text, team: optional(Text) }
