@@ -116,8 +116,9 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
       if (upkeep.isIdle()) yield* needsUpkeep.close
       return rows.size > 0
     })
-    const keepUp = Effect.repeat(inTurn(upkeepStep), { while: (more) => more }).pipe(
-      Effect.catchAll((error) => Effect.logWarning(`Stored targets could not be brought up to date: ${error.message}`))
+    const keepUp = Effect.repeat(inTurn(upkeepStep), { while: (more) => more })
+    const keepUpOrWarn = Effect.catchAll(keepUp, (error) =>
+      Effect.logWarning(`Stored targets could not be brought up to date: ${error.message}`)
     )
 
     const every = <E>(periodMs: number, task: Effect.Effect<unknown, E>, when: Effect.Effect<void> = Effect.void) =>
@@ -132,8 +133,8 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
       latest === version ? Effect.void : inTurn(readChanges)
     )
 
-    if (!upkeep.isIdle()) yield* keepUp
-    yield* every(UPKEEP_MS, keepUp, needsUpkeep.await)
+    if (!upkeep.isIdle()) yield* keepUpOrWarn
+    yield* every(UPKEEP_MS, keepUpOrWarn, needsUpkeep.await)
     if (store.durable) yield* every(POLL_MS, Effect.zipRight(catchUp, Effect.when(keepUp, upkeep.hasOldKeys)))
     return { get: (row) => texts.get(row), targetsOf: (tenant) => byTenant.get(tenant) ?? new Set(), catchUp, write }
   })

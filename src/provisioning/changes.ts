@@ -10,6 +10,7 @@ import { type LiveConfig, refuse } from "../config/live.ts"
 import { maskConfig } from "../config/masked.ts"
 import { DAY_MS } from "../config/schema/durations.ts"
 import { nameProblem } from "../config/schema/values.ts"
+import type { Target } from "../config/Settings.ts"
 import { WEBHOOKS } from "../config/target/blocks.ts"
 import { type TargetDefinition, tenantOf } from "../config/target/definition.ts"
 import * as Time from "../runtime/Time.ts"
@@ -37,7 +38,7 @@ import type {
   Tenants,
   WebhooksView
 } from "./StoredTargets.ts"
-import { checkSubmission, isSigned, makeSecret } from "./submission.ts"
+import { type Checked, checkSubmission, isSigned, makeSecret } from "./submission.ts"
 
 /** How long a replaced signing secret goes on signing. */
 const OVERLAP_MS = DAY_MS
@@ -79,6 +80,17 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         return only(row, encodeRow(key, row, JSON.stringify(submission), facts))
       })
 
+    /** A rotation goes on through other changes, as long as its old secret is still one of several. */
+    const sealKeepingRotation = ({ definition, submission }: Checked) => {
+      const { name, secrets } = definition.target
+      const before = storedRow(name)
+      const isKept = (old: string) => secrets.some((secret) => Redacted.value(secret) === old)
+      const retiring = (before && openSubmission(keys, name, before)?.retiring?.filter(isKept)) ?? []
+      return retiring.length > 0 && retiring.length < secrets.length
+        ? sealTarget(definition, { ...submission, retiring }, before?.retireAt)
+        : sealTarget(definition, submission, undefined)
+    }
+
     /** `refusal` is asked on the latest state. */
     const put = (
       name: string,
@@ -86,27 +98,24 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
       body: unknown,
       refusal?: () => ConfigError | undefined,
       check?: SettingsCheck
-    ) =>
-      rows.write(
-        Effect.gen(function* () {
-          const refused = refusal?.()
-          if (refused) return yield* refused
-          const { definition, madeSecret, submission } = yield* checkSubmission(live, name, route, body)
-          yield* refuse(check?.(definition.masked) ?? [])
-          // A rotation goes on through other changes, as long as its old secret is still one of several.
-          const before = storedRow(name)
-          const secrets = definition.target.secrets.map(Redacted.value)
-          const retiring =
-            before && openSubmission(keys, name, before)?.retiring?.filter((old) => secrets.includes(old))
-          const changes = yield* retiring?.length && retiring.length < secrets.length
-            ? sealTarget(definition, { ...submission, retiring }, before?.retireAt)
-            : sealTarget(definition, submission, undefined)
-          // A target made after a `DELETE` of its name may be another customer's.
-          if (store.durable && !running(name)) yield* toTheEnd(store.purge(name))
-          const result: PutResult = madeSecret === undefined ? {} : { signingSecret: madeSecret }
-          return [result, changes] as const
-        })
-      )
+    ): Change<PutResult> =>
+      Effect.gen(function* () {
+        const checked = (lookedUp?: Target) =>
+          Effect.suspend(() => refusal?.() ?? checkSubmission(live, name, route, body, lookedUp)).pipe(
+            Effect.tap(({ definition }) => refuse(check?.(definition.masked) ?? []))
+          )
+        // Writes take turns, so the host is looked up first: one slow name server must not hold up everybody's.
+        const first = yield* Effect.zipRight(rows.catchUp, checked())
+        return yield* rows.write(
+          Effect.gen(function* () {
+            const latest = yield* checked(first.definition.target)
+            const changes = yield* sealKeepingRotation(latest)
+            // A target made after a `DELETE` of its name may be another customer's.
+            if (store.durable && !running(name)) yield* toTheEnd(store.purge(name))
+            return [latest.madeSecret === undefined ? {} : { signingSecret: latest.madeSecret }, changes] as const
+          })
+        )
+      })
 
     const badName = (name: string, path = "name"): ConfigError | undefined => {
       const problem = nameProblem(name)

@@ -9,6 +9,7 @@ import { MASK } from "../config/file/references.ts"
 import type { LiveConfig } from "../config/live.ts"
 import { isSection } from "../config/schema/decode.ts"
 import { Field } from "../config/schema/Field.ts"
+import type { Target } from "../config/Settings.ts"
 import { checkDestinations } from "../config/target/addresses.ts"
 import { WEBHOOKS } from "../config/target/blocks.ts"
 import { pemChecker, secretProblem } from "../config/target/credentials.ts"
@@ -63,11 +64,13 @@ export interface Checked {
   readonly madeSecret: string | undefined
 }
 
+/** A host that `lookedUp` also has is not looked up again. */
 export const checkSubmission = (
   live: LiveConfig,
   name: string,
   route: Submission["route"],
-  input: unknown
+  input: unknown,
+  lookedUp?: Target
 ): Effect.Effect<Checked, ConfigError> =>
   Effect.gen(function* () {
     if (!isSection(input)) return yield* configError("body", "must be a JSON object of the target's settings")
@@ -84,13 +87,15 @@ export const checkSubmission = (
 
     // The target named `webhooks` has LUMEN's own order of keys.
     const choosesSecret = input.signing_secret === undefined && name !== WEBHOOKS && field.problems.length === 0
-    const secret = definition && choosesSecret ? defaultSecret(definition, present, field) : undefined
+    const secret = definition && choosesSecret ? defaultSecret(definition, running, field) : undefined
     if (secret !== undefined) {
       body = { ...body, signing_secret: secret }
       definition = readSubmission(name, { route, body }, options, field)
     }
 
-    const candidates = definition ? [{ target: definition.target, before: running?.target, on: true, field }] : []
+    const candidates = definition
+      ? [{ target: definition.target, before: lookedUp ?? running?.target, on: true, field }]
+      : []
     yield* live.inEnvironment(Effect.suspend(() => checkDestinations(candidates)))
     if (!definition || field.problems.length > 0) return yield* new ConfigError({ problems: field.problems })
     return {

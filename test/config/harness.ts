@@ -41,6 +41,7 @@ export const world = (variables: Record<string, string> = {}) => {
     Effect.suspend(() => {
       lookups.push(host)
       if (host.startsWith("missing.")) return Effect.fail(new ResolveError({ reason: "not_found" }))
+      if (host.startsWith("slow.")) return Effect.never
       if (host.startsWith("down.")) return Effect.fail(new ResolveError({ reason: "unavailable" }))
       return Effect.succeed([host.startsWith("internal.") ? "10.0.0.5" : "93.184.216.34"])
     })

@@ -181,6 +181,15 @@ describe("signing secrets", () => {
     })
   )
 
+  it.scoped("a target made after a DELETE does not inherit the secret of the file's", () =>
+    Effect.gen(function* () {
+      const { api, target } = yield* start({ config: withTargets({ name: "a", url, signing_secret: "file" }) })
+      yield* api.remove("a")
+      const { signingSecret } = yield* api.put("a", body)
+      expect(secretsOf(target())).toEqual([signingSecret])
+    })
+  )
+
   it.scoped("a rotation signs with both for a day, through other changes", () =>
     Effect.gen(function* () {
       const { api, target } = yield* start({ config })

@@ -116,6 +116,21 @@ describe("stored targets", () => {
       })
   )
 
+  it.scoped("are not held up by another's slow name server, and each host is looked up once", () =>
+    Effect.gen(function* () {
+      const { api, lookups, names } = yield* start({ config: {} })
+      const slow = yield* Effect.fork(api.put("slow", { ...body, url: "https://slow.test" }))
+      yield* TestClock.adjust("1 second")
+      yield* api.put("a", body)
+      expect(names()).toEqual(["a"])
+      yield* Effect.zipRight(TestClock.adjust("2 seconds"), slow)
+      expect([names(), lookups]).toEqual([
+        ["a", "slow"],
+        ["slow.test", "hooks.test"]
+      ])
+    })
+  )
+
   it.scoped("follow the file's shared settings and networks", () =>
     Effect.gen(function* () {
       const { api, config, target } = yield* start({ config: { notifications: { allowed_networks: ["10.0.0.0/8"] } } })

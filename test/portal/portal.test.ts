@@ -9,6 +9,7 @@ import { Api } from "../../src/server/api.ts"
 import { verify } from "../../src/verify.ts"
 import { scratch } from "../config/harness.ts"
 import { caller, INGEST_TOKEN, MASTER_KEY, patiently, settled, startServer, testReceiver } from "../server/harness.ts"
+import { freshDatabase, hasPostgres } from "../support/postgres.ts"
 
 const guardedBy: Record<string, Array<string>> = { portal: [], other: [] }
 HttpApi.reflect(Api, {
@@ -22,6 +23,15 @@ HttpApi.reflect(Api, {
 
 const loopback = { allowed_networks: ["127.0.0.0/8"] }
 const sqlite = () => `sqlite:${scratch().directory}/t.db`
+
+const stores = ["memory", "sqlite", ...(hasPostgres("the portal on PostgreSQL") ? ["postgres"] : [])]
+
+const storeOf = async (kind: string) => {
+  if (kind !== "postgres") return kind === "memory" ? kind : sqlite()
+  const { drop, url } = await freshDatabase()
+  onTestFinished(drop)
+  return url
+}
 
 const startPortal = async ({ notifications = {}, portal = loopback as object, store = "memory" } = {}) => {
   const [clock, real] = [{ aheadMs: 0 }, Clock.make()]
@@ -99,9 +109,9 @@ it("a customer adds a destination, tests it, gets its events, replays one and ro
 })
 
 describe("scope", () => {
-  it.each(["memory", "sqlite"])("on %s, no route reaches another tenant's or the operator's targets", async (kind) => {
+  it.each(stores)("on %s, no route reaches another tenant's or the operator's targets", async (kind) => {
     const [{ call, link }, receiver] = [
-      await startPortal({ store: kind === "memory" ? kind : sqlite() }),
+      await startPortal({ store: await storeOf(kind) }),
       await testReceiver({ replies: [500] })
     ]
     const [acme, rival] = [await link("acme"), await link("ac", { keys: ["rival-key"] })]
@@ -157,54 +167,48 @@ describe("scope", () => {
     expect((await acme("GET /portal/targets/hook")).json).toMatchObject({ keys: ["acme-key"], ledger: { dead: 1 } })
   })
 
-  it.each(["memory", "sqlite"])(
-    "on %s, budgets are the link's alone, each once, and name no other's target",
-    async (kind) => {
-      const [{ call, link }, receiver] = [
-        await startPortal({ store: kind === "memory" ? kind : sqlite() }),
-        await testReceiver()
-      ]
-      const acme = await link("acme", { keys: ["a", "member-1"], teams: ["t"], users: ["u"] })
-      await acme("PUT /portal/targets/hook", { body: { url: receiver.url, thresholds: [80] } })
-      await call("PUT /admin/targets/ops", {
-        body: { url: receiver.url, allow_http: true, keys: ["*"], thresholds: [70, 80] }
-      })
-      const report = (scope: string, id: string, team?: string) => ({ ...settled(id, 85), scope, team })
-      const own = [
-        report("key", "a"),
-        report("team", "t"),
-        report("user", "u"),
-        ...[1, 2, 3].map((n) => report("key", `member-${n}`, "t"))
-      ]
-      const others = [
-        report("key", "b"),
-        report("key", "u"),
-        report("group", "a"),
-        report("team", "x"),
-        report("key", "t", "x")
-      ]
-      await call("POST /v1/signals", { body: [...own, ...others] })
+  it.each(stores)("on %s, budgets are the link's alone, each once, and name no other's target", async (kind) => {
+    const [{ call, link }, receiver] = [await startPortal({ store: await storeOf(kind) }), await testReceiver()]
+    const acme = await link("acme", { keys: ["a", "member-1"], teams: ["t"], users: ["u"] })
+    await acme("PUT /portal/targets/hook", { body: { url: receiver.url, thresholds: [80] } })
+    await call("PUT /admin/targets/ops", {
+      body: { url: receiver.url, allow_http: true, keys: ["*"], thresholds: [70, 80] }
+    })
+    const report = (scope: string, id: string, team?: string) => ({ ...settled(id, 85), scope, team })
+    const own = [
+      report("key", "a"),
+      report("team", "t"),
+      report("user", "u"),
+      ...[1, 2, 3].map((n) => report("key", `member-${n}`, "t"))
+    ]
+    const others = [
+      report("key", "b"),
+      report("key", "u"),
+      report("group", "a"),
+      report("team", "x"),
+      report("key", "t", "x")
+    ]
+    await call("POST /v1/signals", { body: [...own, ...others] })
 
-      const listed = async (query: string) => {
-        const ids = []
-        for (let after = ""; after !== null;) {
-          const { budgets, next } = (await acme(`GET /portal/budgets?${query}&after=${after}`)).json
-          ids.push(...budgets.map(({ id, scope }) => `${scope} ${id}`))
-          after = next
-        }
-        return ids.toSorted()
+    const listed = async (query: string) => {
+      const ids = []
+      for (let after = ""; after !== null;) {
+        const { budgets, next } = (await acme(`GET /portal/budgets?${query}&after=${after}`)).json
+        ids.push(...budgets.map(({ id, scope }) => `${scope} ${id}`))
+        after = next
       }
-      for (const limit of [1, 2, 100]) {
-        expect(await listed(`limit=${limit}`)).toEqual(own.map(({ id, scope }) => `${scope} ${id}`).toSorted())
-      }
-      for (const query of ["subject=b", "team=x", "scope=group", "scope=key&subject=u", "min_percent=90"]) {
-        expect([query, await listed(query)]).toEqual([query, []])
-      }
-      expect(await listed("subject=member-2")).toEqual(["key member-2"])
-      const [{ fired }] = (await acme("GET /portal/budgets?subject=a")).json.budgets
-      expect(fired).toMatchObject([{ threshold: 80, targets: ["hook"] }])
+      return ids.toSorted()
     }
-  )
+    for (const limit of [1, 2, 100]) {
+      expect(await listed(`limit=${limit}`)).toEqual(own.map(({ id, scope }) => `${scope} ${id}`).toSorted())
+    }
+    for (const query of ["subject=b", "team=x", "scope=group", "scope=key&subject=u", "min_percent=90"]) {
+      expect([query, await listed(query)]).toEqual([query, []])
+    }
+    expect(await listed("subject=member-2")).toEqual(["key member-2"])
+    const [{ fired }] = (await acme("GET /portal/budgets?subject=a")).json.budgets
+    expect(fired).toMatchObject([{ threshold: 80, targets: ["hook"] }])
+  })
 
   it("history comes in pages across a tenant's targets", async () => {
     const [{ call, link }, receiver] = [await startPortal({ store: sqlite() }), await testReceiver()]
@@ -322,16 +326,19 @@ describe("tokens", () => {
     expect((await long("GET /portal/session")).status).toBe(200)
   })
 
-  it("an ended one opens nothing, at once, on any replica; other tenants' and later ones do", async () => {
-    const store = sqlite()
-    const [one, other] = [await startPortal({ store }), await startPortal({ store })]
-    const [acme, rival] = [await one.link("acme"), await one.link("rival")]
-    const statusOf = async ({ token }) => (await other.call("GET /portal/session", { token })).status
-    expect(await statusOf(acme)).toBe(200)
-    expect((await one.call("DELETE /admin/tenants/acme/links")).status).toBe(204)
-    await refusedEverywhere(other.call, acme.token)
-    expect([await statusOf(rival), await statusOf(await one.link("acme"))]).toEqual([200, 200])
-  })
+  it.each(stores.slice(1))(
+    "on %s, an ended one opens nothing on any replica; others' and later ones do",
+    async (kind) => {
+      const store = await storeOf(kind)
+      const [one, other] = [await startPortal({ store }), await startPortal({ store })]
+      const [acme, rival] = [await one.link("acme"), await one.link("rival")]
+      const statusOf = async ({ token }) => (await other.call("GET /portal/session", { token })).status
+      expect(await statusOf(acme)).toBe(200)
+      expect((await one.call("DELETE /admin/tenants/acme/links")).status).toBe(204)
+      await refusedEverywhere(other.call, acme.token)
+      expect([await statusOf(rival), await statusOf(await one.link("acme"))]).toEqual([200, 200])
+    }
+  )
 
   it("a bad request for one names each fault", async () => {
     const { call } = await startPortal()
