@@ -50,14 +50,18 @@ interface Options {
   readonly rows: Rows
 }
 
-const webhooksSettings = ({ masked, target }: TargetDefinition): NonNullable<WebhooksView["settings"]> => ({
-  ...Struct.omit(masked, "name", "max_queue", "timeout"),
-  channel_capacity: target.maxQueue,
-  timeout_ms: target.timeoutMs,
-  max_attempts: target.retry.maxAttempts,
-  retry_base_ms: target.retry.initialDelayMs,
-  ...(masked.retry?.max_delay !== undefined && { retry: { max_delay: masked.retry.max_delay } })
-})
+const webhooksSettings = ({ masked, target }: TargetDefinition): NonNullable<WebhooksView["settings"]> => {
+  // LUMEN's events are all once-only.
+  const { maxQueue, retry } = target.once ?? target
+  return {
+    ...Struct.omit(masked, "name", "max_queue", "timeout", "retry"),
+    channel_capacity: maxQueue,
+    timeout_ms: target.timeoutMs,
+    max_attempts: retry.maxAttempts,
+    retry_base_ms: retry.initialDelayMs,
+    ...(masked.retry?.max_delay !== undefined && { retry: { max_delay: masked.retry.max_delay } })
+  }
+}
 
 export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.Effect<StoredTargetsService> =>
   Effect.map(Time.current, (time) => {
