@@ -23,6 +23,7 @@ export interface QueuedDelivery {
   readonly attempts: ReadonlyArray<Attempt>
   /** When its backoff ends, on the monotonic clock. Left out once it is due. */
   readonly dueAt?: number
+  readonly replayOf?: number
 }
 
 /** A delivery inside an actor. */
@@ -33,6 +34,7 @@ export class Entry implements QueuedDelivery {
   attemptCount: number
   attempts: ReadonlyArray<Attempt>
   dueAt: number | undefined
+  readonly replayOf: number | undefined
 
   readonly queue: DeliveryQueue
   /** `blocked` is due, but behind an earlier delivery with the same topic. */
@@ -57,6 +59,7 @@ export class Entry implements QueuedDelivery {
     this.attemptCount = delivery.attemptCount
     this.attempts = delivery.attempts
     this.dueAt = delivery.dueAt
+    this.replayOf = delivery.replayOf
     this.queue = queue
   }
 }

@@ -64,8 +64,8 @@ const WARNINGS_PER_WINDOW = 10
 /** After a reload, an actor stops draining once it has had no success for this long. */
 const DRAIN_PATIENCE_MS = 60_000
 
-const plain = ({ attemptCount, attempts, dueAt, envelope, id, offeredAt }: Entry): QueuedDelivery => {
-  return { id, envelope, offeredAt, attemptCount, attempts, dueAt }
+const plain = ({ attemptCount, attempts, dueAt, envelope, id, offeredAt, replayOf }: Entry): QueuedDelivery => {
+  return { id, envelope, offeredAt, attemptCount, attempts, dueAt, replayOf }
 }
 
 /** If a user's Layer dies while it opens the target, each attempt opens it again, and fails or succeeds with that. */

@@ -58,6 +58,8 @@ export interface DeliveryRecord {
   readonly finishedAt?: number
   /** When the attempt that is now in flight began. */
   readonly inFlightSince?: number
+  /** For a replay: the id of the event's first delivery to this target. */
+  readonly replayOf?: number
   /** What an operator has done about it since it finished. */
   readonly handled?: Handling
 }

@@ -128,7 +128,8 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     const id = ++lastId
     const account = accountOf(target)
     const offeredAt = replayed ? time.wall() : envelope.event.occurredAt
-    const delivery = { id, envelope, offeredAt, attemptCount: 0, attempts: replayed?.attempts ?? NO_ATTEMPTS }
+    const replayOf = replayed?.replayOf ?? replayed?.id
+    const delivery = { id, replayOf, envelope, offeredAt, attemptCount: 0, attempts: replayed?.attempts ?? NO_ATTEMPTS }
     const topic = alertTopic(envelope)
     if (topic) rememberAlert(account, topic, delivery)
     history.record({ target, delivery, state: "pending" })
@@ -148,7 +149,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   }
 
   const recordOf = ({ delivery, finishedAt, handled, state, target }: HistoryEntry): DeliveryRecord => {
-    const { attemptCount, attempts, dueAt, envelope, id, offeredAt } = delivery
+    const { attemptCount, attempts, dueAt, envelope, id, offeredAt, replayOf } = delivery
     const nextAttemptAt = dueAt === undefined ? undefined : Math.round(time.wall() + dueAt - time.monotonic())
     return {
       id,
@@ -160,6 +161,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       attempts,
       nextAttemptAt,
       finishedAt,
+      replayOf,
       handled
     }
   }

@@ -47,6 +47,7 @@ export const deliveryView = ({ event, ...record }: DeliveryRecord): Wire.Deliver
   next_attempt_at: maybeIsoMillis(record.nextAttemptAt),
   finished_at: maybeIsoMillis(record.finishedAt),
   in_flight_since: maybeIsoMillis(record.inFlightSince),
+  replay_of: record.replayOf,
   handled: record.handled
 })
 

@@ -108,6 +108,7 @@ describe.each(stores)("with %s", (store) => {
       expect(yield* promptly(admin.replay({}))).toEqual({ replayed: 1, skipped: 0 })
       yield* pass(200)
       expect(yield* listed({})).toEqual(["4 delivered ", "3 delivered ", "2 dead replayed", "1 dead dismissed"])
+      expect((yield* admin.deliveries({}, { limit: 2 })).map(({ replayOf }) => replayOf)).toEqual([2, undefined])
       expect(yield* promptly(admin.replay({ id: 2 }))).toMatchObject({ replayed: 0 })
       expect(yield* promptly(admin.replay({ handled: "dismissed" }))).toMatchObject({ replayed: 1 })
     })

@@ -99,6 +99,8 @@ export const Delivery = Schema.Struct({
   finished_at: optional(Timestamp),
   /** When the attempt that is now in flight began. */
   in_flight_since: optional(Timestamp),
+  /** For a replay: the `id` of the event's first delivery to this target. */
+  replay_of: optional(Schema.Int),
   handled: optional(Schema.Literal(...handlings))
 }).annotations({ identifier: "Delivery" })
 export type Delivery = typeof Delivery.Type

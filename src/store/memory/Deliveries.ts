@@ -20,21 +20,11 @@ interface Delivery {
   handled?: Handling
 }
 
-const toRecord = ({ target, envelope, offeredAt, progress, finishedAt, handled }: Delivery): DeliveryRecord => {
+const toRecord = ({ envelope: { event }, firstId, progress, ...rest }: Delivery): DeliveryRecord => {
+  const { finishedAt, handled, offeredAt, target } = rest
   const { id, state, attemptCount, attempts, backoff } = progress
-  const nextAttemptAt = backoff?.dueAt
-  return {
-    id,
-    state,
-    attemptCount,
-    attempts,
-    target,
-    event: envelope.event,
-    offeredAt,
-    nextAttemptAt,
-    finishedAt,
-    handled
-  }
+  const [nextAttemptAt, replayOf] = [backoff?.dueAt, firstId === id ? undefined : firstId]
+  return { id, state, attemptCount, attempts, target, event, offeredAt, nextAttemptAt, finishedAt, replayOf, handled }
 }
 
 const matches = (delivery: Delivery, filter: DeliveryFilter) =>

@@ -13,6 +13,7 @@ import { fromText, toText } from "./text.ts"
 
 interface Row {
   readonly id: number
+  readonly first_id: number
   readonly target: string
   readonly state: DeliveryState
   readonly offered_at: number
@@ -48,7 +49,7 @@ const readPage = <Found extends Pick<Row, "id" | "envelope">, A>(
 export const history = (db: Database, filter: DeliveryFilter, page: Page): Query<ReadonlyArray<DeliveryRecord>> =>
   readPage(
     db,
-    "id, target, state, offered_at, finished_at, handled, progress, envelope",
+    "id, first_id, target, state, offered_at, finished_at, handled, progress, envelope",
     { ...filter, ...page, order: "DESC" },
     (row: Row, { event }, decode) => {
       const { backoff, ...progress } = decode.progress(row.id, row.state, row.progress)
@@ -59,6 +60,7 @@ export const history = (db: Database, filter: DeliveryFilter, page: Page): Query
         offeredAt: row.offered_at,
         nextAttemptAt: backoff?.dueAt,
         finishedAt: row.finished_at ?? undefined,
+        replayOf: row.first_id === row.id ? undefined : row.first_id,
         handled: row.handled ?? undefined
       }
     }

@@ -119,6 +119,7 @@ export const outboxRules: Rules = {
         "b delivered replayed",
         "a dead replayed"
       ])
+      expect(history.map(({ replayOf }) => replayOf)).toEqual([a, b, undefined, undefined, undefined])
       expect(yield* store.replayable({}, 0, 9)).toEqual([])
       expect(yield* row(store)).toMatchObject({
         tail: { once: queue[2]?.id },
