@@ -2,7 +2,7 @@ import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { harmless } from "../../src/cli/terminal.ts"
-import { MASTER_KEY, patiently, refused, startWithTarget, testReceiver } from "../server/harness.ts"
+import { MASTER_KEY, patiently, refused, settled, startWithTarget, testReceiver } from "../server/harness.ts"
 import { MAIN, withTarget, workspace } from "./harness.ts"
 
 it("help lists every command and option, and a wrong command line exits 2", async () => {
@@ -108,6 +108,19 @@ describe("listen", () => {
       { verdict: "refused", reason: "The request has no signature." }
     ])
   })
+})
+
+it("why says what happened to a subject in any scope, as harmless text", async () => {
+  const { call, origin } = await startWithTarget({ events: ["budget.*"] })
+  await call("POST /v1/signals", { body: { ...settled("acme", 42), scope: "team", window: "\u001b[2J" } })
+  const why = (id: string) => workspace().run(`why ${id}`, { TOLLBELL_URL: origin, TOLLBELL_MASTER_KEY: MASTER_KEY })
+  expect((await why("acme")).stdout.split("\n")).toEqual([
+    "team acme",
+    "  under_level    Its \\u001b[2J usd budget is at $42.00 of $100.00, and has not reached 80%, which app would hear of.",
+    expect.stringContaining("has not reached a refusal"),
+    ""
+  ])
+  expect(await why("nobody")).toMatchObject({ code: 0, stdout: "No signal about nobody has been reported.\n" })
 })
 
 describe("deliveries and replay", () => {

@@ -1,0 +1,44 @@
+/** What gateways really do to a total, and the events that are right for it. */
+
+/** `60/100`, or `60` under the last limit. `!` is a refusal and `=` an adjustment. `·` is 0.4 s and `…` a minute. */
+export const stepsOf = (script: string) => {
+  let limit = 100
+  return script.split(" ").map((word) => {
+    const [, sign, spent, newLimit] = /^([!=]?)([\d.]+)(?:\/([\d.]+))?$/.exec(word) ?? []
+    limit = Number(newLimit ?? limit)
+    const method = sign === "!" ? "budgetRefused" : sign === "=" ? "budgetAdjusted" : "budgetSettled"
+    return spent === undefined ? (word === "·" ? 400 : 60_000) : ({ method, spent: Number(spent), limit } as const)
+  })
+}
+
+const OUT = "budget.exhausted"
+export const five = { remaining: 5 }
+
+export const rows: ReadonlyArray<[name: string, script: string, events: Array<unknown>, thresholds?: Array<unknown>]> =
+  [
+    ["a refund, then a smaller plan", "60/100 … 20 … 20/50 … 41 … 48", [50, 50, 80, 95]],
+    ["an admin zeroes it", "100 !100 … 0 … 85 … 100 !100", [50, 80, 95, OUT, 50, 80, 95, OUT]],
+    ["a smaller prepaid pack", "96/100 … 0/54 … 53", [50, 80, 95, 50, 80, 95]],
+    ["one wrong total", "10000000 … 11 … 55 … 85", [50, 80, 95, 50, 80]],
+    ["reordered", "0.40/1 · 0.55 · 0.43 · 0.60", [50]],
+    ["reordered, by far", "0.70/1 · 0.10 · 0.75", [50]],
+    ["hovering", "81 … 79 … 81 … 78 … 82", [50, 80]],
+    ["just far enough back", "81 … 75.1 … 81 … 75 … 81", [50, 80, 80]],
+    ["two points back at 100%", "100 … 98.1 … 100 … 98 … 100", [100, 100], [100]],
+    ["a low level after a reset", "12 … 1 … 12", [10, 10], [10]],
+    ["a slow replica after an adjustment", "55 · =1 · 58 … 2 … 55", [50, 50]],
+    ["a slow replica after an adjustment that re-armed nothing", "45 · =1 · 52 … 2", []],
+    ["spending on after a small refund", "45 · =44 · 96", [50, 80, 95]],
+    ["a slow replica's refusal after a reset", "!100 · =0 · !100 … 2", [50, 80, 95, OUT]],
+    ["a refusal with a lower total", "96 · !94", [50, 80, 95, OUT]],
+    ["requests that do not fit, among those that do", "90 !90 … 91 !91 … 99 !99", [50, 80, OUT, 95]],
+    ["a refusal that spending went on after", "!10 … 11 … 60 … !100", [OUT, 50, 80, 95, OUT]],
+    ["a small credit", "96/100 … 96.2/101", [five], [five]],
+    ["a real top-up", "96/100 … 106/110", [five, five], [five]],
+    ["a quick dip after a top-up", "96/100 · =96/110 · 97/100 · 106/110", [five, five], [five]],
+    ["the limit from two top-ups ago", "96/100 · 96/150 · 96/200 · 97/100 … 98/200", [five], [five]],
+    ["a limit that comes back", "85/100 … 85/200 … 86/100", [50, 80, 50, 80]],
+    ["a second suspension", "10/100 … !10/0 … 20/100 … !20/0", [OUT, OUT]],
+    ["an amount spent", "24 … 25 … 26/200 … 0 … 30", [{ spent: 25 }, { spent: 25 }], [{ spent: 25 }]],
+    ["past the limit", "149 … 150 … 1000", [150, 1000], [150, 1000]]
+  ]

@@ -1,0 +1,46 @@
+import { expect, it } from "vitest"
+import { patiently, settled, startWithTarget } from "./harness.ts"
+
+it("budgets are listed, explained, reset and erased, whatever their id holds", async () => {
+  const { call, receiver } = await startWithTarget({ events: ["budget.*"] })
+  const id = `a/b;c %é${"x".repeat(200)}`
+  const path = `/admin/subjects/key/${encodeURIComponent(id)}`
+  const report = (spent: number) => call("POST /v1/signals", { body: { ...settled(id, spent), team: "acme" } })
+  await report(85)
+  await report(84)
+  await call("POST /v1/signals", { body: { ...settled("free", 1), limit: null } })
+  await expect
+    .poll(async () => (await call(`GET ${path}`)).json.deliveries, patiently)
+    .toMatchObject([{ state: "delivered" }])
+
+  const time = expect.stringMatching(/^\d{4}-.*Z$/)
+  expect((await call("GET /admin/budgets?team=acme&min_percent=80&scope=key")).json).toEqual({
+    budgets: [
+      {
+        ...{ scope: "key", id: id.slice(0, 127), team: "acme", unit: "usd", window: null, period: null },
+        ...{ spent: 85, limit: 100, percent: 85, reported_at: time },
+        fired: [{ event: "budget.threshold", threshold: 80, targets: ["app"], event_id: expect.any(String), at: time }],
+        ignored: { reason: "straggler", spent: 84, limit: 100, at: time }
+      }
+    ],
+    next: null
+  })
+  expect((await call("GET /admin/budgets?subject=free")).json.budgets).toMatchObject([{ limit: null }])
+
+  expect((await call("POST /admin/budgets/reset", { body: { scope: "key", id } })).json).toEqual({ budgets: 1 })
+  await report(86)
+  await receiver.received(2)
+  expect((await call(`DELETE ${path}`)).json).toEqual({ budgets: 1, deliveries: 2 })
+  expect((await call(`GET ${path}`)).json.reasons).toMatchObject([{ reason: "never_reported" }])
+})
+
+it.each([
+  ["GET /admin/budgets?min_percent=most", undefined, "min_percent"],
+  ["GET /admin/budgets?tema=acme", undefined, ""],
+  ["DELETE /admin/subjects/customer/x", undefined, "scope"],
+  ["POST /admin/budgets/reset", { scope: "key" }, "id"]
+])("%s is refused, and needs the master key", async (route, body, path) => {
+  const { call } = await startWithTarget()
+  expect(await call(route, { body })).toMatchObject({ status: 400, json: { problems: [{ path }] } })
+  expect((await call(route, { body, token: null })).status).toBe(401)
+})
