@@ -73,6 +73,18 @@ it("the README's plain example sends its event, and nothing when run again", asy
   expect(facts()).toEqual(["budget.threshold key-42 80"])
 })
 
+it("an event that waits for a retry lets the process end, and the next one sends it", async (context) => {
+  const { gateway, receiver } = await project(context, { target: { thresholds: [80], retry: { initial_delay: "1s" } } })
+  receiver.script(503)
+  await gateway(`const notifier = await start(); ${CROSS}`)
+  const refused = receiver.requests.length
+  receiver.script(503, 503, 204)
+  await gateway(`const notifier = await start(); await notifier.flush(); await notifier.close()`)
+  expect(refused).toBeGreaterThan(0)
+  expect(receiver.requests).toHaveLength(refused + 3)
+  expect(new Set(receiver.requests.map(({ headers }) => headers["webhook-id"])).size).toBe(1)
+})
+
 it("four cluster workers that report one crossing make each event once", async (context) => {
   const { facts, gateway } = await project(context)
   const { stderr } = await gateway(`
@@ -100,6 +112,29 @@ it("where the file cannot be made, start-up fails and names both mends", async (
   await expect(gateway("await start()")).rejects.toMatchObject({
     stderr: expect.stringMatching(/`sqlite:PATH` on a writable disk, or set `tollbell.store` to `memory`/)
   })
+})
+
+it("serve beside a gateway with no master key stores a target that hears of the gateway's events", async (context) => {
+  const { directory, facts, gateway, receiver, serve, write } = await project(context, {
+    notifications: { enabled: false, targets: [] }
+  })
+  // It starts first, with nothing on and so with no file, and reports until it is told to stop.
+  const running = gateway(`
+    import { existsSync } from "node:fs"
+    const notifier = await start()
+    console.log("started")
+    for (; !existsSync("stop"); await new Promise((resolve) => setTimeout(resolve, 100))) ${CROSS}
+    await notifier.close()`)
+  await once(running.child.stdout!, "data")
+  expect(existsSync(join(directory, ".tollbell"))).toBe(false)
+  const request = await serve()
+  const target = { url: receiver.url, format: "standard", allow_http: true, keys: ["k"] }
+  expect((await request("PUT", "/admin/targets/customer", target)).ok).toBe(true)
+  await until("the customer hears", () => receiver.requests.length >= 2, 20_000)
+  write("stop", "")
+  await running
+  expect(facts()).toEqual(CROSSED)
+  expect(await (await request("GET", "/admin/deliveries?subject=k")).json()).toMatchObject({ deliveries: [{}, {}] })
 })
 
 it.runIf(process.platform === "linux")("serve delivers under ulimit -v of 4 GB", async (context) => {

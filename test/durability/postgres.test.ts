@@ -50,6 +50,20 @@ describe.runIf(hasPostgres("the tests of PostgreSQL as it is run", "server"))("P
     }
   )
 
+  it("a target whose every commit was lost has nothing pending", async ({ expect, onTestFinished }) => {
+    const server = await privateServer(onTestFinished)
+    const { receiver, start } = await siteAt(onTestFinished, server.url)
+    const replica = await start("serve")
+    const standby = await server.standby()
+    await standby.fallBehind()
+    receiver.script(500)
+    await confirm(replica, rotations("lost", 5))
+    const ledger = async () => (await get<{ ledger: { pending: number } }>(replica, "/admin/targets/app")).ledger
+    await until("they show as pending", async () => (await ledger()).pending === 5)
+    await standby.takeOver()
+    expect(await finalLedger(replica, 0)).toMatchObject({ offered: 0 })
+  })
+
   it("commits go on by themselves after a read-only spell", async ({ expect, onTestFinished }) => {
     const server = await privateServer(onTestFinished)
     const { url } = await server.freshDatabase()

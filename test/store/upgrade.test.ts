@@ -161,6 +161,26 @@ describe.each(databases)("on %s", (_, fresh) => {
     })
   )
 
+  it.scopedLive("a budget whose stored row lacks a field holds up no event", () =>
+    Effect.gen(function* () {
+      const { address, execute } = yield* version1
+      yield* execute(`UPDATE tollbell_memos SET value = '{"spent":60,"limit":100}' WHERE label LIKE 'budget:%prepaid%'`)
+      const transport = Layer.succeed(Transport, {
+        open: () => Effect.succeed({ post: () => Effect.succeed({ _tag: "Answered", status: 204 } as const) })
+      })
+      yield* Effect.gen(function* () {
+        const [notifier, admin] = yield* Effect.all([Notifier, Admin])
+        for (const id of ["prepaid", "other"])
+          yield* notifier.budgetSettled({ scope: "key", id, spent: 85, limit: 100 })
+        yield* notifier.persisted()
+        for (const subject of ["prepaid", "other"]) {
+          const [latest] = yield* admin.deliveries({ target: "well", subject }, { limit: 1 })
+          expect(latest?.event).toMatchObject({ threshold: 80 })
+        }
+      }).pipe(Effect.provide(Layer.provide(Notifier.layer({ config: config(address, MASTER_KEY) }), transport)))
+    })
+  )
+
   it.scopedLive("an unreadable row hurts only itself, and is logged once", () => {
     const logged: Array<unknown> = []
     const logger = Logger.make(({ annotations }) => logged.push(Object.fromEntries(annotations).row))
