@@ -5,6 +5,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import Pg from "pg"
+import { LEASE_MS } from "../../src/store/Store.ts"
 import { hasPooler, hasPostgres, query, startPooler, startPostgres } from "../support/postgres.ts"
 import { makeAuthority } from "../support/tls.ts"
 import { batch, eventIds, finish, offer, once, pending, postgres, postgresUrl, row, script, until } from "./fixtures.ts"
@@ -42,11 +43,11 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
       const age = (ms: number) =>
         execute(url, `UPDATE tollbell_leases SET ends_at = ends_at - ${ms} WHERE replica = 'a'`)
       yield* store.acquire("a", ["t"])
-      yield* age(12_000)
+      yield* age(0.6 * LEASE_MS)
       yield* store.sync("a", 0)
-      yield* age(12_000)
+      yield* age(0.6 * LEASE_MS)
       expect(yield* store.acquire("b", ["t"])).toEqual([])
-      yield* age(12_000)
+      yield* age(0.6 * LEASE_MS)
       expect((yield* store.sync("b", 0)).alive).toEqual(["b"])
       expect(yield* store.acquire("b", ["t"])).toMatchObject([{ holder: "b", epoch: 2 }])
     })
