@@ -125,7 +125,7 @@ it("serve beside a gateway with no master key stores a target that hears of the 
     console.log("started")
     for (; !existsSync("stop"); await new Promise((resolve) => setTimeout(resolve, 100))) ${CROSS}
     await notifier.close()`)
-  await once(running.child.stdout!, "data")
+  await new Promise((resolve) => running.child.stdout?.once("data", resolve))
   expect(existsSync(join(directory, ".tollbell"))).toBe(false)
   const request = await serve()
   const target = { url: receiver.url, format: "standard", allow_http: true, keys: ["k"] }
