@@ -1,6 +1,5 @@
 /** The budget detector. Most reports only raise a total, and cost a lookup and a few comparisons. */
 import * as Effect from "effect/Effect"
-import { wholeId } from "../../events/bounds.ts"
 import type { SubjectRef } from "../../events/Budget.ts"
 import type { Tasks } from "../../runtime/Tasks.ts"
 import type { StateQuery, StoreError } from "../../store/Store.ts"
@@ -12,7 +11,7 @@ import { nextSampleAt } from "./forecast.ts"
 import { type BudgetSignal, nowOf, offersOf, plausible, type Report, reportOf, rulesOf, timeOf } from "./report.ts"
 import { type Budget, KEY_PREFIX, storedBudgets } from "./row.ts"
 import { hasUntold, quietBelow, reset, type State, step } from "./step.ts"
-import { changing, reporting, UnsavedReports } from "./stored.ts"
+import { reporting, resetting, UnsavedReports } from "./stored.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
@@ -44,7 +43,8 @@ const isRoutine = (before: State | undefined, { periods: [now] }: State): boolea
 export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => {
   const { routes, settings, state } = environment
   const cache = new BudgetCache()
-  const makeUnsaved = () => new UnsavedReports(environment)
+  const makeUnsaved = (cached: Cached) =>
+    (cached.unsaved = new UnsavedReports(environment, () => void (cached.unsaved = undefined)))
 
   const consider = (known: Cached | undefined, report: Report, team: string | undefined, now: number) => {
     const before = known && stateOf(known)
@@ -107,7 +107,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
       const { spent } = signal
       const now = nowOf(environment)
       const at = timeOf(signal, now)
-      const cached = cache.get(signal.scope, wholeId(signal.id), signal.unit, wholeId(signal.window ?? ""))
+      const cached = cache.get(signal.scope, signal.id, signal.unit, signal.window ?? "")
       const isQuiet =
         cached !== undefined &&
         spent >= cached.spent &&
@@ -127,8 +127,8 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
       cached.at = at
       cached.isInUse = true
       if (signal.scope === "team") cache.updateGauge(cached)
-      const unsaved = state.defer(cached, makeUnsaved)
-      if (unsaved && !unsaved.follow(kind, spent, at)) unsaved.add(reportOf(environment, signal, kind), false)
+      if (cached.unsaved?.follow(kind, spent, at)) return
+      state.defer(cached, makeUnsaved)?.add(reportOf(environment, signal, kind), false)
     },
     find,
     reset: (subject) =>
@@ -143,7 +143,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
           state.confirm(
             budget,
             () => [],
-            () => changing(budget, reset)
+            () => resetting(environment, budget)
           )
         return yield* Effect.as(state.settled, states.length)
       }),

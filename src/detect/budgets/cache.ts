@@ -11,6 +11,7 @@ import { percentOf } from "./levels.ts"
 import type { Report } from "./report.ts"
 import type { Budget } from "./row.ts"
 import { type Ignored, NONE, type Period, type State } from "./step.ts"
+import type { UnsavedReports } from "./stored.ts"
 
 type Mutable<A> = { -readonly [Field in keyof A]: A[Field] }
 
@@ -28,6 +29,8 @@ export interface Cached extends Mutable<Period>, Entry<Cached> {
   team: string | undefined
   quietBelow: number
   isRefusalQuiet: boolean
+  /** What the store has yet to hear of it. */
+  unsaved: UnsavedReports | undefined
 }
 
 /** The budgets of one scope, unit and window, by id. */
@@ -66,19 +69,23 @@ export class BudgetCache {
     const { home } = cached
     if (home.scope === "team") this.#gauged.get(cached.id)?.budgets.delete(cached)
     if (home.size > 0) return
+    this.#lastUsed = undefined
     const others = this.#byWindow.get(home.window)?.filter((table) => table !== home) ?? []
     if (others.length > 0) this.#byWindow.set(home.window, others)
     else this.#byWindow.delete(home.window)
   })
   #lastNumber = 0
+  #lastUsed: Table | undefined = undefined
 
   get evicted(): number {
     return this.#subjects.evicted
   }
 
-  /** Takes whole ids. */
+  /** Takes the id and the window as a signal has them. */
   get(scope: SubjectScope, id: string, unit: Unit, window: string): Cached | undefined {
-    return this.#table(scope, unit, window)?.get(id)
+    const last = this.#lastUsed
+    const isSame = last !== undefined && last.scope === scope && last.unit === unit && last.window === window
+    return (isSame ? last : (this.#lastUsed = this.#table(scope, unit, wholeId(window))))?.get(wholeId(id))
   }
 
   add({ about: { id, scope }, unit, window }: Report, capacity: number): Cached {
@@ -90,7 +97,8 @@ export class BudgetCache {
     // oxfmt-ignore
     const cached: Cached = {
       id, home, spent: 0, limit: 0, label: undefined, at: 0, raisedAt: 0, quietBelow: -Infinity, team: undefined,
-      routes: undefined, paces: NONE, isInUse: false, isRefusalQuiet: false, resetsAt: undefined, since: 0,
+      routes: undefined, paces: NONE, isInUse: false, isRefusalQuiet: false, unsaved: undefined, since: 0,
+      resetsAt: undefined,
       marks: NONE, changes: NONE, earlier: NONE, ignored: undefined, subject: undefined,
       number: ++this.#lastNumber, older: undefined, newer: undefined
     }

@@ -2,10 +2,10 @@
 import type { Decision, DeferredUpdate, Update } from "../../outbox/Offer.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
-import { percentOf } from "./levels.ts"
+import { percentOf, wantedLevels } from "./levels.ts"
 import { offersOf, type Report, rulesOf } from "./report.ts"
 import { type Budget, keyOf, storedBudgets, withImpliedMarks } from "./row.ts"
-import { type State, step } from "./step.ts"
+import { reset, step } from "./step.ts"
 
 /** Longer than a yearly period, so that a budget which falls silent is not announced again within it. */
 const KEEP_MS = 400 * 24 * 60 * 60 * 1000
@@ -17,12 +17,15 @@ const saving = (budget: Budget): Decision<Budget>["save"] => ({
   percent: percentOf(budget.periods[0])
 })
 
-/** Replaces the budget's state with what `change` makes of it, if it has one. */
-export const changing = (budget: Budget, change: (state: State, now: number) => State): Update<Budget> => ({
+export const resetting = (environment: Environment, budget: Budget): Update<Budget> => ({
   of: storedBudgets,
   key: keyOf(budget),
   kind: "once",
-  decide: (stored, now) => (stored ? { save: saving({ ...stored, ignored: undefined, ...change(stored, now) }) } : {})
+  decide: (stored, now) => {
+    if (!stored) return {}
+    const { periods } = reset(withImpliedMarks(stored, wantedLevels(environment, stored.about, stored.unit)), now)
+    return { save: saving({ ...stored, periods, ignored: undefined }) }
+  }
 })
 
 /** A report, and whether this process's cache ignored it. */
@@ -57,13 +60,17 @@ export const reporting = (environment: Environment, first: Seen, ...rest: Readon
  */
 export class UnsavedReports implements DeferredUpdate {
   readonly #environment: Environment
+  readonly #onTaken: () => void
   #seen: Array<Seen> = []
+  /** The kind of the last report, if it was believed. */
+  #kind: Report["kind"] | undefined = undefined
   /** Later reports that differ from the last only in total and time. Numbers cost less than a report would. */
   #spent = 0
   #raisedAt = -Infinity
   #at = -Infinity
 
-  constructor(environment: Environment) {
+  constructor(environment: Environment, onTaken: () => void) {
+    this.#onTaken = onTaken
     this.#environment = environment
   }
 
@@ -71,12 +78,12 @@ export class UnsavedReports implements DeferredUpdate {
     this.#close()
     this.#push(report, wasIgnored)
     this.#spent = report.spent
+    this.#kind = wasIgnored ? undefined : report.kind
   }
 
   /** Follows on from the last report, if that was believed and of this kind. */
   follow(kind: Report["kind"], spent: number, at: number): boolean {
-    const last = this.#seen[this.#seen.length - 1]
-    if (last === undefined || last[1] || last[0].kind !== kind) return false
+    if (kind !== this.#kind) return false
     if (spent > this.#spent) this.#raisedAt = at
     this.#spent = spent
     this.#at = at
@@ -84,6 +91,7 @@ export class UnsavedReports implements DeferredUpdate {
   }
 
   take(): Update | undefined {
+    this.#onTaken()
     this.#close()
     const [first, ...rest] = this.#seen
     return first && reporting(this.#environment, first, ...rest)
