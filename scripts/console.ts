@@ -1,12 +1,15 @@
-/** Bundles the console into `dist/console`, with the licence of each library that ends up in it. */
+/** Bundles the console and the portal into `dist/console`, with the licence of each library that ends up in them. */
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { build } from "esbuild"
 
 const { metafile, outputFiles } = await build({
   entryPoints: [
-    { in: "src/console/index.html", out: "index" },
-    { in: "src/console/main.tsx", out: "console" },
-    { in: "src/console/styles/index.css", out: "console" }
+    { in: "src/console/operator/index.html", out: "console" },
+    { in: "src/console/operator/main.tsx", out: "console" },
+    { in: "src/console/styles/console.css", out: "console" },
+    { in: "src/console/portal/index.html", out: "portal" },
+    { in: "src/console/portal/main.tsx", out: "portal" },
+    { in: "src/console/styles/shared.css", out: "portal" }
   ],
   outdir: "dist/console",
   loader: { ".html": "copy" },

@@ -46,6 +46,8 @@ export interface BudgetStatus extends Subject {
 
 /** Every field that is given must match. */
 export interface BudgetQuery {
+  /** Part of a subject's id or name, in any letter case. One page looks through 20,000 budgets, so it can be short. */
+  readonly search?: string
   /** A subject's id. */
   readonly subject?: string
   /** A team's own budgets, and its members'. */

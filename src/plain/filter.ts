@@ -26,6 +26,7 @@ const rules: Readonly<Record<keyof DeliveryFilter, Rule>> = {
 }
 
 const budgetRules: Readonly<Record<keyof BudgetQuery, Rule>> = {
+  search: text,
   subject: text,
   team: text,
   scope: [`one of ${scopes.join(", ")}`, isAmong(scopes)],

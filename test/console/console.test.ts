@@ -1,27 +1,47 @@
-import * as Http from "node:http"
-import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
-import * as HttpApi from "@effect/platform/HttpApi"
-import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
-import * as HttpServer from "@effect/platform/HttpServer"
-import * as Context from "effect/Context"
-import * as Layer from "effect/Layer"
+/** The console and the portal are in one file, so that they share one browser. */
+import { readFileSync } from "node:fs"
 import { describe, expect, it } from "vitest"
-import * as TollbellServer from "../../src/server.ts"
+import { verify } from "../../src/verify.ts"
 import { withTarget, workspace } from "../cli/harness.ts"
 import {
   caller,
   INGEST_TOKEN,
   MASTER_KEY,
-  pipeline,
+  patiently,
   refused,
   settled,
   startWithTarget,
-  testReceiver,
-  untilTestEnds
+  testReceiver
 } from "../server/harness.ts"
-import { find, flawsOf, hasBrowser, openTab, press, rowsOf, shows, signIn, texts, visit } from "./harness.ts"
+import {
+  confirm,
+  fieldOf,
+  fill,
+  find,
+  flawsOf,
+  hasBrowser,
+  openTab,
+  press,
+  rowsOf,
+  shows,
+  signIn,
+  startMounted,
+  takeSecret,
+  texts,
+  visit
+} from "./harness.ts"
 
-describe.runIf(hasBrowser())("the console", () => {
+const canBrowse = hasBrowser()
+
+const partsOf = (page) => ({
+  main: page.getByRole("main"),
+  panel: page.getByRole("dialog", { name: "Delivery", exact: true }),
+  link: (name: string) => page.getByRole("link", { name, exact: true }).first()
+})
+
+const isSignedBy = (secret: string, { body, headers }) => verify({ format: "standard", secret, headers, body })
+
+describe.runIf(canBrowse)("the console", () => {
   it("tells why a customer did not get an event, replays it, and notices when the server goes", async () => {
     const receiver = await testReceiver({ replies: ["reset", 401] })
     const { start, write } = workspace()
@@ -32,17 +52,18 @@ describe.runIf(hasBrowser())("the console", () => {
     )
     const server = start("serve --port 0 --config t.json", { TOLLBELL_MASTER_KEY: MASTER_KEY })
     const origin = await server.origin()
-    await caller(origin)("POST /v1/signals", { body: settled("key-42", 83) })
+    const call = caller(origin)
+    await call("POST /v1/signals", { body: settled("key-42", 83) })
     await receiver.received(2)
-    await caller(origin)("POST /v1/signals", { body: settled("key-7", 90) })
-    await receiver.received(4)
+    await call("POST /v1/signals", { body: [settled("key-7", 90), settled("key-8", 90)] })
+    await receiver.received(6)
     const page = await signIn(await visit(origin))
-    const [main, panel] = [page.getByRole("main"), page.getByRole("dialog", { name: "Delivery" })]
+    const { link, main, panel } = partsOf(page)
     await shows(main, "State is per instance. It is kept in SQLite")
     await shows(rowsOf(page), "Failing Not authorised (401)")
-    await page.getByRole("searchbox", { name: "Name, or a key" }).pressSequentially("other\n")
-    await shows(main, "No target matches")
-    await shows(main, "Dead 2")
+    await page.getByRole("searchbox", { name: "Name, or a key" }).fill("other")
+    await shows(main, "All 0 No target matches")
+    await shows(main, "Dead 3")
 
     await find(page, "key-42")
     await texts(rowsOf(page)).toEqual([expect.stringMatching(/^Reached 80%.* key-42 .*Dead Not authorised \(401\)/)])
@@ -54,38 +75,62 @@ describe.runIf(hasBrowser())("the console", () => {
     ])
 
     receiver.script(204)
-    await press(panel, "Replay")
-    const [first, , , , again] = await receiver.received(5)
-    expect(again.body).toEqual(first.body)
+    await press(panel, "Send again")
+    const requests = await receiver.received(7)
+    expect(requests[6].body).toEqual(requests[0].body)
+    await shows(panel, "Delivered The receiver accepted it when it was sent again.")
+    // The button that was pressed is gone.
+    expect(await page.evaluate("!!document.activeElement.closest('dialog')")).toBe(true)
+    receiver.script(500)
+    await confirm(page, "Send again")
+    await receiver.received(9)
     await page.reload()
-    await shows(panel, "Delivered The receiver accepted it on the first attempt.")
+    await texts(panel).toEqual([
+      expect.stringMatching(/Delivered The receiver has had it since .* The repeat did not arrive/)
+    ])
+    await press(panel, "Dismiss")
+    await shows(panel, "Dismissed")
     await page.keyboard.press("Escape")
+    await texts(rowsOf(page)).toEqual([
+      expect.stringContaining("Dead Sent again · Receiver error (500) · dismissed"),
+      expect.stringMatching(/Delivered Sent again(?!.*First try)/),
+      expect.stringContaining("Dead Not authorised (401) · sent again since")
+    ])
 
+    receiver.script(204)
     await openTab(page, "Dead events")
-    await texts(rowsOf(page)).toEqual([expect.stringContaining("key-7")])
+    await texts(rowsOf(page)).toHaveLength(2)
+    await page.getByRole("searchbox", { name: "Key id" }).fill("key-7")
     await press(page, "Replay all…")
+    await shows(page.getByRole("dialog"), "1 event for every target")
     await press(page, "Replay all")
     await shows(main, "1 event queued again.")
+    expect((await receiver.received(10))[9].body.toString()).toContain("key-7")
+    await openTab(page, "Targets")
+    await shows(main, "Dead 1 now, of 4 ever")
+    await openTab(page, "Dead events")
+    await confirm(page, "Dismiss all")
+    await shows(main, "1 event dismissed.")
     await shows(main, "No dead events")
-    expect((await receiver.received(6))[5].body.toString()).toContain("key-7")
 
-    await page.goto(`${origin}/#/targets?name=app`)
+    await openTab(page, "Targets")
+    await link("app").click()
     await page.getByText("Settings").click()
     await shows(main, "signing_secret <redacted>")
     expect(await page.content()).not.toContain("MARKER")
     await server.stop()
     // Unprompted, by its own polling.
     await page.getByRole("alert").getByText("Tollbell is not answering.").waitFor()
-    await texts(rowsOf(page)).toHaveLength(2)
+    await texts(rowsOf(page)).toHaveLength(6)
   })
 
-  it("tests, pauses and resumes a target, gives up on a delivery, and charts the rest", async () => {
+  it("tests, pauses, resumes and removes a target, gives up on a delivery, and charts the rest", async () => {
     const name = "a&b #1?"
     const { call, origin, receiver } = await startWithTarget({ name, format: "standard", concurrency: 1 })
     const page = await signIn(await visit(origin))
-    const [main, panel] = [page.getByRole("main"), page.getByRole("dialog", { name: "Delivery" })]
+    const { link, main, panel } = partsOf(page)
     await shows(main, "State is per instance. It is held in memory")
-    await page.getByRole("link", { name }).click()
+    await link(name).click()
 
     receiver.script(404, 204)
     await press(page, "Send a test")
@@ -93,85 +138,172 @@ describe.runIf(hasBrowser())("the console", () => {
     await press(page, "Send a test")
     await shows(page.getByRole("alert"), "The test was delivered. Accepted (204)")
 
-    await press(page, "Pause")
-    await shows(main, "Paused by an operator.")
+    // The second click comes as soon as the button reads Resume.
+    await page.getByRole("button", { name: "Pause" }).evaluate(async (button) => {
+      button.focus()
+      button.click()
+      while (button.textContent !== "Resume") await new Promise((next) => setTimeout(next))
+      if (button.ariaDisabled === "true") button.click()
+      else throw new Error("A second click would resume it.")
+    })
+    await shows(main, "Paused by hand.")
+    await texts(page.getByRole("alert")).toEqual([])
+    await texts(page.locator(":focus")).toEqual(["Resume"])
     await call("POST /v1/signals", { body: Array.from({ length: 30 }, (_, n) => refused(`key-${n}`)) })
     await shows(page.getByRole("figure"), "Backlog Pending 30")
-    await page.getByRole("link", { name: "Next page" }).click()
+    await link("Next page").click()
     await texts(rowsOf(page)).toHaveLength(5)
     await rowsOf(page).last().getByText("Pending").click()
-    await shows(panel, "Its target is holding it up. Paused by an operator.")
-    await press(panel, "Give up…")
-    await press(panel, "Give up")
-    await shows(panel, "An operator gave up on it")
+    await shows(panel, "Its target is holding it up. Paused by hand.")
+    await confirm(page, "Give up")
+    await shows(panel, "It was given up on")
     await press(panel, "Close")
+    await link("Previous page").click()
+    await texts(rowsOf(page)).toHaveLength(25)
     expect(receiver.requests).toHaveLength(2)
 
     receiver.script(410)
     await press(page, "Resume")
     await shows(main, "Paused because the receiver answered 410 Gone.")
-    await shows(rowsOf(page), "Pending Endpoint is gone (410)")
+    expect((await call("GET /admin/targets?status=failing")).json.matched).toBe(1)
+    await rowsOf(page).first().getByText("Pending").click()
+    await press(panel, "Give up…")
     receiver.script(204)
-    await press(page, "Resume")
+    await call(`POST /admin/targets/${encodeURIComponent(name)}/resume`)
+    await shows(panel, "Delivered The receiver")
+    await texts(page.getByRole("dialog")).toHaveLength(1)
+    await press(panel, "Close")
     await texts(main).toEqual([
       expect.stringMatching(/Delivered 29 .* a second .* Delivered [1-9].* Backlog Pending 0/)
     ])
     expect(receiver.requests).toHaveLength(32)
+
+    await confirm(page, "Remove")
+    await shows(main, "No target yet")
+    await shows(main, "Delivered 29")
+    await page.goBack()
+    await shows(main, "There is no target of this name now.")
+    await texts(rowsOf(page)).toHaveLength(25)
   })
 
-  it("shows budget fires and alerts, keeps users' text as text, and is accessible, also dark and narrow", async () => {
-    const markup = "<script>document.title='run'</script><img src=x>"
+  it("shows budgets as they stand and alerts, keeps users' text as text, and is accessible, also dark and narrow", async () => {
+    const [markup, name] = ["<script>document.title='run'</script><img src=x>", "W".repeat(64)]
     const { call, origin } = await startWithTarget({}, { alerts: { enabled: true, evaluation_interval: "20ms" } })
-    const report = (status: object) => call("POST /v1/signals", { body: { type: "status_reported", ...status } })
-    const alerts = () => expect.poll(async () => (await call("GET /admin/alerts")).json.history, { timeout: 20_000 })
-    await report({ queue_depth: 150, workers: [{ name: markup, healthy: true, circuit_open: true }] })
+    const signal = (body: object) => call("POST /v1/signals", { body })
+    const alerts = () => expect.poll(async () => (await call("GET /admin/alerts")).json.history, patiently)
+    await signal({
+      type: "status_reported",
+      queue_depth: 150,
+      workers: [{ name: markup, healthy: true, circuit_open: true }]
+    })
     await alerts().toHaveLength(2)
-    await report({ queue_depth: 3 })
+    await signal({ type: "status_reported", queue_depth: 3 })
     await alerts().toHaveLength(3)
-    await call("POST /v1/signals", { body: { ...settled(markup, 83), name: "W".repeat(64), team: "<b>acme</b>" } })
+    for (const spent of [83, 99.996])
+      await signal({ ...settled(markup, spent), name, team: "<b>acme</b>", period: "2027-01" })
+    await signal(Array.from({ length: 30 }, (_, n) => settled(`key-${n}`, 1)))
 
     const page = await signIn(await visit(origin))
+    const { link, main } = partsOf(page)
     await shows(rowsOf(page), "Healthy")
     expect(await flawsOf(page)).toEqual([])
     await page.setViewportSize({ width: 360, height: 700 })
+    expect((await rowsOf(page).boundingBox())?.y).toBeLessThan(400)
     await openTab(page, "Alerts")
-    await texts(rowsOf(page.getByRole("table").first())).toEqual([expect.stringContaining(`worker ${markup} is open.`)])
-    await shows(rowsOf(page.getByRole("table").last()), "The queue is down to 3. queue_depth Resolved")
+    await texts(rowsOf(page)).toEqual([
+      expect.stringContaining(`worker ${markup} is open.`),
+      expect.stringContaining("The queue is down to 3. queue_depth Resolved")
+    ])
     expect(await flawsOf(page)).toEqual([])
 
     await page.emulateMedia({ colorScheme: "dark" })
     await openTab(page, "Budgets")
-    await shows(rowsOf(page), `<b>acme</b> ${"W".repeat(64)} ${markup} $83.00 of $100.00 app Delivered`)
+    await page.getByRole("searchbox", { name: "Name or id" }).fill("KEY-")
+    await page.waitForURL(/search=/)
+    await link("Next page").click()
+    await texts(rowsOf(page)).toHaveLength(5)
+    await page.getByRole("searchbox", { name: "Name or id" }).fill("www")
+    await shows(rowsOf(page), `${name} key ${markup} · team <b>acme</b> $99.99 of $100.00 99.9% $0.004 left 2027-01`)
     expect(await flawsOf(page)).toEqual([])
-    await page.getByRole("link", { name: "W".repeat(64) }).click()
-    await shows(page.getByRole("heading"), `Deliveries about ${markup}`)
-    await page.getByRole("link", { name: "Reached 80%" }).press("Enter")
+    await find(page, "www")
+    await shows(main, "Results for www")
+    await link(name).click()
+    await shows(main, "Already told of 80%: app.")
+    expect(await flawsOf(page)).toEqual([])
+    await link("Reached 80% of its budget").press("Enter")
     await shows(page.getByRole("dialog"), `key ${markup}`)
     expect(await flawsOf(page)).toEqual([])
     expect(await page.locator("body").locator("script, img").count()).toBe(0)
+    await page.keyboard.press("Escape")
+    await confirm(page, "Reset")
+    await shows(main, "The next report will tell app of 80%.")
+
+    const [{ event_id }] = (await call("GET /admin/deliveries?event=budget.threshold")).json.deliveries
+    await find(page, event_id)
+    await shows(rowsOf(page), "Reached 80%")
+    await link("<b>acme</b>").click()
+    await link("Filter them").click()
+    await shows(rowsOf(page), "Reached 80%")
+    await page.getByLabel("From").fill("2999-01-01T00:00")
+    await shows(main, "No delivery matches")
+    expect(await flawsOf(page)).toEqual([])
+    await page.goBack()
+    await confirm(page, "Erase")
+    await shows(main, "Erased 1 budget")
+    await shows(main, "None in the history")
   })
 
-  it("works under a prefix, opens to the master key alone, and forgets it", async () => {
-    const { value: context } = await untilTestEnds(
-      HttpApiBuilder.serve().pipe(
-        Layer.provide([HttpApiBuilder.api(HttpApi.make("gateway")), TollbellServer.layer("/ops/tollbell")]),
-        Layer.provideMerge(NodeHttpServer.layer(Http.createServer, { host: "127.0.0.1", port: 0 })),
-        Layer.provide(pipeline()),
-        Layer.build
-      )
-    )
-    const base = `${HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address)}/ops/tollbell`
+  it("works under a prefix, opens to the master key alone, adds and edits a target, and forgets the key", async () => {
+    const [{ base, call }, receiver] = [await startMounted("/ops/tollbell"), await testReceiver()]
     const page = await visit(base)
-    const main = page.getByRole("main")
+    const { link, main } = partsOf(page)
     await shows((await signIn(page, INGEST_TOKEN)).getByRole("alert"), "That is not the master key.")
     await signIn(page)
-    await shows(main, `curl -X PUT ${base}/admin/targets/acme`)
+    await shows(main, "notifications: enabled: true")
+    await shows(main, `KEY=\${TOLLBELL_MASTER_KEY:-$(cat .tollbell/master.key)} curl -X PUT ${base}/admin/targets/acme`)
     await openTab(page, "Alerts")
     await shows(main, "Alerts are off")
+    await openTab(page, "Budgets")
+    await shows(main, "No target subscribes")
     await find(page, "key-1")
-    await shows(main, "No event about key-1 is in the history")
+    await shows(main, "Nothing is known by that name")
+    await link("key").click()
+    await shows(main, "No signal about this key has been reported.")
     await page.goto(`${base}/#/deliveries?state=lost`)
     await shows(main, "state must be one of pending, delivered")
+
+    await openTab(page, "Targets")
+    await link("Add a target").click()
+    await press(page, "Add a threshold")
+    await press(page, "Add a header")
+    await fill(page, { Name: "acme", URL: "hooks", "Value of threshold 1": "lots" })
+    await fill(page, { "Name of header 1": "x-token", "Value of header 1": "kept" })
+    await press(page, "Add target")
+    await shows(fieldOf(page, "Thresholds"), "Entry 1 must be a percentage")
+    await shows(fieldOf(page, "URL").getByRole("alert"), "URL")
+    expect(await flawsOf(page)).toEqual([])
+    await fill(page, { URL: receiver.url, Teams: "acme", "Value of threshold 1": "75%" })
+    await page.getByLabel("Allow plain http").check()
+    await press(page, "Add target")
+    const secret = await takeSecret(page, "Signing secret")
+    await link("Edit").click()
+    await fill(page, { "Value of threshold 1": "60" })
+    await press(page, "Save")
+    await confirm(page, "Rotate secret")
+    const rotated = await takeSecret(page, "New signing secret")
+    await call("POST /v1/signals", { body: { ...settled("key-1", 61), team: "acme" } })
+    const [request] = await receiver.received(1)
+    expect(request.headers["x-token"]).toBe("kept")
+    for (const each of [secret, rotated]) expect(isSignedBy(each, request).data.threshold).toBe(60)
+
+    await openTab(page, "Budgets")
+    await texts(main).toEqual([expect.stringMatching(/^(?!.*No target subscribes).*\$61\.00 of/)])
+    await find(page, "key-1")
+    await shows(rowsOf(page), "acme standard · team acme")
+    await page.goto(`${base}/#/edit`)
+    await fill(page, { Name: "acme" })
+    await press(page, "Add target")
+    await shows(fieldOf(page, "Name"), "Is taken by another target")
 
     await page.evaluate(`sessionStorage.setItem(sessionStorage.key(0), "the key from before")`)
     await page.reload()
@@ -180,4 +312,9 @@ describe.runIf(hasBrowser())("the console", () => {
     await page.reload()
     await shows(main, "Master key")
   })
+})
+
+it("the portal's bundle has none of the operator's routes or words", () => {
+  const files = ["html", "js", "css"].map((type) => readFileSync(`dist/console/portal.${type}`, "utf8"))
+  expect(files.join().match(/admin\/|tollbell|master key|allowed_networks|uplot/gi)).toBeNull()
 })

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { rates } from "../../src/console/data/traffic.ts"
+import { rates } from "../../src/console/operator/samples.ts"
 import { spending } from "../../src/console/words/events.ts"
 
 it.each([
@@ -7,6 +7,7 @@ it.each([
   [{ spent: 125, limit: 2_500_000_000, unit: "usd_micros" }, "$0.000125 of $2,500.00"],
   [{ spent: 80_000, limit: 100_000, unit: "tokens" }, "80,000 of 100,000 tokens"],
   [{ spent: 1, limit: 1, unit: "requests" }, "1 of 1 request"],
+  [{ spent: 99.996, limit: 100 }, "$99.99 of $100.00"],
   [{ limit: 600 }, undefined]
 ] as const)("spending of %j reads %s", (facts, words) => expect(spending(facts)).toBe(words))
 

@@ -1,9 +1,17 @@
-/** The built console in a real Chromium, in front of the real server. */
+/** The built console and portal in a real Chromium, in front of the real server. */
 import { existsSync } from "node:fs"
+import * as Http from "node:http"
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as HttpApi from "@effect/platform/HttpApi"
+import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
+import * as HttpServer from "@effect/platform/HttpServer"
+import * as Context from "effect/Context"
+import * as Layer from "effect/Layer"
 import axe from "axe-core"
 import { type Browser, chromium, type Locator, type Page } from "playwright-core"
 import { afterAll, expect, onTestFinished } from "vitest"
-import { MASTER_KEY, patiently } from "../server/harness.ts"
+import * as TollbellServer from "../../src/server.ts"
+import { caller, MASTER_KEY, patiently, pipeline, type Sections, untilTestEnds } from "../server/harness.ts"
 
 const executablePath = process.env.TOLLBELL_TEST_CHROMIUM ?? "/usr/bin/chromium"
 
@@ -22,8 +30,9 @@ afterAll(async () => (await launched)?.close())
 /** An empty tab, for a test that gives it its content. It may load nothing. */
 export const blankPage = () => visit("about:blank")
 
-/** A tab of its own. The test fails if the page throws, breaks its security policy, or reaches outside `base`. */
-export const visit = async (base: string) => {
+/** A tab of its own. The test fails if the page throws, breaks its security policy, or reaches outside `url`. */
+export const visit = async (url: string) => {
+  const [base] = url.split("#")
   const browser = await (launched ??= chromium.launch({ executablePath }))
   const page = await browser.newPage()
   page.setDefaultTimeout(patiently.timeout)
@@ -38,7 +47,7 @@ export const visit = async (base: string) => {
     await page.close()
     expect(faults).toEqual([])
   })
-  await page.goto(base)
+  await page.goto(url)
   return page
 }
 
@@ -52,8 +61,29 @@ export const press = (within: Page | Locator, name: string) => within.getByRole(
 
 export const openTab = (page: Page, name: string) => page.getByRole("navigation").getByRole("link", { name }).click()
 
+/** Presses a button that asks first, and then the answer. */
+export const confirm = async (page: Page, name: string) => {
+  await press(page, `${name}…`)
+  await press(page.getByRole("dialog").last(), name)
+}
+
+export const fill = async (page: Page, values: Record<string, string>) => {
+  for (const [name, value] of Object.entries(values)) await page.getByRole("textbox", { name, exact: true }).fill(value)
+}
+
+/** The field that has this label, with its hint and errors. */
+export const fieldOf = (page: Page, label: string) =>
+  page.locator(".field").filter({ has: page.locator("> label, > legend").getByText(label, { exact: true }) })
+
+/** Reads what a dialog shows once, and closes it. */
+export const takeSecret = async (page: Page, title: string) => {
+  const secret = await page.getByRole("textbox", { name: title, exact: true }).inputValue()
+  await press(page, "Done")
+  return secret
+}
+
 export const find = async (page: Page, id: string) => {
-  await page.getByRole("searchbox", { name: "Find a customer" }).fill(id)
+  await page.getByRole("searchbox", { name: "Search" }).fill(id)
   await page.keyboard.press("Enter")
 }
 
@@ -83,4 +113,18 @@ export const flawsOf = async (page: Page): Promise<ReadonlyArray<string>> => {
       .filter((element) => element.getBoundingClientRect().right > innerWidth + 1)
       .map((element) => "too wide: " + element.outerHTML.slice(0, 80))`)
   return [...violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id}: ${html}`)), ...tooWide]
+}
+
+/** Tollbell's routes inside a host's own server. */
+export const startMounted = async (prefix: `/${string}`, sections?: Sections) => {
+  const { value: context } = await untilTestEnds(
+    HttpApiBuilder.serve().pipe(
+      Layer.provide([HttpApiBuilder.api(HttpApi.make("gateway")), TollbellServer.layer(prefix)]),
+      Layer.provideMerge(NodeHttpServer.layer(Http.createServer, { host: "127.0.0.1", port: 0 })),
+      Layer.provide(pipeline(sections)),
+      Layer.build
+    )
+  )
+  const base = HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address) + prefix
+  return { base, call: caller(base) }
 }

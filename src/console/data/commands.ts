@@ -1,41 +1,57 @@
-/** What the console can do. */
+/** What both sites can do. */
 import type { Replayed } from "../../server/wire/deliveries.ts"
-import type { TestResult } from "../../server/wire/targets.ts"
+import type { Rotation, Target, TestResult } from "../../server/wire/targets.ts"
 import { client, targetPath } from "./queries.ts"
-import { isRefusal, json, refused, request, unreachable } from "./request.ts"
-import { setSession } from "./session.ts"
-
-export const signIn = async (key: string): Promise<void> => {
-  await request("admin/targets?limit=1", { key })
-  client.clear()
-  setSession({ key })
-}
+import { codeOf, invalid, isRefusal, json, refused, request, unreachable } from "./request.ts"
+import { site } from "./site.ts"
 
 export const test = (target: string): Promise<TestResult> => json(`${targetPath(target)}/test`, { method: "POST" })
 
 export const setPaused = (target: string, paused: boolean): Promise<unknown> =>
   request(`${targetPath(target)}/${paused ? "pause" : "resume"}`, { method: "POST" })
 
-export const giveUp = (id: number): Promise<unknown> => request(`admin/deliveries/${id}`, { method: "DELETE" })
+export const rotateSecret = (target: string): Promise<Rotation> =>
+  json(`${targetPath(target)}/rotate-secret`, { method: "POST" })
+
+export const removeTarget = (target: string): Promise<unknown> => request(targetPath(target), { method: "DELETE" })
+
+export const putTarget = async (name: string, settings: object): Promise<Target> => {
+  const target = await json<Target>(targetPath(name), { method: "PUT", body: JSON.stringify(settings) })
+  // What was read before is of other settings, or says that there is no such target.
+  client.removeQueries({ queryKey: [targetPath(name)] })
+  return target
+}
+
+/** A `PUT` alone would replace a target that has the name already. */
+export const addTarget = async (name: string, settings: object): Promise<Target> => {
+  // A browser would take these for steps in the path.
+  if (/^\.{0,2}$/.test(name)) return invalid("name", "is missing: choose one")
+  const isTaken = await request(targetPath(name)).then(
+    () => true,
+    (error: unknown) => (codeOf(error) === "not_found" ? false : Promise.reject(error))
+  )
+  return isTaken ? invalid("name", `is taken by another ${site.noun}: choose another`) : putTarget(name, settings)
+}
 
 /** Ends with the last totals, or fails if the stream breaks off before them. */
 export const replay = async (filter: object, onProgress?: (soFar: Replayed) => void): Promise<Replayed> => {
-  const { body } = await request("admin/deliveries/replay", {
+  const { body } = await request(`${site.api}deliveries/replay`, {
     method: "POST",
     accept: "application/x-ndjson",
     body: JSON.stringify(filter)
   })
   const reader = (body ?? unreachable()).pipeThrough(new TextDecoderStream()).getReader()
-  for (let rest = ""; ;) {
-    const { done, value } = await reader.read().catch(unreachable)
-    if (done) return unreachable()
+  for (let rest = "", isOver = false; !isOver;) {
+    const { done, value = "\n" } = await reader.read().catch(unreachable)
     const lines = (rest + value).split("\n")
     rest = lines.pop() ?? ""
-    for (const line of lines) {
-      const step: Replayed = JSON.parse(line)
+    isOver = done
+    for (const line of lines.filter(Boolean)) {
+      const step: Replayed = await new Response(line).json().catch(unreachable)
       if (isRefusal(step)) return refused(step)
       if (step.done) return step
       onProgress?.(step)
     }
   }
+  return unreachable()
 }

@@ -1,11 +1,13 @@
-/** What the console reads. Each query is polled while it is on screen and the tab is visible. */
+/** What both sites read. Each query is polled while it is on screen and the tab is visible. */
 import { keepPreviousData, QueryClient, useQuery, type UseQueryResult } from "@tanstack/preact-query"
-import type { Alerts, Delivery, DeliveryPage, RecentFires } from "../../server/wire/deliveries.ts"
-import type { Configuration, Target, TargetPage } from "../../server/wire/targets.ts"
+import type { BudgetPage } from "../../server/wire/budgets.ts"
+import type { DeliveryPage } from "../../server/wire/deliveries.ts"
+import type { Target, TargetPage } from "../../server/wire/targets.ts"
 import { json } from "./request.ts"
 import { type Params, withQuery } from "./route.ts"
+import { site } from "./site.ts"
 
-const POLL_MS = 2000
+export const POLL_MS = 2000
 const PATIENCE_MS = 15_000
 const PAGE_SIZE = "25"
 
@@ -13,24 +15,26 @@ export const client: QueryClient = new QueryClient({
   defaultOptions: {
     // A browser that is offline can still reach loopback. The next poll is the retry.
     queries: { networkMode: "always", retry: false, refetchInterval: POLL_MS, gcTime: 30_000 },
-    mutations: { networkMode: "always", onSettled: (): void => refresh() }
+    mutations: { networkMode: "always", gcTime: 0 }
   }
 })
 
-const refresh = (): void => void client.invalidateQueries({ predicate: ({ queryKey }) => queryKey[0] !== CONFIG })
-
-const reading = <A>(path: string) => ({
+export const reading = <A>(path: string): { queryKey: Array<string>; queryFn: () => Promise<A> } => ({
   queryKey: [path],
   queryFn: () => json<A>(path, { signal: AbortSignal.timeout(PATIENCE_MS) })
 })
 
-export const targetPath = (name: string): string => `admin/targets/${encodeURIComponent(name)}`
+/** For a query that is not polled. It is still tried again after a failure, so that no error outlives its cause. */
+export const untilAnswered = ({ state }: { state: { status: string } }): number | false =>
+  state.status === "error" && POLL_MS
 
-const CONFIG = "admin/config"
+export const targetPath = (name: string): string => `${site.api}targets/${encodeURIComponent(name)}`
 
-export const useTargets = ({ cursor, search, status }: Params): UseQueryResult<TargetPage> =>
+export const deliveriesPath = (query: Params): string => withQuery(`${site.api}deliveries`, query)
+
+export const useTargets = ({ cursor, limit = PAGE_SIZE, search, status }: Params): UseQueryResult<TargetPage> =>
   useQuery({
-    ...reading<TargetPage>(withQuery("admin/targets", { search, status, after: cursor, limit: PAGE_SIZE })),
+    ...reading<TargetPage>(withQuery(`${site.api}targets`, { search, status, after: cursor, limit })),
     placeholderData: keepPreviousData
   })
 
@@ -38,38 +42,14 @@ export const useTarget = (name: string): UseQueryResult<Target> => useQuery(read
 
 export const useDeliveries = ({ cursor, ...filter }: Params, live = true): UseQueryResult<DeliveryPage> =>
   useQuery({
-    ...reading<DeliveryPage>(withQuery("admin/deliveries", { ...filter, before: cursor, limit: PAGE_SIZE })),
-    refetchInterval: live && POLL_MS,
+    ...reading<DeliveryPage>(deliveriesPath({ limit: PAGE_SIZE, ...filter, before: cursor })),
+    refetchInterval: live ? POLL_MS : untilAnswered,
     refetchOnWindowFocus: live
   })
 
-/** A replay gives a delivery a new id, so one is followed by its event and target. `null` once it is pruned. */
-export const useDelivery = (eventId: string, target: string): UseQueryResult<Delivery | null> =>
+export const useBudgets = ({ cursor, ...filter }: Params): UseQueryResult<BudgetPage> =>
   useQuery({
-    ...reading<DeliveryPage>(withQuery("admin/deliveries", { event_id: eventId, target, limit: "1" })),
-    select: ({ deliveries }) => deliveries[0] ?? null
-  })
-
-/** The ledger cannot tell, since it goes on counting an event that was replayed. */
-export const useHasDead = (): UseQueryResult<boolean> =>
-  useQuery({
-    ...reading<DeliveryPage>("admin/deliveries?state=dead&limit=1"),
-    select: ({ deliveries }) => deliveries.length > 0,
-    refetchInterval: 3 * POLL_MS
-  })
-
-export const useAlerts = (): UseQueryResult<Alerts> =>
-  useQuery({ ...reading<Alerts>("admin/alerts"), refetchInterval: 3 * POLL_MS })
-
-export const useFires = (): UseQueryResult<RecentFires> => useQuery(reading<RecentFires>("admin/alerts/recent"))
-
-export const useReadiness = (): UseQueryResult => useQuery(reading("readyz"))
-
-/** The reply lists every target, so once it is here it is not polled. */
-export const useInstance = (): UseQueryResult<Configuration> =>
-  useQuery({
-    ...reading<Configuration>(CONFIG),
-    refetchInterval: ({ state }) => state.data === undefined && POLL_MS,
-    staleTime: 10_000,
-    structuralSharing: false
+    ...reading<BudgetPage>(withQuery(`${site.api}budgets`, { limit: PAGE_SIZE, ...filter, after: cursor })),
+    // A search reads many budgets.
+    refetchInterval: filter.search ? untilAnswered : 3 * POLL_MS
   })

@@ -21,7 +21,7 @@ export const href = (page: string, params: Params = {}): string => withQuery(`#/
 
 const read = (): Route => {
   const [page = "", ...query] = location.hash.replace(/^#\/?/, "").split("?")
-  return { page: page || "targets", params: Object.fromEntries(new URLSearchParams(query.join("?"))) }
+  return { page: page, params: Object.fromEntries(new URLSearchParams(query.join("?"))) }
 }
 
 export const route: Cell<Route> = makeCell(read())
@@ -32,12 +32,18 @@ addEventListener("hashchange", () => route.set(read()))
 export const hrefWith = (changes: Params): string => href(route.get().page, { ...route.get().params, ...changes })
 
 /** A link to the present page under another filter, from its start. */
-export const hrefFiltered = (changes: Params): string => hrefWith({ ...changes, cursor: undefined })
+export const hrefFiltered = (changes: Params): string => hrefWith({ ...changes, cursor: undefined, back: undefined })
 
 /** A link to the present page with a delivery open over it. */
 export const hrefOpening = ({ event_id, target }: Delivery): string => hrefWith({ open: event_id, to: target })
 
 export const go = (to: string): void => {
   location.hash = to
+  route.set(read())
+}
+
+/** Goes there without leaving the present address in the tab's history. */
+export const replaceWith = (to: string): void => {
+  history.replaceState(null, "", to)
   route.set(read())
 }

@@ -1,4 +1,4 @@
-/** The master key, which lives as long as the tab. */
+/** The master key or a portal link's token, which lives as long as the tab. */
 import { type Cell, makeCell } from "./Cell.ts"
 
 export interface Session {
@@ -8,7 +8,7 @@ export interface Session {
 }
 
 // By path, since one origin can mount several.
-const ITEM = `tollbell:${location.pathname}`
+const ITEM = `session:${location.pathname}`
 
 /** A browser that blocks storage throws, and then the key lasts until a reload. */
 const withStorage = <A>(use: (storage: Storage) => A): A | undefined => {

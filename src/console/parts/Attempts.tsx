@@ -2,21 +2,25 @@ import type { VNode } from "preact"
 import type { Delivery } from "../../server/wire/deliveries.ts"
 import { headline } from "../words/attempts.ts"
 import { clockTime, duration, exactTime, plural } from "../words/format.ts"
-import { triesOf } from "../words/states.ts"
+import { attemptsOf, isAhead, triesOf } from "../words/states.ts"
 import { attemptTone, Time } from "./marks.tsx"
 
-/** Newest first. Only the latest are kept, and those from before a replay have no number. */
-export const Attempts = ({ of: delivery }: { of: Delivery }): VNode => {
-  const { attempts, next_attempt_at, state } = delivery
-  const tries = triesOf(delivery)
+/** Newest first. Only the latest are kept. */
+export const Attempts = ({ of: delivery }: { of: Delivery }): VNode | null => {
+  const { in_flight_since, next_attempt_at, offered_at, replay_of, state } = delivery
+  const [attempts, tries] = [attemptsOf(delivery), triesOf(delivery)]
+  if (attempts.length === 0 && !in_flight_since) return null
   return (
     <>
-      <h3>Attempts</h3>
+      <h3>
+        {replay_of ? "Sent again" : "Sent"} <Time at={offered_at} />
+      </h3>
       <ol class="attempts">
-        {state === "pending" && next_attempt_at && Date.parse(next_attempt_at) > Date.now() && (
+        {state === "pending" && (in_flight_since || isAhead(next_attempt_at)) && (
           <li class="key busy">
             <span>
-              Next attempt <Time at={next_attempt_at} />
+              {in_flight_since ? "Waiting for an answer, begun" : "Next attempt"}{" "}
+              <Time at={in_flight_since ?? next_attempt_at ?? offered_at} />
             </span>
           </li>
         )}
@@ -24,7 +28,7 @@ export const Attempts = ({ of: delivery }: { of: Delivery }): VNode => {
           <li key={age} class={`key ${attemptTone(attempt)}`}>
             <span>{headline(attempt)}</span>
             <small>
-              {age < tries ? `attempt ${tries - age}` : "before a replay"} ·{" "}
+              attempt {tries - age} ·{" "}
               <time dateTime={attempt.at} title={exactTime(attempt.at)}>
                 {clockTime(attempt.at)}
               </time>{" "}

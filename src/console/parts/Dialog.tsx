@@ -1,9 +1,11 @@
 /** The browser's modal dialog, which traps the focus, closes on Escape, and gives the focus back. */
 import type { ComponentChildren, VNode } from "preact"
 import { useLayoutEffect, useRef, useState } from "preact/hooks"
+import { Button, type ButtonProps } from "./Button.tsx"
 
 interface Props {
-  readonly kind: "panel" | "question"
+  /** A click beside a `secret` does not close it, since it cannot be opened again. */
+  readonly kind: "panel" | "question" | "secret"
   readonly label: string
   readonly onClose: () => void
   readonly children: ComponentChildren
@@ -22,46 +24,56 @@ export const Dialog = ({ children, kind, label, onClose }: Props): VNode => {
       class={kind}
       aria-label={label}
       onCancel={onClose}
-      onPointerDown={({ currentTarget, target }) => target === currentTarget && onClose()}
+      onMouseDown={({ currentTarget, detail, target }) =>
+        target === currentTarget && detail === 1 && kind !== "secret" && onClose()
+      }
+      // The double click that opened it must not also press what has come to lie under the pointer.
+      onClickCapture={(click) => click.detail > 1 && click.stopPropagation()}
     >
       <div>{children}</div>
     </dialog>
   )
 }
 
-interface ConfirmProps {
+interface QuestionProps {
   readonly action: string
   readonly question: string
-  readonly disabled: boolean
+  readonly kind?: ButtonProps["kind"]
+  readonly disabled?: boolean
   readonly onConfirm: () => void
   readonly children: ComponentChildren
 }
 
-/** A button that asks first. */
-export const Confirm = ({ action, children, disabled, onConfirm, question }: ConfirmProps): VNode => {
-  const [isAsking, setAsking] = useState(false)
-  const close = () => setAsking(false)
+export const Question = (props: QuestionProps & { onClose: () => void }): VNode => {
+  const { action, children, disabled, kind = "primary", onClose, onConfirm, question } = props
   const confirm = () => {
-    close()
+    onClose()
     onConfirm()
   }
   return (
+    <Dialog kind="question" label={question} onClose={onClose}>
+      <h2>{question}</h2>
+      <p>{children}</p>
+      <footer class="row">
+        <Button onClick={onClose}>Cancel</Button>
+        <Button kind={kind} disabled={disabled} onClick={confirm}>
+          {action}
+        </Button>
+      </footer>
+    </Dialog>
+  )
+}
+
+/** A button that asks first. An open question never turns into another: it closes. */
+export const Confirm = ({ disabled, ...props }: QuestionProps): VNode => {
+  const [asked, setAsked] = useState<string>()
+  useLayoutEffect(() => setAsked(undefined), [props.question])
+  return (
     <>
-      <button disabled={disabled} onClick={() => setAsking(true)}>
-        {action}…
-      </button>
-      {isAsking && (
-        <Dialog kind="question" label={question} onClose={close}>
-          <h2>{question}</h2>
-          <p>{children}</p>
-          <footer class="row">
-            <button onClick={close}>Cancel</button>
-            <button class="primary" onClick={confirm}>
-              {action}
-            </button>
-          </footer>
-        </Dialog>
-      )}
+      <Button disabled={disabled} onClick={() => setAsked(props.question)}>
+        {props.action}…
+      </Button>
+      {asked === props.question && <Question {...props} onClose={() => setAsked(undefined)} />}
     </>
   )
 }

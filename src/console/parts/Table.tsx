@@ -44,17 +44,31 @@ export const Table = <A,>({ columns, keyOf, linkOf, rows }: Props<A>): VNode => 
   </table>
 )
 
+/** A cursor leads only forwards, so the address keeps those of the latest pages before it. */
+const PAGES_BACK = 20
+
 export const Pager = ({ next }: { next: string | number | null }): VNode | null => {
-  const { cursor } = route.use().params
+  const { back = "", cursor } = route.use().params
+  const earlier = new URLSearchParams(back).getAll("c")
+  const pageAt = (cursors: ReadonlyArray<string>) =>
+    hrefWith({
+      cursor: cursors.at(-1),
+      back: new URLSearchParams(cursors.slice(-PAGES_BACK - 1, -1).map((each) => ["c", each])).toString()
+    })
   return cursor || next !== null ? (
     <footer class="row">
-      {cursor && (
-        <a class="button" href={hrefWith({ cursor: undefined })}>
+      {earlier.length > 0 && (
+        <a class="button" href={pageAt([])}>
           First page
         </a>
       )}
+      {cursor && (
+        <a class="button" href={pageAt(earlier)}>
+          Previous page
+        </a>
+      )}
       {next !== null && (
-        <a class="button" href={hrefWith({ cursor: String(next) })}>
+        <a class="button" href={pageAt([...earlier, ...(cursor ? [cursor] : []), String(next)])}>
           Next page
         </a>
       )}

@@ -46,15 +46,16 @@ export const Note = ({ children, live, title, tone }: Partial<Titled> & { tone: 
   </div>
 )
 
-export const Failure = ({ error }: { error: Error | null }): VNode | null =>
-  error && <Note tone="bad" live title={error.message} />
+export const Failure = ({ error }: { error?: Error | null }): VNode | null =>
+  error ? <Note tone="bad" live title={error.message} /> : null
 
 /** Leaves out what has no value. */
 export const Facts = ({ of }: { of: Readonly<Record<string, ComponentChildren>> }): VNode => (
   <dl class="facts">
     {Object.entries(of).map(
       ([label, value]) =>
-        value !== undefined && (
+        value !== undefined &&
+        value !== null && (
           <div key={label}>
             <dt>{label}</dt>
             <dd>{value}</dd>

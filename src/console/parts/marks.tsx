@@ -1,13 +1,11 @@
 /** Small things that recur in tables. A name from outside is in a `bdi`, so that it cannot reorder the words around it. */
 import type { ComponentChildren, VNode } from "preact"
-import type { Alert, Attempt, Delivery } from "../../server/wire/deliveries.ts"
-import type { Target } from "../../server/wire/targets.ts"
+import type { Attempt, Delivery } from "../../server/wire/deliveries.ts"
 import { makeCell } from "../data/Cell.ts"
 import { href } from "../data/route.ts"
+import { site, type Status, type SubjectRef } from "../data/site.ts"
 import { capital, exactTime, fromNow } from "../words/format.ts"
 import type { Tone } from "./layout.tsx"
-
-type Status = Delivery["state"] | Target["health"]["status"] | Alert["severity"] | "resolved"
 
 export const tones: Readonly<Record<Status, Tone>> = {
   delivered: "good",
@@ -28,8 +26,10 @@ export const tones: Readonly<Record<Status, Tone>> = {
 
 export const attemptTone = ({ failure }: Attempt): Tone => (failure ? "bad" : "good")
 
+export const statusLabel = (status: Status): string => site.statuses[status] ?? capital(status)
+
 export const Badge = ({ status }: { status: Status }): VNode => (
-  <span class={`badge ${tones[status]}`}>{capital(status)}</span>
+  <span class={`badge ${tones[status]}`}>{statusLabel(status)}</span>
 )
 
 const now = makeCell(Date.now())
@@ -57,36 +57,44 @@ export const TargetLink = ({ name }: { name: string }): VNode => (
   </a>
 )
 
-export const SubjectLink = ({ id, label = id }: { id: string; label?: string }): VNode => (
-  <a href={href("deliveries", { subject: id })}>
+const SubjectLink = ({ label, subject }: { subject: SubjectRef; label: string }): VNode =>
+  site.subjectHref ? (
+    <a href={site.subjectHref(subject)}>
+      <bdi>{label}</bdi>
+    </a>
+  ) : (
     <bdi>{label}</bdi>
-  </a>
+  )
+
+type Named = NonNullable<Delivery["subject"]>
+
+/** What kind of subject it is, and whose. */
+export const Lineage = ({ of: { id, name, scope, team } }: { of: Named }): VNode => (
+  <>
+    {scope} {name && <bdi>{id}</bdi>}
+    {team && scope !== "team" && (
+      <>
+        {" · team "}
+        <SubjectLink subject={{ scope: "team", id: team }} label={team} />
+      </>
+    )}
+  </>
+)
+
+export const Subject = ({ of: subject }: { of: Named }): VNode => (
+  <Lines below={<Lineage of={subject} />}>
+    <SubjectLink subject={subject} label={subject.name || subject.id} />
+  </Lines>
 )
 
 /** Whom or what an event is about. */
-export const Subject = ({ of: { facts, subject } }: { of: Delivery }): VNode => {
-  if (facts.alert)
-    return (
-      <Lines below="alert">
-        <SubjectLink id={facts.alert.key} />
-      </Lines>
-    )
-  if (subject === undefined) return <span class="muted">No subject</span>
-  const { id, name, scope, team } = subject
-  const below = (
-    <>
-      {scope} {name && <bdi>{id}</bdi>}
-      {team && scope !== "team" && (
-        <>
-          {" · team "}
-          <bdi>{team}</bdi>
-        </>
-      )}
-    </>
-  )
-  return (
-    <Lines below={below}>
-      <SubjectLink id={id} label={name || id} />
+export const About = ({ of: { facts, subject } }: { of: Delivery }): VNode => {
+  if (subject) return <Subject of={subject} />
+  return facts.alert ? (
+    <Lines below="alert">
+      <bdi>{facts.alert.key}</bdi>
     </Lines>
+  ) : (
+    <span class="muted">–</span>
   )
 }

@@ -1,19 +1,36 @@
 /** What an event says, in a line. */
 import { formatAmount, formatFigure } from "../../events/money.ts"
 import type { Delivery } from "../../server/wire/deliveries.ts"
-import { count } from "./format.ts"
+import { count, span } from "./format.ts"
 
 type Facts = Delivery["facts"]
 
-export const spending = ({ limit, spent, unit = "usd" }: Facts): string | undefined =>
+export const spending = ({ limit, spent, unit = "usd" }: Pick<Facts, "limit" | "spent" | "unit">): string | undefined =>
   spent === undefined || limit === undefined
     ? undefined
     : `${formatFigure(spent, unit)} of ${formatAmount(limit, unit)}`
 
-const reached = ({ threshold, unit = "usd" }: Facts): string => {
+export const reached = ({ threshold, unit = "usd" }: Pick<Facts, "threshold" | "unit">): string => {
+  if (threshold === undefined) return "Budget ran out"
   if (typeof threshold !== "object") return `Reached ${threshold}% of its budget`
   if ("remaining" in threshold) return `Down to the last ${formatAmount(threshold.remaining, unit)}`
-  return "spent" in threshold ? `Used ${formatAmount(threshold.spent, unit)}` : "Forecast to run out soon"
+  return "spent" in threshold
+    ? `Used ${formatAmount(threshold.spent, unit)}`
+    : `On pace to run out within ${span(threshold.runs_out_within)}`
+}
+
+/** What subscribing to an event means. */
+export const eventLabels: Partial<Record<string, string>> = {
+  "budget.threshold": "A budget reaches a threshold",
+  "budget.exhausted": "A budget runs out",
+  quota_low: "A budget is running low",
+  quota_exhausted: "A request is refused for lack of budget",
+  rate_limit_exceeded: "A rate limit is hit",
+  "key.disabled": "A key is disabled",
+  "key.rotated": "A key is rotated",
+  "key.deleted": "A key is deleted",
+  "target.failing": "Another destination is failing",
+  "target.recovered": "Another destination works again"
 }
 
 export const news = ({ event, facts }: Delivery): string => {
@@ -34,7 +51,8 @@ export const news = ({ event, facts }: Delivery): string => {
     case "key.deleted":
       return `Key was ${event.slice("key.".length)}`
     case "alert.firing":
-    case "alert.resolved":
-      return alert?.message ?? event
+      return `Raised: ${alert?.message}`
+    default:
+      return alert?.message ?? eventLabels[event] ?? event
   }
 }

@@ -3,18 +3,25 @@ const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 2 })
 const brief = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 })
 const relative = new Intl.RelativeTimeFormat("en-US", { style: "narrow" })
 const exact = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" })
+const short = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" })
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" })
 
 export const count = (value: number): string => whole.format(value)
 
 export const compact = (value: number): string => brief.format(value)
 
-export const plural = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`
+export const plural = (value: number, noun: string, nouns: string = `${noun}s`): string =>
+  `${count(value)} ${value === 1 ? noun : nouns}`
+
+/** Cut, not rounded, so that 99.996% does not read as all of it. */
+export const percentage = (value: number): string => `${count(Math.floor(value * 10 + 1e-6) / 10)}%`
 
 export const duration = (ms: number): string =>
   ms < 1000 ? `${Math.max(1, Math.round(ms))} ms` : `${(ms / 1000).toFixed(1)} s`
 
 export const exactTime = (iso: string): string => exact.format(new Date(iso))
+
+export const shortTime = (iso: string): string => short.format(new Date(iso))
 
 export const clockTime = (time: string | number): string => clock.format(new Date(time))
 
@@ -25,10 +32,15 @@ const spans = [
   ["second", 1]
 ] as const
 
+export const span = (seconds: number): string => {
+  const [unit, size] = spans.find(([, each]) => seconds % each === 0) ?? ["second", 1]
+  return plural(seconds / size, unit)
+}
+
 export const fromNow = (iso: string): string => {
   const seconds = (Date.parse(iso) - Date.now()) / 1000
-  const span = spans.find(([, size]) => Math.abs(seconds) >= size)
-  return span ? relative.format(Math.trunc(seconds / span[1]), span[0]) : "just now"
+  const largest = spans.find(([, size]) => Math.abs(seconds) >= size)
+  return largest ? relative.format(Math.trunc(seconds / largest[1]), largest[0]) : "just now"
 }
 
 export const capital = (text: string): string => text.charAt(0).toUpperCase() + text.slice(1)

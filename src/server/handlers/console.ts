@@ -1,6 +1,7 @@
-/** The console's three files. They hold no data, so they need no token. */
+/** The files of the console and of the portal. They hold no data, so they need no token. */
 import { readFile } from "node:fs/promises"
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
+import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import { Api } from "../api.ts"
@@ -32,15 +33,17 @@ const file = (name: string, type: string) =>
     }
   )
 
+/** A page's links are relative, so it needs its closing slash. */
+const page = (name: string, { originalUrl }: HttpServerRequest) => {
+  const lastSegment = /\/([^/]+)$/.exec(originalUrl.replace(/\?.*/, "").replace(/^\w+:\/\/[^/]*/, ""))?.[1]
+  return lastSegment === undefined
+    ? file(name, "text/html")
+    : Effect.succeed(HttpServerResponse.redirect(`./${lastSegment}/`))
+}
+
 export const consoleFiles = HttpApiBuilder.group(Api, "console", (handlers) =>
   handlers
-    .handle("page", ({ request }) => {
-      // The page's links are relative, so under a prefix it needs its closing slash.
-      const lastSegment = /\/([^/]+)$/.exec(request.originalUrl.replace(/\?.*/, ""))?.[1]
-      return lastSegment === undefined
-        ? file("index.html", "text/html")
-        : Effect.succeed(HttpServerResponse.redirect(`./${lastSegment}/`))
-    })
+    .handle("page", ({ request }) => page("console.html", request))
     .handle("script", () => file("console.js", "text/javascript"))
     .handle("style", () => file("console.css", "text/css"))
 )

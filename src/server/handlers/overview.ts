@@ -52,14 +52,18 @@ export const overview = (options: {
           })
         )
         .handle("config", () =>
-          Effect.zipWith(config.current, stored.maskedConfig, (settings, masked) => ({
-            version,
-            router_id: settings.routerId,
-            store: store.kind,
-            per_instance: store.kind !== "postgres",
-            capabilities: { ...capabilitiesOf(settings), durable: store.durable, otlp: options.otlp },
-            config: masked
-          }))
+          Effect.map(
+            Effect.all([config.current, stored.maskedConfig, stored.tenants.formats]),
+            ([settings, masked, formats]) => ({
+              version,
+              router_id: settings.routerId,
+              store: store.kind,
+              per_instance: store.kind !== "postgres",
+              capabilities: { ...capabilitiesOf(settings), durable: store.durable, otlp: options.otlp },
+              formats,
+              config: masked
+            })
+          )
         )
     })
   )

@@ -3,6 +3,7 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
 import { Admin, type TargetStatus, type UnknownTarget } from "../../Admin.ts"
 import type { ConfigError } from "../../config/ConfigError.ts"
+import { Notifier } from "../../Notifier.ts"
 import { StoredTargets } from "../../provisioning/StoredTargets.ts"
 import type { StoreError } from "../../store/Store.ts"
 import { Api } from "../api.ts"
@@ -18,7 +19,7 @@ const changing = <A>(change: Effect.Effect<A, ConfigError | StoreError>) =>
 
 export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
   Effect.gen(function* () {
-    const [admin, stored, intake] = yield* Effect.all([Admin, StoredTargets, Intake])
+    const [admin, notifier, stored, intake] = yield* Effect.all([Admin, Notifier, StoredTargets, Intake])
 
     const view = (status: TargetStatus) =>
       Effect.map(stored.masked(status.target.name), (masked) => targetView(status, { ...masked }))
@@ -33,10 +34,21 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
         Effect.zipRight(show(name))
       )
 
+    /** The team under which a subject was last reported. Targets are listed also while the store is away. */
+    const teamsOf = (subject: string) =>
+      Effect.zipWith(admin.budgets({ subject }), admin.deliveries({ subject }, { limit: 1 }), ({ budgets }, latest) =>
+        [...budgets, latest[0]?.event.subject].flatMap((each) => each?.team ?? [])
+      ).pipe(
+        Effect.timeout("2 seconds"),
+        Effect.orElseSucceed(() => [])
+      )
+
     return handlers
       .handle("list", ({ urlParams }) =>
         Effect.gen(function* () {
-          const page = pageOfTargets(yield* admin.targets, urlParams)
+          const teams = urlParams.search ? yield* teamsOf(urlParams.search) : []
+          const ledgers = Object.values((yield* notifier.stats()).targets)
+          const page = pageOfTargets(yield* admin.targets, urlParams, { ledgers, teams })
           return { ...page, targets: yield* Effect.forEach(page.targets, view) }
         })
       )

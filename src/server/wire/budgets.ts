@@ -41,6 +41,9 @@ export const Budget = Schema.Struct({
 export type Budget = typeof Budget.Type
 
 export const BudgetQuery = Schema.Struct({
+  search: optional(Text).annotations({
+    description: "Part of a subject's id or name. One page looks through 20,000 budgets, so it can be short."
+  }),
   subject: optional(Text).annotations({ description: "A subject's id." }),
   team: optional(Text).annotations({ description: "A team's own budgets, and its members'." }),
   scope: optional(Scope),

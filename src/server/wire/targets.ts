@@ -65,12 +65,20 @@ export const Target = Schema.Struct(
 export type Target = typeof Target.Type
 
 export const TargetQuery = Schema.Struct({
-  search: optional(Text).annotations({ description: "Part of a name, or the whole id of a key, group or team." }),
-  status: optional(Status),
+  search: optional(Text).annotations({
+    description: "Part of a name, or a subject's whole id. A key also finds the targets of its team."
+  }),
+  status: optional(Status).annotations({ description: "`failing` is every target whose last attempt failed." }),
   limit: PageSize,
   after: optional(Text).annotations({ description: "The `next` of the page before." })
 }).annotations(strict)
 export type TargetQuery = typeof TargetQuery.Type
+
+const counts = {
+  targets: Schema.Int,
+  /** How many each `status` of a query finds. A failing target may be under another status too. */
+  statuses: Schema.Record({ key: Schema.Literal(...healthStatuses), value: Schema.Int })
+}
 
 export const TargetPage = Schema.Struct({
   /** By name. */
@@ -79,12 +87,10 @@ export const TargetPage = Schema.Struct({
   next: Schema.NullOr(Schema.String),
   /** How many targets match, on all pages. */
   matched: Schema.Int,
-  /** Over every target, whatever the query. */
-  totals: Schema.Struct({
-    targets: Schema.Int,
-    statuses: Schema.Record({ key: Schema.Literal(...healthStatuses), value: Schema.Int }),
-    ledger: Ledger
-  })
+  /** Over the targets that `search` finds, whatever their status. */
+  found: Schema.Struct(counts),
+  /** Over every target, whatever the query. The ledger also counts removed targets, as the history does. */
+  totals: Schema.Struct({ ...counts, ledger: Ledger })
 })
 export type TargetPage = typeof TargetPage.Type
 
@@ -127,6 +133,8 @@ export const Configuration = Schema.Struct({
     ingest_token: Schema.Boolean,
     otlp: Schema.Boolean
   }),
+  /** The names of the formats that a target may have. */
+  formats: Schema.Array(Schema.String),
   /** The live configuration, masked. */
   config: Settings
 })

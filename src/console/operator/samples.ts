@@ -32,6 +32,6 @@ export const rates = (samples: ReadonlyArray<Sample>, count: (ledger: Ledger) =>
   samples.map(({ at, ledger }, index) => {
     const recent = samples.slice(0, index).filter((earlier) => at - earlier.at <= GAP_MS)
     const from = recent.findLast((earlier) => at - earlier.at >= SMOOTHING_MS) ?? recent[0]
-    // Totals fall when a target is removed.
+    // Totals fall when a subject is erased, or a removed name is used again.
     return from ? (Math.max(0, count(ledger) - count(from.ledger)) * 1000) / (at - from.at) : null
   })

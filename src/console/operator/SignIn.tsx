@@ -1,10 +1,10 @@
 import { useMutation } from "@tanstack/preact-query"
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
-import { signIn } from "../data/commands.ts"
 import { codeOf } from "../data/request.ts"
-import { Brand } from "../parts/Brand.tsx"
 import { Failure, Note } from "../parts/layout.tsx"
+import { signIn } from "./api.ts"
+import { Brand } from "./Brand.tsx"
 
 export const SignIn = ({ expired }: { expired?: boolean }): VNode => {
   const [key, setKey] = useState("")
@@ -38,7 +38,7 @@ export const SignIn = ({ expired }: { expired?: boolean }): VNode => {
         ) : (
           <Failure error={error} />
         )}
-        <button class="primary" disabled={isPending}>
+        <button class="primary" aria-disabled={isPending}>
           Sign in
         </button>
         <p class="muted">

@@ -1,9 +1,9 @@
 /** What the reader must know about this instance to trust the page. */
 import type { VNode } from "preact"
 import type { Configuration } from "../../server/wire/targets.ts"
-import { useInstance, useReadiness } from "../data/queries.ts"
 import { codeOf } from "../data/request.ts"
-import { Note } from "./layout.tsx"
+import { Note } from "../parts/layout.tsx"
+import { useInstance, useReadiness } from "./api.ts"
 
 export const Outage = (): VNode | null => {
   const { error } = useReadiness()
@@ -22,7 +22,7 @@ export const Outage = (): VNode | null => {
 const stores: Record<Configuration["store"], string> = {
   memory: "It is held in memory: a restart loses it, and a second instance would send its own events.",
   sqlite: "It is kept in SQLite, for the processes that share the file: another machine would send its own events.",
-  postgres: "It is kept in PostgreSQL. A target's health is what this replica has seen."
+  postgres: "It is kept in PostgreSQL."
 }
 
 export const Scope = (): VNode | null => {

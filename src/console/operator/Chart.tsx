@@ -3,7 +3,7 @@ import type { VNode } from "preact"
 import { useLayoutEffect, useRef, useState } from "preact/hooks"
 import uPlot from "uplot"
 import { clockTime, compact } from "../words/format.ts"
-import type { Tone } from "./layout.tsx"
+import type { Tone } from "../parts/layout.tsx"
 
 export interface Line {
   readonly label: string
@@ -77,7 +77,11 @@ export const Chart = ({ lines, times, title }: Props): VNode => {
       made.setSize({ width: element.clientWidth, height: element.clientHeight })
     )
     resizing.observe(element)
+    const scheme = matchMedia("(prefers-color-scheme: dark)")
+    const redraw = () => made.redraw()
+    scheme.addEventListener("change", redraw)
     return () => {
+      scheme.removeEventListener("change", redraw)
       resizing.disconnect()
       made.destroy()
     }

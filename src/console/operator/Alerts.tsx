@@ -1,12 +1,13 @@
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
-import type { Alert } from "../../server/wire/deliveries.ts"
-import { useAlerts, useInstance } from "../data/queries.ts"
+import type { Alert, Alerts as Reply } from "../../server/wire/deliveries.ts"
 import { href } from "../data/route.ts"
+import { Button } from "../parts/Button.tsx"
 import { Card, Empty, Heading, Loaded } from "../parts/layout.tsx"
 import { Badge, Lines, Time } from "../parts/marks.tsx"
 import { type Column, Table } from "../parts/Table.tsx"
 import { count } from "../words/format.ts"
+import { useAlerts, useInstance } from "./api.ts"
 
 const STEP = 25
 
@@ -39,15 +40,30 @@ const AlertTable = ({ alerts }: { alerts: ReadonlyArray<Alert> }): VNode => {
       <Table columns={columns} rows={alerts.slice(0, shown)} keyOf={({ id }) => id} linkOf={deliveriesOf} />
       {alerts.length > shown && (
         <footer class="row">
-          <button onClick={() => setShown(shown * 2)}>Show more of {count(alerts.length)}</button>
+          <Button onClick={() => setShown(shown * 2)}>Show more of {count(alerts.length)}</Button>
         </footer>
       )}
     </>
   )
 }
 
+const spellOf = ({ key, started_at }: Alert): string => `${started_at} ${key}`
+
+/** The history has an entry for each announcement. An alert that is over is shown once, by its last. */
+const ended = ({ active, history }: Reply): ReadonlyArray<Alert> => {
+  const seen = new Set(active.map(spellOf))
+  return history
+    .toSorted((a, b) => b.updated_at.localeCompare(a.updated_at) || b.state.localeCompare(a.state))
+    .filter((alert) => !seen.has(spellOf(alert)) && seen.add(spellOf(alert)))
+    .map((alert) =>
+      alert.state === "resolved"
+        ? alert
+        : { ...alert, state: "resolved", message: `No longer reported: ${alert.message}` }
+    )
+}
+
 const Quiet = (): VNode =>
-  useInstance().data?.capabilities.alerts === false ? (
+  useInstance("alerts").data?.capabilities.alerts === false ? (
     <Empty title="Alerts are off">
       Set <code>alerts.enabled</code> in the configuration, and have the gateway report its status.
     </Empty>
@@ -59,16 +75,19 @@ export const Alerts = (): VNode => (
   <>
     <Heading title="Alerts" lead="What the gateway's own reports say is wrong with it. Open one to see who was told." />
     <Loaded query={useAlerts()}>
-      {({ active, history }) => (
-        <>
-          <Card title="Active">{active.length > 0 ? <AlertTable alerts={active} /> : <Quiet />}</Card>
-          {history.length > 0 && (
-            <Card title="History">
-              <AlertTable alerts={history} />
-            </Card>
-          )}
-        </>
-      )}
+      {(reply) => {
+        const [{ active }, history] = [reply, ended(reply)]
+        return (
+          <>
+            <Card title="Active">{active.length > 0 ? <AlertTable alerts={active} /> : <Quiet />}</Card>
+            {history.length > 0 && (
+              <Card title="Resolved">
+                <AlertTable alerts={history} />
+              </Card>
+            )}
+          </>
+        )
+      }}
     </Loaded>
   </>
 )

@@ -13,6 +13,7 @@ export const settingsOf = ({
   name: _n,
   signed: _s,
   source: _o,
+  route_only: _r,
   ...settings
 }: Target): Record<string, string> =>
   Object.fromEntries(Object.entries(settings).map(([key, value]) => [key, spell(value) || "none"]))

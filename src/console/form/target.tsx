@@ -1,0 +1,160 @@
+/** The fields that a target has on both sites. */
+import type { ComponentChildren, VNode } from "preact"
+import type { Target } from "../../server/wire/targets.ts"
+import { addTarget, putTarget } from "../data/commands.ts"
+import { useTarget } from "../data/queries.ts"
+import { href, replaceWith } from "../data/route.ts"
+import { Button } from "../parts/Button.tsx"
+import type { Choices } from "../parts/filters.tsx"
+import { Loaded } from "../parts/layout.tsx"
+import { reveal } from "../parts/Secret.tsx"
+import { type Draft, keepsUrl, type Pair } from "./draft.ts"
+import { Group, TextField } from "./fields.tsx"
+
+export interface DraftProps {
+  readonly draft: Draft
+  readonly change: (changes: Partial<Draft>) => void
+  /** Left out for a new target. */
+  readonly present?: Target
+}
+
+/** Stores the target, goes to its page, and shows the signing secret if one was made. */
+export const save = async (draft: Draft, present: Target | undefined, settings: object): Promise<void> => {
+  const { name, signing_secret: value } = await (present ? putTarget : addTarget)(draft.name.trim(), settings)
+  replaceWith(href("targets", { name }))
+  if (typeof value !== "string" || !value.startsWith("whsec_")) return
+  const note = "The receiver uses it to check that each webhook is genuine. Copy it now: it is not shown again."
+  reveal({ title: "Signing secret", value, note })
+}
+
+/** Gives an editor the target's present settings. */
+export const WithTarget = ({ children, name }: { name: string; children: (present: Target) => VNode }): VNode => (
+  <Loaded query={useTarget(name)}>{children}</Loaded>
+)
+
+export const Cancel = ({ present }: { present?: Target }): VNode => (
+  <a class="button" href={present ? href("targets", { name: present.name }) : href("")}>
+    Cancel
+  </a>
+)
+
+const urlHints: Partial<Record<string, string>> = {
+  slack: "In Slack, add an incoming webhook to a channel, and paste its URL.",
+  discord: "In the channel's settings, open Integrations, then Webhooks, and copy the URL.",
+  teams: "In the channel's Workflows, add one that posts when a webhook request is received, and paste its URL."
+}
+
+/** Where a format other than email sends to. */
+export const Address = ({ change, draft, present }: DraftProps): VNode =>
+  draft.format === "pagerduty" ? (
+    <TextField
+      label="Integration key"
+      keys={["routing_key"]}
+      hint="From an Events API v2 integration of the PagerDuty service."
+      placeholder={present?.routing_key ? "Unchanged" : undefined}
+      value={draft.routingKey}
+      onChange={(routingKey) => change({ routingKey })}
+    />
+  ) : (
+    <TextField
+      label="URL"
+      keys={["url"]}
+      hint={
+        keepsUrl(draft, present)
+          ? "The whole URL is not shown again. Leave this empty to keep it."
+          : (urlHints[draft.format] ?? "Each event is sent to it in a POST.")
+      }
+      placeholder={keepsUrl(draft, present) ? `${present?.origin}/…` : "https://"}
+      value={draft.url}
+      onChange={(url) => change({ url })}
+    />
+  )
+
+interface RowsProps {
+  readonly noun: string
+  readonly rows: ReadonlyArray<Pair>
+  readonly fresh: Pair
+  readonly onChange: (rows: ReadonlyArray<Pair>) => void
+  readonly children: (row: Pair, set: (row: Pair) => void, label: string) => ComponentChildren
+}
+
+const Rows = ({ children, fresh, noun, onChange, rows }: RowsProps): VNode => (
+  <>
+    {rows.map((row, index) => (
+      <div key={index} class="pair">
+        {children(row, (changed) => onChange(rows.with(index, changed)), `${noun} ${index + 1}`)}
+        <Button kind="quiet" label={`Remove ${noun} ${index + 1}`} onClick={() => onChange(rows.toSpliced(index, 1))}>
+          ✕
+        </Button>
+      </div>
+    ))}
+    <Button onClick={() => onChange([...rows, fresh])}>Add a {noun}</Button>
+  </>
+)
+
+const kinds: Choices = [
+  ["percent", "Percent spent"],
+  ["remaining", "Amount left"],
+  ["spent", "Amount spent"],
+  ["runs_out_within", "Will run out within"]
+]
+
+export const Thresholds = ({ change, draft, hint }: DraftProps & { hint: string }): VNode => (
+  <Group label="Thresholds" keys={["thresholds"]} hint={hint}>
+    <Rows
+      noun="threshold"
+      rows={draft.thresholds}
+      fresh={["percent", ""]}
+      onChange={(thresholds) => change({ thresholds })}
+    >
+      {([kind, amount], set, label) => (
+        <>
+          <select
+            aria-label={`Kind of ${label}`}
+            value={kind}
+            onChange={(event) => set([event.currentTarget.value, amount])}
+          >
+            {kinds.map(([value, text]) => (
+              <option key={value} value={value}>
+                {text}
+              </option>
+            ))}
+          </select>
+          <input
+            aria-label={`Value of ${label}`}
+            placeholder={kind === "runs_out_within" ? "2h or 3d" : kind === "percent" ? "80" : "10"}
+            value={amount}
+            onInput={(event) => set([kind, event.currentTarget.value])}
+          />
+        </>
+      )}
+    </Rows>
+  </Group>
+)
+
+export const Headers = ({ change, draft, present }: DraftProps): VNode => (
+  <Group label="Headers" keys={["headers"]} hint="Sent with every request. Their values are not shown again.">
+    <Rows noun="header" rows={draft.headers} fresh={["", ""]} onChange={(headers) => change({ headers })}>
+      {([name, value], set, label) => (
+        <>
+          <input
+            aria-label={`Name of ${label}`}
+            placeholder="Name"
+            autocapitalize="off"
+            value={name}
+            onInput={(event) => set([event.currentTarget.value, value])}
+          />
+          <input
+            aria-label={`Value of ${label}`}
+            placeholder={Object.hasOwn(present?.headers ?? {}, name) ? "Unchanged" : "Value"}
+            autocomplete="off"
+            autocapitalize="off"
+            spellcheck={false}
+            value={value}
+            onInput={(event) => set([name, event.currentTarget.value])}
+          />
+        </>
+      )}
+    </Rows>
+  </Group>
+)

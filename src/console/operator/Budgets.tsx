@@ -1,0 +1,145 @@
+import type { VNode } from "preact"
+import { budgetFires } from "../../events/Event.ts"
+import { scopes } from "../../events/Signal.ts"
+import type { Budget } from "../../server/wire/budgets.ts"
+import { useBudgets } from "../data/queries.ts"
+import { given, href, type Params } from "../data/route.ts"
+import { budgetKey, left, Meter, standing } from "../parts/Budget.tsx"
+import { DeliveryTable } from "../parts/DeliveryTable.tsx"
+import { ChoiceFilter, Segments, TextFilter } from "../parts/filters.tsx"
+import { Card, Empty, Heading, Loaded, Note } from "../parts/layout.tsx"
+import { Lines, Subject, Time } from "../parts/marks.tsx"
+import { type Column, Pager, Table } from "../parts/Table.tsx"
+import { capital, percentage } from "../words/format.ts"
+import { isAhead } from "../words/states.ts"
+import { subjectHref, useFires, useInstance } from "./api.ts"
+
+const ahead = (words: string, at: string | undefined) =>
+  isAhead(at) && (
+    <>
+      {words} <Time at={at} />
+    </>
+  )
+
+const columns: ReadonlyArray<Column<Budget>> = [
+  { title: "Budget of", kind: "main", cell: (budget) => <Subject of={budget} /> },
+  {
+    title: "Spent",
+    cell: (budget) => (
+      <Lines
+        below={
+          budget.percent !== undefined && (
+            <>
+              <Meter of={budget} /> {percentage(budget.percent)}
+            </>
+          )
+        }
+      >
+        {standing(budget)}
+      </Lines>
+    )
+  },
+  { title: "Left", cell: (budget) => <Lines below={ahead("runs out", budget.runs_out_at)}>{left(budget)}</Lines> },
+  {
+    title: "Period",
+    cell: ({ period, resets_at, window }) => (
+      <Lines below={ahead("resets", resets_at)}>
+        <bdi>{[period, window].filter(Boolean).join(" · ") || "–"}</bdi>
+      </Lines>
+    )
+  },
+  { title: "Reported", kind: "tight", cell: ({ reported_at }) => <Time at={reported_at} /> }
+]
+
+export const BudgetTable = ({ rows }: { rows: ReadonlyArray<Budget> }): VNode => (
+  <Table columns={columns} rows={rows} keyOf={budgetKey} linkOf={subjectHref} />
+)
+
+const All = ({ params: { cursor, min_percent, scope, search, team } }: { params: Params }): VNode => {
+  const filter = given({ min_percent, scope, search, team })
+  const tools = (
+    <>
+      <Segments
+        name="min_percent"
+        choices={[
+          ["", "All"],
+          ["80", "80% or more"],
+          ["100", "Run out"]
+        ]}
+      />
+      <div class="filters short">
+        <TextFilter name="search" label="Name or id" />
+        <TextFilter name="team" label="Team id" />
+        <ChoiceFilter
+          name="scope"
+          label="Scope"
+          any="Any scope"
+          choices={scopes.map((each) => [each, capital(each)])}
+        />
+      </div>
+    </>
+  )
+  const empty =
+    Object.keys(filter).length > 0 ? (
+      <Empty title="No budget matches" />
+    ) : (
+      <Empty title="No budget has been reported yet">One appears here when the gateway reports what was spent.</Empty>
+    )
+  return (
+    <Card tools={tools}>
+      <Loaded query={useBudgets({ ...filter, cursor })}>
+        {({ budgets, next }) => (
+          <>
+            {budgets.length > 0 ? (
+              <BudgetTable rows={budgets} />
+            ) : next ? (
+              <Empty title="None so far">The next page looks further.</Empty>
+            ) : (
+              empty
+            )}
+            <Pager next={next} />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  )
+}
+
+const Fires = (): VNode => (
+  <Card title="The latest 50">
+    <Loaded query={useFires()}>
+      {({ fires }) => (fires.length > 0 ? <DeliveryTable rows={fires} /> : <Empty title="No budget has fired yet" />)}
+    </Loaded>
+    <footer class="row">
+      <span class="muted">All of them:</span>
+      {budgetFires.map((event) => (
+        <a key={event} href={href("deliveries", { event })}>
+          <code>{event}</code>
+        </a>
+      ))}
+    </footer>
+  </Card>
+)
+
+export const Budgets = ({ params }: { params: Params }): VNode => (
+  <>
+    <Heading
+      title="Budgets"
+      lead="Every budget as the gateway last reported it. Open one to see who was told, and why."
+    >
+      <Segments
+        name="view"
+        choices={[
+          ["", "Budgets"],
+          ["events", "Latest events"]
+        ]}
+      />
+    </Heading>
+    {useInstance("budget_alerts").data?.capabilities.budget_alerts === false && (
+      <Note tone="warn" title="No target subscribes to budget events.">
+        Add <code>budget.threshold</code> or <code>budget.exhausted</code> to a target's events.
+      </Note>
+    )}
+    {params.view === "events" ? <Fires /> : <All params={params} />}
+  </>
+)

@@ -1,0 +1,70 @@
+/** What only the operator can read and do. */
+import { useQuery, type UseQueryResult } from "@tanstack/preact-query"
+import type { Explanation } from "../../server/wire/budgets.ts"
+import type { Alerts, DeliveryPage, RecentFires } from "../../server/wire/deliveries.ts"
+import type { Link } from "../../server/wire/portal.ts"
+import type { Configuration } from "../../server/wire/targets.ts"
+import { client, deliveriesPath, POLL_MS, reading, untilAnswered } from "../data/queries.ts"
+import { json, request } from "../data/request.ts"
+import { href, type Params } from "../data/route.ts"
+import { setSession } from "../data/session.ts"
+import type { SubjectRef } from "../data/site.ts"
+
+const SLOW_POLL_MS = 3 * POLL_MS
+
+export const subjectHref = ({ id, scope }: SubjectRef): string => href("subject", { scope, id })
+
+const subjectPath = ({ id, scope }: SubjectRef): string =>
+  `admin/subjects/${encodeURIComponent(scope)}/${encodeURIComponent(id)}`
+
+export const useExplanation = (subject: SubjectRef): UseQueryResult<Explanation> =>
+  useQuery(reading<Explanation>(subjectPath(subject)))
+
+/** The deliveries that match now, up to `limit`. A ledger cannot tell, since it goes on counting what was replayed. */
+export const useMatches = (filter: Params, limit: number, enabled = true): DeliveryPage | undefined =>
+  useQuery({
+    ...reading<DeliveryPage>(deliveriesPath({ ...filter, limit: String(limit) })),
+    refetchInterval: SLOW_POLL_MS,
+    enabled
+  }).data
+
+export const useAlerts = (): UseQueryResult<Alerts> =>
+  useQuery({ ...reading<Alerts>("admin/alerts"), refetchInterval: SLOW_POLL_MS })
+
+export const useFires = (): UseQueryResult<RecentFires> => useQuery(reading<RecentFires>("admin/alerts/recent"))
+
+export const useReadiness = (): UseQueryResult => useQuery(reading("readyz"))
+
+/** The reply lists every target, so it is polled only while a capability that the page speaks of is lacking. */
+export const useInstance = (wanted?: keyof Configuration["capabilities"]): UseQueryResult<Configuration> =>
+  useQuery({
+    ...reading<Configuration>("admin/config"),
+    refetchInterval: (query) =>
+      wanted && query.state.data?.capabilities[wanted] === false ? SLOW_POLL_MS : untilAnswered(query),
+    staleTime: wanted ? 0 : 60_000,
+    structuralSharing: false,
+    meta: { costly: true }
+  })
+
+export const signIn = async (key: string): Promise<void> => {
+  await request("admin/targets?limit=1", { key })
+  client.clear()
+  setSession({ key })
+}
+
+const post = <A>(path: string, body: object): Promise<A> => json(path, { method: "POST", body: JSON.stringify(body) })
+
+export const giveUp = (id: number): Promise<unknown> => request(`admin/deliveries/${id}`, { method: "DELETE" })
+
+export const dismiss = (filter: object): Promise<{ dismissed: number }> => post("admin/deliveries/dismiss", filter)
+
+export const resetBudget = ({ id, scope }: SubjectRef): Promise<{ budgets: number }> =>
+  post("admin/budgets/reset", { scope, id })
+
+export const erase = (subject: SubjectRef): Promise<{ budgets: number; deliveries: number }> =>
+  json(subjectPath(subject), { method: "DELETE" })
+
+export const makeLink = (grant: object): Promise<Link> => post("admin/portal-links", grant)
+
+export const endLinks = (tenant: string): Promise<unknown> =>
+  request(`admin/tenants/${encodeURIComponent(tenant)}/links`, { method: "DELETE" })

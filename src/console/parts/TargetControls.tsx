@@ -1,0 +1,117 @@
+/** The top of a target's page: what it is, what can be done to it, and what is wrong with it. */
+import type { ComponentChildren, VNode } from "preact"
+import type { Target, TestResult } from "../../server/wire/targets.ts"
+import { useAction } from "../data/action.ts"
+import { removeTarget, rotateSecret, setPaused, test } from "../data/commands.ts"
+import { go, href } from "../data/route.ts"
+import { site } from "../data/site.ts"
+import { advice, headline } from "../words/attempts.ts"
+import { duration, plural, shortTime } from "../words/format.ts"
+import { hindrance } from "../words/states.ts"
+import { Button } from "./Button.tsx"
+import { Confirm } from "./Dialog.tsx"
+import { Failure, Heading, Note } from "./layout.tsx"
+import { Badge, Lines, Time } from "./marks.tsx"
+import { reveal } from "./Secret.tsx"
+
+export const LastAttempt = ({ of: { health } }: { of: Target }): VNode =>
+  health.last_attempt ? (
+    <Lines below={<Time at={health.last_attempt.at} />}>{headline(health.last_attempt)}</Lines>
+  ) : (
+    <span class="muted">None yet</span>
+  )
+
+const Tested = ({ result: { attempts, delivered, event } }: { result: TestResult }): VNode | null => {
+  const attempt = attempts.at(-1)
+  return attempt ? (
+    <Note tone={delivered ? "good" : "bad"} live title={delivered ? "The test was delivered." : "The test failed."}>
+      {headline(attempt)} after {duration(attempt.duration_ms)}, with a sample <code>{event}</code>.{" "}
+      {!delivered && advice(attempt)}
+    </Note>
+  ) : null
+}
+
+const rotate = async (name: string): Promise<void> => {
+  const { previous_expires_at: until, signing_secret: value } = await rotateSecret(name)
+  const old = until ? `The old one also signs until ${shortTime(until)}.` : "The old one has stopped signing."
+  reveal({ title: "New signing secret", value, note: `Copy it now: it is not shown again. ${old}` })
+}
+
+const remove = async (name: string): Promise<void> => {
+  await removeTarget(name)
+  go(href(""))
+}
+
+export const TargetControls = ({ lead, of: target }: { of: Target; lead: ComponentChildren }): VNode => {
+  const { format, health, ledger, name, signed, source } = target
+  const { last_attempt, status } = health
+  const testing = useAction(() => test(name))
+  const changing = useAction((change: () => Promise<unknown>) => change())
+  const [isPaused, held] = [status === "paused", hindrance(target)]
+  // A real attempt that has since gone the other way outdates a test.
+  const isOutdated = ({ attempts, delivered }: TestResult) =>
+    last_attempt !== undefined && last_attempt.at > (attempts.at(-1)?.at ?? "") && !last_attempt.failure !== delivered
+  return (
+    <>
+      <Heading
+        title={
+          <>
+            <bdi>{name}</bdi> <Badge status={status} />
+          </>
+        }
+        lead={lead}
+      >
+        {!isPaused && health.failing && ledger.pending > 0 && (
+          <Button disabled={changing.isBusy} onClick={() => changing.run(() => setPaused(name, false))}>
+            Retry now
+          </Button>
+        )}
+        <Button disabled={testing.isBusy} onClick={testing.run}>
+          Send a test
+        </Button>
+        <Button
+          kind={isPaused ? "primary" : undefined}
+          disabled={changing.isBusy}
+          onClick={() => changing.run(() => setPaused(name, !isPaused))}
+        >
+          <span class="toggle">{isPaused ? "Resume" : "Pause"}</span>
+        </Button>
+        <a class="button" href={href("edit", { name })}>
+          Edit
+        </a>
+        {signed && source === "database" && (
+          <Confirm
+            action="Rotate secret"
+            question="Rotate the signing secret?"
+            disabled={changing.isBusy}
+            onConfirm={() => changing.run(() => rotate(name))}
+          >
+            You get a new secret to put in the receiver.{" "}
+            {["standard", "cloudevents"].includes(format)
+              ? "The old one goes on signing for a day, so nothing is refused meanwhile."
+              : "This format has room for one signature, so the old secret stops at once."}
+          </Confirm>
+        )}
+        <Confirm
+          action="Remove"
+          kind="danger"
+          question={`Remove this ${site.noun}?`}
+          disabled={changing.isBusy}
+          onConfirm={() => changing.run(() => remove(name))}
+        >
+          <bdi>{name}</bdi> gets no more events
+          {ledger.pending > 0 && `, not even the ${plural(ledger.pending, "event")} now waiting`}.
+          {source === "config" && " It stays off although the configuration file lists it."}
+        </Confirm>
+      </Heading>
+      {testing.data && !isOutdated(testing.data) && <Tested result={testing.data} />}
+      <Failure error={testing.error ?? changing.error} />
+      {last_attempt?.failure && (
+        <Note tone="bad" title={`The last attempt failed: ${headline(last_attempt)}.`}>
+          {advice(last_attempt)}
+        </Note>
+      )}
+      {held && <Note tone="warn">{held}</Note>}
+    </>
+  )
+}
