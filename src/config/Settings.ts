@@ -113,6 +113,8 @@ export interface Settings {
   readonly cooldownMs: number
   /** For how long after a change of a budget's total a report from before it may still arrive. */
   readonly reorderWindowMs: number
+  /** For how long a target fails before others are told. */
+  readonly failingAfterMs: number
   readonly quotaLowFraction: number
   readonly maxSubjects: number
   /** The targets that are on. */

@@ -28,7 +28,7 @@ export interface Format {
   readonly headers?: (message: Message) => Record<string, string>
   /** The events it can express; all unless given. */
   readonly carries?: ReadonlyArray<EventName>
-  /** What a target with no `events` gets; all that it carries unless given. */
+  /** What a target with no `events` gets; unless given, all that it carries but `target.*`. */
   readonly defaultEvents?: ReadonlyArray<EventName>
   /** It can express only budgets in dollars and thresholds in percent. */
   readonly dollarsOnly?: boolean

@@ -1,5 +1,5 @@
 /** An event in words, for every format that a person reads. A new event gets its words in `wordsFor`. */
-import type { AlertEvent, BudgetEvent, Event, KeyEvent, RateLimitEvent, Subject } from "../events/Event.ts"
+import type { AlertEvent, BudgetEvent, Event, KeyEvent, RateLimitEvent, Subject, TargetEvent } from "../events/Event.ts"
 import { formatAmount, formatFigure } from "../events/money.ts"
 import type { Format } from "./Format.ts"
 
@@ -135,6 +135,37 @@ const alert = ({ alert, routerId }: AlertEvent): Description => {
   }
 }
 
+const target = ({
+  failure,
+  name,
+  pending,
+  reason,
+  routerId,
+  since,
+  status,
+  target,
+  tenant
+}: TargetEvent): Description => {
+  const which = `Target “${target}”${tenant === undefined ? "" : ` of “${tenant}”`} on ${routerId}`
+  const common = { about: target, incident: `target:${tenant === undefined ? "" : `${tenant}/`}${target}` }
+  const waiting = pending === 0 ? "" : ` ${count(pending)} ${pending === 1 ? "event is" : "events are"} waiting.`
+  if (name === "target.recovered") {
+    return {
+      ...common,
+      title: "Target recovered",
+      text: `${which} is taking events again.${waiting}`,
+      severity: "resolved"
+    }
+  }
+  const news = {
+    failing: `has been failing since ${formatTime(since)}`,
+    gone: "was paused by its receiver, and sends nothing until it is resumed or changed",
+    dead: "has had an event die, which can be replayed"
+  }[reason]
+  const cause = aside(status === undefined ? failure?.replaceAll("_", " ") : `HTTP ${status}`)
+  return { ...common, title: "Target failing", text: `${which} ${news}${cause}.${waiting}`, severity: "warning" }
+}
+
 const wordsFor = (event: Event): Description => {
   switch (event.name) {
     case "rate_limit_exceeded":
@@ -151,6 +182,9 @@ const wordsFor = (event: Event): Description => {
     case "alert.firing":
     case "alert.resolved":
       return alert(event)
+    case "target.failing":
+    case "target.recovered":
+      return target(event)
   }
 }
 
@@ -161,7 +195,14 @@ export const describe = (event: Event): Description => {
 
 /** What the formats that a person reads have in common. */
 export const forPeople: Pick<Format, "defaultEvents" | "secrets" | "defaults"> = {
-  defaultEvents: ["budget.threshold", "budget.exhausted", "alert.firing", "alert.resolved"],
+  defaultEvents: [
+    "budget.threshold",
+    "budget.exhausted",
+    "alert.firing",
+    "alert.resolved",
+    "target.failing",
+    "target.recovered"
+  ],
   secrets: "none",
   defaults: { onJump: "highest", retryOn: "transient" }
 }

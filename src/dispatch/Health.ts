@@ -8,7 +8,7 @@ export interface Observed {
   /** Transient failures only. */
   readonly failuresInARow: number
   readonly lastAttempt?: Attempt
-  /** When the first failure since the last success was, in Unix milliseconds. */
+  /** Since when, in Unix milliseconds, it has failed with no success. Failures of `target.*` events alone do not count. */
   readonly failingSince?: number
 }
 
@@ -25,6 +25,9 @@ export interface Health extends Observed {
   /** Another live process has had different settings under this name for half a minute or more. */
   readonly disputed?: true
 }
+
+/** Hears that a target's health may have changed: by a failure, by the death of an event that is no notice, or otherwise. */
+export type HealthListener = (target: string, news: "failure" | "death" | "other") => void
 
 export const healthOf = (
   { failingSince, failuresInARow, lastAttempt }: Observed,

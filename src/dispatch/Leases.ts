@@ -5,6 +5,7 @@ import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Time } from "../runtime/Time.ts"
 import { LEASE_MS, type Snapshot, StoreError, type StoreService, type TargetRow } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
+import type { HealthListener } from "./Health.ts"
 import type { Manifests } from "./Manifests.ts"
 
 export interface Leases {
@@ -32,6 +33,7 @@ interface Options {
   readonly catchUp: Effect.Effect<void, Error>
   /** A target has metrics while this process runs it, or while it has events pending. */
   readonly isRunning: (name: string) => boolean
+  readonly onHealthChange: HealthListener
 }
 
 /** For a timer that fires late, and for the sockets to close. */
@@ -41,7 +43,9 @@ const blank = (name: string): TargetRow => {
   return { name, ledger: emptyLedger, tail: { once: 0, repeating: 0 }, epoch: 0, resumedAt: 0, notBefore: 0 }
 }
 
-export const makeLeases = ({ catchUp, clock, isRunning, manifests, store, time }: Options): Leases => {
+const deaths = ({ health, ledger }: TargetRow) => ledger.dead - (health?.deadNotices ?? 0)
+
+export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChange, store, time }: Options): Leases => {
   const { replica } = clock
   const rows = new Map<string, TargetRow>()
   let last: Pick<Snapshot, "alive" | "manifests" | "revision" | "settingsVersion"> | undefined
@@ -67,6 +71,8 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, store, time }
   const take = (row: TargetRow, isFirstSync: boolean) => {
     const before = rows.get(row.name) ?? (isFirstSync ? undefined : blank(row.name))
     rows.set(row.name, row)
+    const trouble = row.health?.failingSince === undefined ? "other" : "failure"
+    onHealthChange(row.name, before && deaths(row) > deaths(before) ? "death" : trouble)
     if (!isRunning(row.name) && row.ledger.pending + (before?.ledger.pending ?? 0) === 0) {
       return Metrics.forgetTarget(row.name)
     }

@@ -73,13 +73,14 @@ export class Pacing {
     if (this.#isHeldByProbing(entry)) this.#heldInFlight--
   }
 
-  observe(outcome: Outcome, now: number): void {
+  /** `counts` is false while only notices fail, so that one notice never leads to another. */
+  observe(outcome: Outcome, now: number, counts: boolean): void {
     const { attempt } = outcome
     const { failingSince, failuresInARow } = this.observed
     this.observed = {
       failuresInARow: isTransient(attempt) ? failuresInARow + 1 : isUnsendable(attempt) ? failuresInARow : 0,
       lastAttempt: attempt,
-      failingSince: attempt.failure && (failingSince ?? attempt.at)
+      failingSince: attempt.failure && (failingSince ?? (counts ? attempt.at + attempt.durationMs : undefined))
     }
     const waitMs = throttleMs(this.#target, outcome)
     if (waitMs > 0) this.#waits.throttledUntil = Math.max(this.#waits.throttledUntil, now + waitMs)

@@ -11,6 +11,8 @@ export type Report = { readonly target: string } & (
   | { readonly _tag: "LateAttempt"; readonly delivery: QueuedDelivery }
   /** An actor has stopped with these still pending. */
   | { readonly _tag: "Returned"; readonly deliveries: ReadonlyArray<QueuedDelivery> }
+  /** An event that is no notice now waits at a target where only notices had failed. */
+  | { readonly _tag: "Stuck" }
   /** The receiver wants no more events, and the actor has paused. */
   | { readonly _tag: "Gone" }
   /** The target has entered the configuration. */

@@ -52,6 +52,7 @@ const observedIn = ({ health, resumedAt }: TargetRow) =>
 export class SharedState {
   /** A pause that the store has yet to hear of. */
   pauseToWrite: string | undefined = undefined
+  deadNotices: number | undefined = undefined
 
   readonly #name: string
   readonly #options: StoredOptions
@@ -120,6 +121,7 @@ export class SharedState {
       failuresInARow,
       lastAttempt,
       failingSince,
+      deadNotices: this.deadNotices,
       inFlight
     }
     const text = JSON.stringify(health)
@@ -150,6 +152,7 @@ export class SharedState {
       const isAnothers = manifests.others(this.#name).some(({ settings }) => settings === last)
       this.#changedAt = isSame || isAnothers ? row.health?.changedAt : now
       actor.takeOver({ ...observedIn(row), ...(!isSame && NOTHING_OBSERVED) }, clock.toMonotonic(row.notBefore))
+      this.deadNotices = row.health?.deadNotices
       this.forgetWritten()
     }
     this.#actor = actor

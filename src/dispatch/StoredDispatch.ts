@@ -14,7 +14,7 @@ import { makeWatch } from "../runtime/Watch.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { toTheEnd } from "../store/limits.ts"
 import { type Batch, LEASE_MS, REMOVED, type StoreError, type StoreService } from "../store/Store.ts"
-import type { Health } from "./Health.ts"
+import type { Health, HealthListener } from "./Health.ts"
 import { type Leases, makeLeases } from "./Leases.ts"
 import { encodeStamp, makeManifests } from "./Manifests.ts"
 import type { Report } from "./Report.ts"
@@ -53,6 +53,7 @@ interface Options {
   readonly clock: StoreClock
   readonly tasks: Tasks
   readonly catchUp: Effect.Effect<void, Error>
+  readonly onHealthChange: HealthListener
 }
 
 /** A killed replica's targets are taken over within `LEASE_MS` and one heartbeat. */
@@ -72,7 +73,14 @@ const LAST_SETTLEMENT_MS = 5000
 const onFailure = <A>(effect: Effect.Effect<A, StoreError>, undo: () => void) =>
   Effect.tapErrorCause(effect, () => Effect.sync(undo))
 
-export const makeStoredDispatch = ({ catchUp, clock, registry, store, tasks }: Options): StoredDispatch => {
+export const makeStoredDispatch = ({
+  catchUp,
+  clock,
+  onHealthChange,
+  registry,
+  store,
+  tasks
+}: Options): StoredDispatch => {
   const { time } = tasks
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
@@ -103,6 +111,7 @@ export const makeStoredDispatch = ({ catchUp, clock, registry, store, tasks }: O
     time,
     manifests,
     catchUp,
+    onHealthChange,
     isRunning: (name) => isClosing || hasActor(name)
   })
   const options = { registry, manifests, clock, time }
@@ -138,6 +147,7 @@ export const makeStoredDispatch = ({ catchUp, clock, registry, store, tasks }: O
 
   const report = (report: Report) => {
     if (report._tag === "Added") return
+    if (report._tag === "Removed") onHealthChange(report.target, "other")
     const queue = queueOf(report.target)
     if (report._tag === "Started") return void (active.add(queue) && refreshSoon())
     queue.record(report)

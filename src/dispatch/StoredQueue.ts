@@ -1,7 +1,7 @@
 /** One target's stored deliveries in this process: how far it has read them into the actor, and what is not yet settled. */
 import { isRejection } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
-import { type Kind, kindOf, kinds } from "../events/Event.ts"
+import { isNotice, type Kind, kindOf, kinds } from "../events/Event.ts"
 import type { DeliveryState } from "../events/History.ts"
 import type { Cursor, PendingDelivery, Progress, Run, Settlement, TargetRow } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
@@ -153,6 +153,9 @@ export class StoredQueue {
         return this.#noteRejection(delivery)
       }
       case "Ended":
+        if (report.state === "dead" && isNotice(report.delivery.envelope.event.name)) {
+          this.shared.deadNotices = (this.shared.deadNotices ?? 0) + 1
+        }
         this.#unload(report.delivery.id)
         return this.#settleLater(report.delivery, report.state)
       case "Returned":

@@ -3,11 +3,12 @@
  * or timer while it is idle, and drains when its Scope closes.
  */
 import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
 import * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
 import type { DeliveryService } from "../destinations/Delivery.ts"
 import { type Outcome, outcomeOf, type Sender } from "../destinations/Destination.ts"
-import type { Kind } from "../events/Event.ts"
+import { isNotice, type Kind } from "../events/Event.ts"
 import { type Attempt, type DeliveryState, type FinalState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
@@ -67,6 +68,8 @@ const DRAIN_PATIENCE_MS = 60_000
 const plain = ({ attemptCount, attempts, dueAt, envelope, id, offeredAt, replayOf }: Entry): QueuedDelivery => {
   return { id, envelope, offeredAt, attemptCount, attempts, dueAt, replayOf }
 }
+
+const matters = ({ envelope }: Entry) => !isNotice(envelope.event.name)
 
 /** If a user's Layer dies while it opens the target, each attempt opens it again, and fails or succeeds with that. */
 const openSender = ({ delivery, target, tasks }: ActorOptions): Effect.Effect<Sender, never, Scope.Scope> =>
@@ -223,7 +226,11 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       const outcome = given?.attempt ? given : outcomeOf({ at: time.wall(), durationMs: 0, failure: "internal" })
       const wasProbing = pacing.isProbing
       const now = time.monotonic()
-      pacing.observe(outcome, now)
+      pacing.observe(
+        outcome,
+        now,
+        outcome._tag !== "Delivered" && (matters(entry) || Iterable.some(entries.values(), matters))
+      )
       if (outcome._tag === "Gone") terms.report({ _tag: "Gone", target: name })
       const isHeld = recordAttempt(entry, outcome.attempt)
       if (outcome._tag === "Delivered") {
@@ -366,6 +373,11 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       offer: (delivery, force = false) => {
         const entry = fate ? undefined : backlog.offer(delivery, force)
         if (!entry) return false
+        const { observed } = pacing
+        if (observed.lastAttempt?.failure && observed.failingSince === undefined && matters(entry)) {
+          pacing.observed = { ...observed, failingSince: time.wall() }
+          terms.report({ _tag: "Stuck", target: name })
+        }
         if (entry.dueAt !== undefined) backoffs.resume(entry)
         wake()
         return true

@@ -1,6 +1,6 @@
 /** Which targets take an event. Lookups go by index, so they cost the same with one target or ten thousand. */
 import type { Target } from "../config/Settings.ts"
-import { type EventName, eventNames } from "../events/Event.ts"
+import { type EventName, eventNames, isNotice } from "../events/Event.ts"
 import type { About, Envelope } from "../events/Envelope.ts"
 import { scopes, type SubjectScope, type Unit } from "../events/Signal.ts"
 import { isDollars } from "../events/money.ts"
@@ -10,6 +10,8 @@ export interface Routes {
   readonly wants: (name: EventName) => boolean
   /** The targets for an event. `unit` is given for budget events, which not every format can express. */
   readonly match: (name: EventName, about: About | undefined, unit?: Unit) => ReadonlyArray<Target>
+  /** Who hears of a target's own troubles: the operator's unfiltered targets, and its tenant's other ones. */
+  readonly watchers: (name: EventName, target: string, tenant: string | undefined) => ReadonlyArray<Target>
 }
 
 interface Index {
@@ -47,9 +49,14 @@ const lookUp = ({ everyone, by }: Index, about: About | undefined): ReadonlyArra
 export const makeRoutes = (targets: ReadonlyArray<Target>): Routes => {
   const forAny = new Map<EventName, Index>()
   const forCounts = new Map<EventName, Index>()
+  const ofTenants = new Map<string, Array<Target>>()
   for (const name of eventNames) {
     const subscribed = targets.filter((target) => target.events.has(name))
     if (subscribed.length === 0) continue
+    for (const target of isNotice(name) ? subscribed.filter(({ tenant }) => tenant) : NONE) {
+      const key = `${name} ${target.tenant}`
+      if (!ofTenants.get(key)?.push(target)) ofTenants.set(key, [target])
+    }
     const index = indexOf(subscribed)
     const general = subscribed.filter((target) => !target.format.dollarsOnly)
     forAny.set(name, index)
@@ -57,6 +64,11 @@ export const makeRoutes = (targets: ReadonlyArray<Target>): Routes => {
   }
   return {
     wants: (name) => forAny.has(name),
+    watchers: (name, target, tenant) => {
+      const unfiltered = forAny.get(name)?.everyone.filter((each) => each.tenant === undefined) ?? NONE
+      const own = tenant === undefined ? undefined : ofTenants.get(`${name} ${tenant}`)
+      return union(unfiltered, own).filter((each) => each.name !== target)
+    },
     match: (name, about, unit) => {
       const index = (inDollars(unit) ? forAny : forCounts).get(name)
       return index ? lookUp(index, about) : NONE
@@ -66,7 +78,9 @@ export const makeRoutes = (targets: ReadonlyArray<Target>): Routes => {
 
 /** Whether `target` takes an event that was routed earlier, perhaps under other settings. */
 export const stillTakes = (routes: Routes, target: Target, { event, about }: Envelope): boolean =>
-  "unit" in event
-    ? routes.match(event.name, about, event.unit).includes(target) &&
-      !(target.format.dollarsOnly && typeof event.threshold === "object")
-    : routes.match(event.name, about).includes(target)
+  "target" in event
+    ? routes.watchers(event.name, "", event.tenant).includes(target)
+    : "unit" in event
+      ? routes.match(event.name, about, event.unit).includes(target) &&
+        !(target.format.dollarsOnly && typeof event.threshold === "object")
+      : routes.match(event.name, about).includes(target)

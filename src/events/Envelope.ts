@@ -1,5 +1,5 @@
 /** An event on its way to targets, with what the pipeline needs to know and receivers do not. */
-import type { Event } from "./Event.ts"
+import { type Event, isNotice } from "./Event.ts"
 import type { SubjectScope } from "./Signal.ts"
 
 /** Whom an event is about, for filters. It holds whole ids (see `wholeId`), where a payload holds capped ones. */
@@ -26,4 +26,6 @@ export interface Envelope {
   readonly trace?: TraceContext
 }
 
-export const alertTopic = ({ event, topic }: Envelope): string | undefined => ("alert" in event ? topic : undefined)
+/** The topic of an event that tells of a state, and so is superseded by a later one. */
+export const alertTopic = ({ event, topic }: Envelope): string | undefined =>
+  "alert" in event || isNotice(event.name) ? topic : undefined

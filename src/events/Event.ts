@@ -11,7 +11,9 @@ export const eventNames = [
   "key.rotated",
   "key.deleted",
   "alert.firing",
-  "alert.resolved"
+  "alert.resolved",
+  "target.failing",
+  "target.recovered"
 ] as const
 export type EventName = (typeof eventNames)[number]
 
@@ -25,6 +27,10 @@ export const kindOf = (name: EventName): Kind =>
 
 /** The once-only events that a budget makes. */
 export const budgetFires: ReadonlyArray<EventName> = ["quota_low", "budget.threshold", "budget.exhausted"]
+
+/** Whether it is one of the events that Tollbell makes about its own targets. */
+export const isNotice = (name: EventName): name is TargetEvent["name"] =>
+  name === "target.failing" || name === "target.recovered"
 
 /** Whom an event is about. */
 export interface Subject {
@@ -132,4 +138,23 @@ export interface AlertEvent extends EventBase {
   readonly alert: Alert
 }
 
-export type Event = RateLimitEvent | BudgetEvent | KeyEvent | AlertEvent
+/** It has failed for `failing_after`, was paused by its receiver, or has had an event die. */
+export const troubles = ["failing", "gone", "dead"] as const
+
+export interface TargetEvent extends EventBase {
+  readonly name: "target.failing" | "target.recovered"
+  readonly subject?: undefined
+  /** The target's name: for a tenant's, the one that the tenant gave it. */
+  readonly target: string
+  readonly tenant?: string
+  readonly reason: (typeof troubles)[number]
+  /** When the spell began, in Unix milliseconds. It is the same for a failure and its recovery. */
+  readonly since: number
+  /** Of the last attempt, if that failed. */
+  readonly failure?: string
+  readonly status?: number
+  /** How many events wait for the target. */
+  readonly pending: number
+}
+
+export type Event = RateLimitEvent | BudgetEvent | KeyEvent | AlertEvent | TargetEvent

@@ -9,6 +9,7 @@ export type {
   KeyEvent,
   RateLimitEvent,
   Subject,
+  TargetEvent,
   Threshold
 } from "./Event.ts"
 export type {

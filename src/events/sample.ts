@@ -44,5 +44,16 @@ export const sampleEvent = (
       return { ...stamp, name, alert: alert("firing", stamp.occurredAt) }
     case "alert.resolved":
       return { ...stamp, name, alert: { ...alert("resolved", stamp.occurredAt), resolvedAt: stamp.occurredAt } }
+    case "target.failing":
+    case "target.recovered": {
+      const spell = { target: TEST_ID, reason: "failing", since: stamp.occurredAt } as const
+      return {
+        ...stamp,
+        name,
+        ...spell,
+        ...(name === "target.failing" && { failure: "status", status: 503 }),
+        pending: 3
+      }
+    }
   }
 }

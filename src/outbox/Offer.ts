@@ -20,7 +20,7 @@ export interface SharedClock {
 
 /** One sort of detector state. It is stored as its JSON. */
 export interface StateKind<State> {
-  readonly name: "budgets" | "cooldowns" | "alerts" | "keys" | "notes"
+  readonly name: "budgets" | "cooldowns" | "alerts" | "keys" | "notes" | "targets"
   /** Throws if the JSON is no such state. */
   readonly decode: (json: unknown, row: StateRow) => State
 }

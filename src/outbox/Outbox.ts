@@ -1,7 +1,7 @@
 /** Where detectors put their events: straight to the actors, or through the store. */
 import type * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
-import type { Health } from "../dispatch/Health.ts"
+import type { Health, HealthListener } from "../dispatch/Health.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
 import type { AlertRecord, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "../events/History.ts"
 import type { About } from "../events/Envelope.ts"
@@ -28,6 +28,8 @@ export interface Outbox {
   readonly targets: () => Iterable<string>
   readonly ledger: (target: string) => Ledger
   readonly health: (actor: TargetActor) => Health
+  /** Sets the one listener, and tells it of every target that is known so far. */
+  readonly onHealthChange: (listener: HealthListener) => void
   /** The latest budget fires, newest first. */
   readonly recent: () => ReadonlyArray<DeliveryRecord>
   /** Brings `recent` up to date. */

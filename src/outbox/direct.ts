@@ -1,12 +1,14 @@
 /** The outbox without a store: an event goes straight to its actors, and the ledger is kept here. */
 import * as Effect from "effect/Effect"
-import { constTrue } from "effect/Function"
+import { constTrue, constVoid } from "effect/Function"
 import type { Mutable } from "effect/Types"
 import type { Settings } from "../config/Settings.ts"
 import type { QueuedDelivery } from "../dispatch/Backlog.ts"
+import type { HealthListener } from "../dispatch/Health.ts"
 import type { Report } from "../dispatch/Report.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { type About, alertTopic, type Envelope } from "../events/Envelope.ts"
+import { isNotice } from "../events/Event.ts"
 import { matchesFilter } from "../events/filter.ts"
 import {
   type AlertRecord,
@@ -51,6 +53,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   const alertHistory: Array<AlertRecord> = []
   let lastId = 0
   let pending = 0
+  let listener: HealthListener = constVoid
 
   const accountOf = (target: string): Account => {
     let account = accounts.get(target)
@@ -70,6 +73,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       series[state](1)
       series.queueDepth(--account.ledger.pending)
       history.record({ target, delivery, state, finishedAt: time.wall() })
+      listener(target, state === "dead" && !isNotice(delivery.envelope.event.name) ? "death" : "other")
     }
     if (--pending === 0) watch.notify()
   }
@@ -94,7 +98,10 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     switch (report._tag) {
       case "Ended":
         return end(target, report.delivery, report.state)
+      case "Stuck":
+        return listener(target, "failure")
       case "Retrying":
+        listener(target, "failure")
         return history.record({ target, delivery: report.delivery, state: "pending" })
       case "LateAttempt":
         for (const entry of history.ended())
@@ -106,6 +113,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
         removed.delete(target)
         return accounts.get(target)?.isDeleted ? forget(target) : undefined
       case "Removed":
+        listener(target, "other")
         return void (accounts.has(target) && (accountOf(target).isDeleted = report.how === "DELETE"))
       case "Closed": {
         const [oldest = target] = accounts.has(target) ? removed.add(target) : removed
@@ -250,6 +258,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     ledger: (target) => ({ ...(accounts.get(target)?.ledger ?? emptyLedger) }),
     targets: () => accounts.keys(),
     health: (actor) => actor.health(),
+    onHealthChange: (next) => void (listener = next),
     recent: () => history.fires().map(recordOf),
     refreshRecent: Effect.void,
     deliveries: (filter, { before = Infinity, limit }) =>

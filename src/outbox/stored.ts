@@ -6,8 +6,10 @@ import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings } from "../config/Settings.ts"
 import { makeStoredDispatch } from "../dispatch/StoredDispatch.ts"
+import type { HealthListener } from "../dispatch/Health.ts"
 import { BY_OPERATOR } from "../dispatch/SharedState.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
+import { alertTopic } from "../events/Envelope.ts"
 import { budgetFires } from "../events/Event.ts"
 import { type DeliveryFilter, type DeliveryRecord, emptyLedger } from "../events/History.ts"
 import { runId } from "../events/ids.ts"
@@ -43,7 +45,16 @@ export const makeStoredOutbox = ({
     const { time } = tasks
     const historyLimit = () => historyLimitOf(settings())
     const clock = new StoreClock(yield* runId, time.wall() - time.monotonic())
-    const dispatch = makeStoredDispatch({ store, registry, clock, tasks, catchUp: config.catchUp ?? Effect.void })
+    let listener: HealthListener | undefined
+    const onHealthChange: HealthListener = (target, news) => listener?.(target, news)
+    const dispatch = makeStoredDispatch({
+      onHealthChange,
+      store,
+      registry,
+      clock,
+      tasks,
+      catchUp: config.catchUp ?? Effect.void
+    })
     const { leases } = dispatch
     const commit: StoreService["commit"] = (batch) => Effect.flatMap(dispatch.stamp(batch), store.commit)
     const committer = makeCommitter({ store: { ...store, commit }, clock, historyLimit }, tasks, dispatch.receive)
@@ -89,7 +100,7 @@ export const makeStoredOutbox = ({
     const canReplay = ({ envelope, superseded, target }: Replayable) => {
       // Whatever superseded an alert older than `retention` may have been pruned.
       const keptSince = clock.toShared(time.monotonic()) - settings().process.retentionMs
-      const isStale = "alert" in envelope.event && envelope.event.occurredAt < keptSince
+      const isStale = alertTopic(envelope) !== undefined && envelope.event.occurredAt < keptSince
       return !superseded && !isStale && isStillWanted(registry, target, envelope)
     }
 
@@ -161,6 +172,11 @@ export const makeStoredOutbox = ({
       targets: () => leases.rows.keys(),
       ledger,
       health: dispatch.health,
+      onHealthChange: (next) => {
+        listener = next
+        for (const { health, name } of leases.rows.values())
+          next(name, health?.failingSince === undefined ? "other" : "failure")
+      },
       recent: () => recent,
       refreshRecent,
       deliveries: (filter, page) =>

@@ -10,6 +10,7 @@ import { localState, storedState } from "../detect/DetectorState.ts"
 import { makeKeys } from "../detect/keys.ts"
 import { makeNotes, type Notes } from "../detect/notes.ts"
 import { makeRefusals } from "../detect/refusals.ts"
+import { watchTargets } from "../detect/targets.ts"
 import type { Stats } from "../events/History.ts"
 import { uniqueIds } from "../events/ids.ts"
 import type { SignalMethods } from "../events/Signal.ts"
@@ -67,6 +68,7 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
       if (store.durable) registry.unsafeSetTerms({ closingSince: tasks.time.monotonic() })
       return Effect.timeoutOption(Effect.interruptible(alerts.evaluate), LAST_EVALUATION_MS)
     })
+    watchTargets(environment, registry, tasks)
     const keyChanged = makeKeys(environment, notes)
     const door = yield* makeFrontDoor({ refusals, budgets, alerts, keyChanged, notes }, config, tasks)
 

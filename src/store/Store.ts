@@ -123,6 +123,8 @@ export interface SharedHealth {
   readonly lastAttempt?: Attempt
   /** When the first failure since the last success was, on the clock that stamps attempts. */
   readonly failingSince?: number
+  /** How many of the ledger's dead were `target.*` events. */
+  readonly deadNotices?: number
   /** The deliveries that have an attempt in flight, and when it began. */
   readonly inFlight: ReadonlyArray<{ readonly id: number; readonly since: number }>
 }

@@ -61,7 +61,7 @@ export const ignoredReports: (reason: IgnoredReason) => Series = labelled(
   "reason"
 )
 
-export type Detector = "cooldowns" | "budgets" | "alerts" | "keys" | "notes"
+export type Detector = "cooldowns" | "budgets" | "alerts" | "keys" | "notes" | "targets"
 
 export const evicted: (detector: Detector) => Series = labelled(
   counter("notification_evicted_total", "Detector entries forgotten at max_subjects"),

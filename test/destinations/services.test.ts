@@ -177,6 +177,10 @@ describe("pagerduty", () => {
       ])
       yield* admin.test("t", { event: "alert.resolved" })
       expect([...open.values()]).toMatchObject([{ class: "budget.exhausted" }])
+      yield* admin.test("t", { event: "target.failing" })
+      expect([...open.values()]).toMatchObject([{ class: "budget.exhausted" }, { class: "target.failing" }])
+      yield* admin.test("t", { event: "target.recovered" })
+      expect([...open.values()]).toMatchObject([{ class: "budget.exhausted" }])
     })
   )
 

@@ -3,6 +3,7 @@ import type { Event } from "../../src/events/Event.ts"
 import { crossing, firing, payload, rateLimit, stamp } from "./wire.ts"
 
 const team = { ...crossing, subject: { scope: "team", id: "acme" }, period: undefined } as const
+const spell = { target: "billing", reason: "failing", since: 0, pending: 1200 } as const
 
 it.each<[Event, string]>([
   [rateLimit, "Key “key-42” hit its rpm limit of 600 (minute). It can try again in 30 s."],
@@ -39,6 +40,26 @@ it.each<[Event, string]>([
   [
     { ...firing, name: "alert.resolved", alert: { ...firing.alert, state: "resolved" } },
     "Resolved on router-1: The queue is 150 deep."
+  ],
+  [
+    { ...stamp, ...spell, name: "target.failing", failure: "status", status: 503 },
+    "Target “billing” on router-1 has been failing since Jan 1, 1970, 00:00 UTC (HTTP 503). 1,200 events are waiting."
+  ],
+  [
+    {
+      ...stamp,
+      ...spell,
+      name: "target.failing",
+      tenant: "acme",
+      reason: "dead",
+      failure: "blocked_address",
+      pending: 0
+    },
+    "Target “billing” of “acme” on router-1 has had an event die, which can be replayed (blocked address)."
+  ],
+  [
+    { ...stamp, ...spell, name: "target.recovered", pending: 1 },
+    "Target “billing” on router-1 is taking events again. 1 event is waiting."
   ]
 ])("reads as a sentence (%#)", (event, text) => {
   expect(payload("slack", event).text).toBe(text)

@@ -75,6 +75,7 @@ const Notifications = Schema.Struct({
   router_id: optional(Value.Name),
   cooldown: optional(duration(0, TEN_YEARS_MS)),
   reorder_window: optional(duration(0, DAY_MS)),
+  failing_after: optional(duration(0, TEN_YEARS_MS)),
   quota_low_fraction: optional(Value.Fraction),
   max_subjects: optional(whole(1, 16_000_000)),
   allowed_networks: listOf(Value.Network),

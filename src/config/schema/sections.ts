@@ -6,12 +6,16 @@ import type { Field } from "./Field.ts"
 import type { Document, WrittenTarget } from "./schema.ts"
 import type { AlertSettings, Settings } from "../Settings.ts"
 
-export type General = Pick<Settings, "routerId" | "cooldownMs" | "reorderWindowMs" | "quotaLowFraction" | "maxSubjects">
+export type General = Pick<
+  Settings,
+  "routerId" | "cooldownMs" | "reorderWindowMs" | "failingAfterMs" | "quotaLowFraction" | "maxSubjects"
+>
 
 export const generalOf = (notifications: Document["notifications"] = {}): General => ({
   routerId: notifications.router_id ?? "tollbell",
   cooldownMs: notifications.cooldown ?? 60_000,
   reorderWindowMs: notifications.reorder_window ?? 10_000,
+  failingAfterMs: notifications.failing_after ?? 300_000,
   quotaLowFraction: notifications.quota_low_fraction ?? 0.9,
   maxSubjects: notifications.max_subjects ?? 1_000_000
 })
@@ -20,6 +24,7 @@ export const spellGeneral = (general: General): object => ({
   router_id: general.routerId,
   cooldown: spellDuration(general.cooldownMs),
   reorder_window: spellDuration(general.reorderWindowMs),
+  failing_after: spellDuration(general.failingAfterMs),
   quota_low_fraction: general.quotaLowFraction,
   max_subjects: general.maxSubjects
 })

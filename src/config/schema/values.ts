@@ -106,7 +106,7 @@ export const orOff = <I>(schema: Schema.Schema<number, I>): Schema.Schema<number
 export const oneOf = <const Word extends string>(...words: ReadonlyArray<Word>): Schema.Schema<Word> =>
   value(Schema.Literal(...words), `one of ${words.join(", ")}`, toWord)
 
-const families = ["budget.*", "key.*", "alert.*", "*"] as const
+const families = ["budget.*", "key.*", "alert.*", "target.*", "*"] as const
 
 export const EventPattern: Schema.Schema<string> = oneOf<string>(...eventNames, ...families)
 

@@ -2,7 +2,7 @@
 import * as Arr from "effect/Array"
 import * as Record from "effect/Record"
 import { wholeId } from "../../events/bounds.ts"
-import { type EventName, eventNames, type Threshold } from "../../events/Event.ts"
+import { type EventName, eventNames, isNotice, type Threshold } from "../../events/Event.ts"
 import type { Format } from "../../destinations/Format.ts"
 import type { Field } from "../schema/Field.ts"
 import type { WrittenTarget } from "../schema/schema.ts"
@@ -25,7 +25,10 @@ export const readEvents = (
     const mend = `choose from ${carried.join(", ")}, or another format`
     field.problem(`the ${format.name} format cannot carry ${[...refused].join(", ")}: ${mend}`)
   }
-  const defaults = [...(format.defaultEvents ?? carried), ...(thresholds.length > 0 ? ["budget.threshold"] : [])]
+  const defaults = [
+    ...(format.defaultEvents ?? carried.filter((name) => !isNotice(name))),
+    ...(thresholds.length > 0 ? ["budget.threshold"] : [])
+  ]
   const wanted = patterns.length > 0 ? patterns : defaults
   const events = eventNames.filter((name) => carried.includes(name) && wanted.some((pattern) => matches(pattern, name)))
   if (events.length + refused.size === 0) field.problem(`the ${format.name} format has no default events: name some`)
@@ -95,7 +98,12 @@ export const readThresholds = (
 }
 
 /** Why an event can never reach a target, if it cannot. */
-export const obstacle = (name: EventName, { filter, thresholds }: Target, alertsOn: boolean): string | undefined => {
+export const obstacle = (
+  name: EventName,
+  { filter, tenant, thresholds }: Target,
+  alertsOn: boolean
+): string | undefined => {
+  if (isNotice(name)) return filter && !tenant ? "they have no subject: remove its subject filter" : undefined
   if (name.startsWith("alert.")) {
     if (filter !== undefined) return "alerts have no subject: remove its subject filter"
     return alertsOn ? undefined : "alerts are off: set alerts.enabled to true"

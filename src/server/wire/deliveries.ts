@@ -1,6 +1,6 @@
 /** Deliveries and alerts on the wire. */
 import * as Schema from "effect/Schema"
-import { alertTypes, eventNames } from "../../events/Event.ts"
+import { alertTypes, eventNames, troubles } from "../../events/Event.ts"
 import { deliveryStates, failureClasses, handlings } from "../../events/History.ts"
 import { scopes } from "../../events/Signal.ts"
 import { integer, integerText, mustBe, oneOf, PageSize, strict, strictBody, Text, Timestamp } from "./common.ts"
@@ -69,7 +69,14 @@ const Facts = Schema.partial(
     retry_after_seconds: Schema.Number,
     dimension: Schema.String,
     suppressed: Schema.Number,
-    alert: Alert
+    alert: Alert,
+    target: Schema.String,
+    tenant: Schema.String,
+    reason: Schema.Literal(...troubles),
+    since: Timestamp,
+    failure: Schema.String,
+    status: Schema.Int,
+    pending: Schema.Int
   })
 )
 

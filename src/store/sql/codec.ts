@@ -5,7 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Envelope } from "../../events/Envelope.ts"
-import { alertTypes } from "../../events/Event.ts"
+import { alertTypes, troubles } from "../../events/Event.ts"
 import type { AlertRecord, DeliveryState } from "../../events/History.ts"
 import { scopes } from "../../events/Signal.ts"
 import type { Progress, SharedHealth } from "../Store.ts"
@@ -42,7 +42,15 @@ const StoredEnvelope: Schema.Schema<Envelope> = Struct({
       unit: String
     }),
     Struct({ ...event, name: Literal("key.disabled", "key.rotated", "key.deleted"), subject }),
-    Struct({ ...event, name: Literal("alert.firing", "alert.resolved"), alert: Struct(alert) })
+    Struct({ ...event, name: Literal("alert.firing", "alert.resolved"), alert: Struct(alert) }),
+    Struct({
+      ...event,
+      name: Literal("target.failing", "target.recovered"),
+      target: String,
+      reason: Literal(...troubles),
+      since: Number,
+      pending: Number
+    })
   )
 })
 

@@ -1,6 +1,6 @@
 /** Continuum's envelope: `{ id, event, occurred_at, router_id, subject, detail, suppressed }`. */
 import type { Event, Subject } from "../../../events/Event.ts"
-import { alertFields, budgetFields, keyFields, rateLimitFields } from "./fields.ts"
+import { alertFields, budgetFields, keyFields, rateLimitFields, targetFields } from "./fields.ts"
 import type { Format } from "../../Format.ts"
 import type { ContinuumPayload, ContinuumSubject } from "./payloads.ts"
 import { continuumScheme as scheme } from "./signing.ts"
@@ -45,6 +45,9 @@ const payloadOf = (event: Event): ContinuumPayload => {
     case "alert.firing":
     case "alert.resolved":
       return envelope(event, event.name, alertFields(event))
+    case "target.failing":
+    case "target.recovered":
+      return envelope(event, event.name, targetFields(event))
   }
 }
 

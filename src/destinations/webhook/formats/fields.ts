@@ -2,8 +2,8 @@
  * The snake_case fields that several formats share. Each function returns a fresh object, which a format completes
  * with `Object.assign`: a spread would cost more than serialising it. `JSON.stringify` leaves out what is undefined.
  */
-import type { AlertEvent, BudgetEvent, Event, KeyEvent, RateLimitEvent } from "../../../events/Event.ts"
-import type { AlertFields, BudgetFields, KeyFields, RateLimitFields } from "./payloads.ts"
+import type { AlertEvent, BudgetEvent, Event, KeyEvent, RateLimitEvent, TargetEvent } from "../../../events/Event.ts"
+import type { AlertFields, BudgetFields, KeyFields, RateLimitFields, TargetFields } from "./payloads.ts"
 import { isoMillis, maybeIsoMillis } from "../../../events/time.ts"
 
 export const rateLimitFields = (event: RateLimitEvent): RateLimitFields => ({
@@ -53,6 +53,16 @@ export const alertFields = ({ alert, id }: AlertEvent): AlertFields => ({
   started_at: isoMillis(alert.startedAt),
   updated_at: isoMillis(alert.updatedAt),
   resolved_at: maybeIsoMillis(alert.resolvedAt)
+})
+
+export const targetFields = (event: TargetEvent): TargetFields => ({
+  target: event.target,
+  tenant: event.tenant,
+  reason: event.reason,
+  since: isoMillis(event.since),
+  failure: event.failure,
+  status: event.status,
+  pending: event.pending
 })
 
 /** Refuses an event that routing should have kept from a format. Sending it would misstate it, say tokens as dollars. */

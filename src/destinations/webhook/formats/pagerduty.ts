@@ -33,7 +33,7 @@ const payloadOf = (event: Event, routingKey: string | undefined) => {
 export const pagerduty: Format = {
   ...forPeople,
   name: "pagerduty",
-  defaultEvents: forPeople.defaultEvents?.filter((name) => !name.startsWith("budget.")),
+  defaultEvents: forPeople.defaultEvents?.filter((name) => name.startsWith("alert.")),
   defaultUrl: "https://events.pagerduty.com/v2/enqueue",
   needsRoutingKey: true,
   // PagerDuty takes 120 events a minute, and asks for about 30 s between retries. Jitter makes 20 to 40 s of this.

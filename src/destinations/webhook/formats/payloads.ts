@@ -1,5 +1,13 @@
 /** The JSON that receivers get. Times are RFC 3339 in UTC unless a field says otherwise. */
-import type { Alert, AlertEvent, BudgetEvent, KeyEvent, Subject, Threshold } from "../../../events/Event.ts"
+import type {
+  Alert,
+  AlertEvent,
+  BudgetEvent,
+  KeyEvent,
+  Subject,
+  TargetEvent,
+  Threshold
+} from "../../../events/Event.ts"
 import type { KeyChange, SubjectScope, Unit } from "../../../events/Signal.ts"
 
 export interface RateLimitFields {
@@ -52,6 +60,17 @@ export interface AlertFields {
   readonly resolved_at?: string
 }
 
+export interface TargetFields {
+  readonly target: string
+  readonly tenant?: string
+  readonly reason: TargetEvent["reason"]
+  /** The same for a failure and its recovery. */
+  readonly since: string
+  readonly failure?: string
+  readonly status?: number
+  readonly pending: number
+}
+
 /** Holds one id, or none if the event is about nobody that the gateway knows. */
 export interface ContinuumSubject {
   readonly key_id?: string
@@ -84,6 +103,7 @@ export type ContinuumPayload =
   | Continuum<"budget.threshold" | "budget.exhausted", BudgetFields & Named>
   | Continuum<KeyEvent["name"], KeyFields & Named>
   | Continuum<AlertEvent["name"], AlertFields>
+  | Continuum<TargetEvent["name"], TargetFields>
 
 interface Standard<Name, Data> {
   readonly type: Name
@@ -98,6 +118,7 @@ export type StandardPayload =
   | Standard<BudgetEvent["name"], BudgetFields & { readonly subject: Subject; readonly suppressed?: number }>
   | Standard<KeyEvent["name"], KeyFields & { readonly subject: Subject }>
   | Standard<AlertEvent["name"], AlertFields>
+  | Standard<TargetEvent["name"], TargetFields>
 
 type CloudEvent<Payload> =
   Payload extends Standard<infer Name, infer Data>

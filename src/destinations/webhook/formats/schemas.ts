@@ -2,7 +2,7 @@
 import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import type * as Types from "effect/Types"
-import { alertTypes } from "../../../events/Event.ts"
+import { alertTypes, troubles } from "../../../events/Event.ts"
 import { keyChanges, scopes, UNIT_PATTERN } from "../../../events/Signal.ts"
 import type * as Payloads from "./payloads.ts"
 
@@ -28,6 +28,7 @@ const Time = Schema.String.pipe(Schema.pattern(/^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(
 const Scope = Schema.Literal(...scopes)
 const KeyEventName = Schema.Literal("key.disabled", "key.rotated", "key.deleted")
 const AlertEventName = Schema.Literal("alert.firing", "alert.resolved")
+const TargetEventName = Schema.Literal("target.failing", "target.recovered")
 
 const named = { name: optional(Text), team: optional(Text) }
 
@@ -85,6 +86,16 @@ const Alert = Schema.Struct({
   resolved_at: optional(Time)
 })
 
+const Target = Schema.Struct({
+  target: Text,
+  tenant: optional(Text),
+  reason: Schema.Literal(...troubles),
+  since: Time,
+  failure: optional(Text),
+  status: optional(Whole),
+  pending: Whole
+})
+
 const continuum = <Name, Detail>(event: Schema.Schema<Name>, detail: Schema.Schema<Detail>) =>
   Schema.Struct({
     id: Text,
@@ -105,7 +116,8 @@ const Continuum = describing<Payloads.ContinuumPayload>()(
     ),
     continuum(Schema.Literal("budget.threshold", "budget.exhausted"), Schema.Struct({ ...budget, ...named })),
     continuum(KeyEventName, Schema.Struct({ ...key, ...named })),
-    continuum(AlertEventName, Alert)
+    continuum(AlertEventName, Alert),
+    continuum(TargetEventName, Target)
   )
 )
 
@@ -124,7 +136,8 @@ const StandardEvents = Schema.Union(
     Schema.Struct({ ...budget, subject: Subject, suppressed: optional(Whole) })
   ),
   standard(KeyEventName, Schema.Struct({ ...key, subject: Subject })),
-  standard(AlertEventName, Alert)
+  standard(AlertEventName, Alert),
+  standard(TargetEventName, Target)
 )
 
 const Standard = describing<Payloads.StandardPayload>()(StandardEvents)

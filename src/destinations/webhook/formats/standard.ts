@@ -1,6 +1,6 @@
 /** Standard Webhooks 1.0: `{ type, timestamp, data }`, with one signature per secret. */
 import type { Event } from "../../../events/Event.ts"
-import { alertFields, budgetFields, keyFields, rateLimitFields } from "./fields.ts"
+import { alertFields, budgetFields, keyFields, rateLimitFields, targetFields } from "./fields.ts"
 import type { Format, Message } from "../../Format.ts"
 import type { StandardPayload } from "./payloads.ts"
 import { checkStandardSecret, type SigningKey, standardKey, standardScheme as scheme } from "./signing.ts"
@@ -27,6 +27,9 @@ export const payloadOf = (event: Event): StandardPayload => {
     case "alert.firing":
     case "alert.resolved":
       return { type: event.name, timestamp, data: alertFields(event) }
+    case "target.failing":
+    case "target.recovered":
+      return { type: event.name, timestamp, data: targetFields(event) }
   }
 }
 
