@@ -216,6 +216,9 @@ const consoleFiles = HttpApiGroup.make("console")
   .add(get("page", "/").addError(NotFound))
   .add(get("script", "/console/console.js").addError(NotFound))
   .add(get("style", "/console/console.css").addError(NotFound))
+  .add(get("portalPage", "/portal/").addError(NotFound))
+  .add(get("portalScript", "/portal/portal.js").addError(NotFound))
+  .add(get("portalStyle", "/portal/portal.css").addError(NotFound))
   .annotate(OpenApi.Exclude, true)
 
 /**

@@ -1,6 +1,6 @@
 /** The console and the portal are in one file, so that they share one browser. */
 import { readFileSync } from "node:fs"
-import { describe, expect, it } from "vitest"
+import { describe, expect, it, onTestFinished } from "vitest"
 import { verify } from "../../src/verify.ts"
 import { withTarget, workspace } from "../cli/harness.ts"
 import {
@@ -10,9 +10,11 @@ import {
   patiently,
   refused,
   settled,
+  startServer,
   startWithTarget,
   testReceiver
 } from "../server/harness.ts"
+import { freshDatabase, hasPostgres } from "../support/postgres.ts"
 import {
   confirm,
   fieldOf,
@@ -317,4 +319,100 @@ describe.runIf(canBrowse)("the console", () => {
 it("the portal's bundle has none of the operator's routes or words", () => {
   const files = ["html", "js", "css"].map((type) => readFileSync(`dist/console/portal.${type}`, "utf8"))
   expect(files.join().match(/admin\/|tollbell|master key|allowed_networks|uplot/gi)).toBeNull()
+})
+
+describe.runIf(canBrowse)("the portal", () => {
+  it("lets a customer serve itself under a prefix, on another replica than the operator's", async () => {
+    const database = hasPostgres("the portal on two replicas") ? await freshDatabase() : undefined
+    if (database) onTestFinished(database.drop)
+    const receiver = await testReceiver()
+    // No mail is sent.
+    const smtp = { url: `smtp://127.0.0.1:${receiver.port}`, from: "alerts@acme.test" }
+    const sections = {
+      notifications: { enabled: true, retry: { max_attempts: 1 }, smtp },
+      tollbell: {
+        store: database?.url ?? `sqlite:${workspace().directory}/t.db`,
+        portal: { name: "<i>Acme</i> AI", allowed_networks: ["127.0.0.0/8"] }
+      }
+    }
+    const [first, second] = [await startServer(sections), await startMounted("/hooks", sections)]
+    const report = (id: string, spent: number, team = "acme") =>
+      first.call("POST /v1/signals", { body: { ...settled(id, spent), team, resets_at: "2999-02-01T12:00:00Z" } })
+    await report("key-1", 40)
+    await report("stranger", 40, "other")
+
+    const operator = await signIn(await visit(first.origin))
+    await openTab(operator, "Portal")
+    await fill(operator, { Tenant: "acme" })
+    await press(operator, "Make a link")
+    await shows(fieldOf(operator, "Keys"), "Is missing")
+    await fill(operator, { Teams: "acme", "Email addresses": "ops@acme.test" })
+    await press(operator, "Make a link")
+    const url = (await takeSecret(operator, "Portal link")).replace(first.origin, second.base)
+    const token = url.split("#token=")[1]
+
+    const page = await visit(url)
+    const { link, main, panel } = partsOf(page)
+    const sent: Array<string> = []
+    page.on("request", (request) => sent.push(request.url(), request.headers().referer ?? ""))
+    await page.setViewportSize({ width: 360, height: 700 })
+    await texts(page.getByRole("article")).toEqual([
+      expect.stringMatching(/key-1 .*\$60\.00 left .*Resets Feb \d, 2999/)
+    ])
+    await shows(page.getByRole("banner"), "<i>Acme</i> AI")
+    expect(page.url()).not.toContain(token)
+    expect(await flawsOf(page)).toEqual([])
+
+    await page.reload()
+    await link("Add a destination").click()
+    await fill(page, { Name: "Billing alerts", URL: "hooks" })
+    await press(page, "Add destination")
+    await shows(fieldOf(page, "URL").getByRole("alert"), "URL")
+    expect(await flawsOf(page)).toEqual([])
+    await fill(page, { URL: receiver.url, "Value of threshold 1": "50" })
+    await press(page, "Add destination")
+    const secret = await takeSecret(page, "Signing secret")
+    await press(page, "Send a test")
+    await shows(page.getByRole("alert"), "The test was delivered.")
+    expect(isSignedBy(secret, receiver.requests[0]).type).toBe("budget.threshold")
+    expect(await page.content()).not.toContain(secret)
+
+    await openTab(operator, "Targets")
+    await shows(rowsOf(operator), "acme/Billing alerts")
+    receiver.script(500)
+    await report("key-1", 55)
+    await page.emulateMedia({ colorScheme: "dark" })
+    await shows(rowsOf(page), "Failed Receiver error (500)")
+    await shows(page.getByRole("heading"), "Billing alerts Failing")
+    await shows(rowsOf(operator), "Failing Receiver error (500)")
+    expect(await flawsOf(page)).toEqual([])
+    await confirm(page, "Rotate secret")
+    const rotated = await takeSecret(page, "New signing secret")
+    await expect
+      .poll(async () => (await first.call("GET /admin/targets/acme%2FBilling%20alerts")).json.signing_secret, patiently)
+      .toHaveLength(2)
+    receiver.script(204)
+    await openTab(page, "History")
+    await confirm(page, "Resend what failed")
+    expect(isSignedBy(rotated, (await receiver.received(3))[2]).data.threshold).toBe(50)
+    await link("Reached 50% of its budget").click()
+    await shows(panel, "The receiver accepted it when it was sent again.")
+    expect(await flawsOf(page)).toEqual([])
+
+    await press(panel, "Close")
+    await openTab(page, "Overview")
+    await link("Billing alerts").click()
+    await link("Edit").click()
+    await page.getByLabel("Send by").selectOption("Email")
+    await press(page, "Save")
+    await shows(main, "Email · ops@acme.test")
+    await confirm(page, "Remove")
+    await shows(main, "Hear before a budget runs out")
+
+    await openTab(operator, "Portal")
+    await fill(operator, { Tenant: "acme" })
+    await confirm(operator, "End its links")
+    await shows(main, "This link no longer works")
+    expect([...sent, ...first.logs].join()).not.toContain(token)
+  })
 })

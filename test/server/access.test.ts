@@ -16,9 +16,17 @@ HttpApi.reflect(Api, {
     )
 })
 
-const open = ["/healthz", "/readyz", "/openapi.json", "/", "/console/console.js", "/console/console.css"].map(
-  (path) => `GET ${path}`
-)
+const open = [
+  "/healthz",
+  "/readyz",
+  "/openapi.json",
+  "/",
+  "/console/console.js",
+  "/console/console.css",
+  "/portal/",
+  "/portal/portal.js",
+  "/portal/portal.css"
+].map((path) => `GET ${path}`)
 const forGateways = ["POST /v1/signals", "GET /metrics"]
 const guarded = routes.filter((route) => !open.includes(route) && route !== "GET /metrics")
 

@@ -46,4 +46,7 @@ export const consoleFiles = HttpApiBuilder.group(Api, "console", (handlers) =>
     .handle("page", ({ request }) => page("console.html", request))
     .handle("script", () => file("console.js", "text/javascript"))
     .handle("style", () => file("console.css", "text/css"))
+    .handle("portalPage", ({ request }) => page("portal.html", request))
+    .handle("portalScript", () => file("portal.js", "text/javascript"))
+    .handle("portalStyle", () => file("portal.css", "text/css"))
 )
