@@ -132,10 +132,15 @@ const commands: Arr.NonEmptyReadonlyArray<Subcommand> = [
     { ...server, filter, json: flag("json", "Print the totals as JSON.") },
     async () => (await import("./replay.ts")).replay
   ),
-  command("demo", "Run a gateway and a receiver on loopback, and watch the events.", {}, async () => {
-    const { demo } = await import("../demo/demo.ts")
-    return () => untilStopped(demo)
-  })
+  command(
+    "demo",
+    "Run a gateway and a receiver on loopback, and watch the events.",
+    { stay: flag("stay", "Then serve its console and portal, as it does anyway in a terminal.") },
+    async () => {
+      const { demo } = await import("../demo/demo.ts")
+      return ({ stay }) => untilStopped(demo(stay || process.stdout.isTTY === true))
+    }
+  )
 ]
 
 const parseAndRun = Command.run(

@@ -9,7 +9,7 @@ declare module "#example-gateway" {
     readonly adminToken: string
     readonly tollbell: { readonly config: object }
   }) => import("effect/Layer").Layer<
-    import("@effect/platform/HttpServer").HttpServer | import("../Notifier.ts").Notifier,
+    import("@effect/platform/HttpServer").HttpServer | import("../server/app.ts").Pipeline,
     Error
   >
 }

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest"
 import { workspace } from "../cli/harness.ts"
+import { caller } from "../server/harness.ts"
 
 it("tells its story, and ends by itself", async () => {
   const { code, stderr, stdout } = await workspace().run("demo")
@@ -18,6 +19,7 @@ it("tells its story, and ends by itself", async () => {
   const sent = 2 + told.length
   expect(ledger).toContain(`${sent} offered = ${sent} delivered + 0 dead + 0 dropped + 0 abandoned + 0 pending`)
   expect(ledger).toContain("acme started with $10: 15 served, 0 refused")
+  expect(ledger).toContain("`tollbell demo --stay`")
   expect(stdout).not.toContain("\u001b")
 })
 
@@ -27,4 +29,14 @@ it("stops cleanly on Ctrl-C, also in the middle of a retry", async () => {
   const { code, stderr, stdout } = await demo.stop("SIGINT")
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" })
   expect(stdout).not.toContain("The ledger")
+})
+
+it("ends by offering the console and the portal, which show what happened", async () => {
+  const demo = workspace().start("demo --stay")
+  await demo.said(/Ctrl-C stops/)
+  const [origin, token] = (await demo.said(/http\S+#token=\S+/)).split("/portal/#token=")
+  const operator = caller(origin, await demo.said(/master key (\w+)/))
+  expect((await operator("GET /admin/targets")).json.targets).toMatchObject([{ name: "billing" }])
+  expect((await caller(origin, token)("GET /portal/budgets")).json.budgets).toMatchObject([{ id: "acme", spent: 15 }])
+  expect(await demo.stop("SIGINT")).toMatchObject({ code: 0, stderr: "" })
 })
