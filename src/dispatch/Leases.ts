@@ -20,8 +20,12 @@ export interface Leases {
    * The configuration is then at least as new as those rows.
    */
   readonly sync: Effect.Effect<Iterable<string>, StoreError>
-  /** Renews a lease that has not run out, and reads nothing. */
-  readonly extend: Effect.Effect<void, StoreError>
+  /** Extends the lease whenever a slow round is late to, and tells when it has run out. */
+  readonly guard: (options: {
+    readonly isStoreDown: () => boolean
+    readonly onExtended: () => void
+    readonly onExpired: () => void
+  }) => Effect.Effect<never>
 }
 
 interface Options {
@@ -36,6 +40,9 @@ interface Options {
   readonly onHealthChange: HealthListener
 }
 
+/** A killed replica's targets are taken over within `LEASE_MS` and one heartbeat. */
+export const HEARTBEAT_MS = 2000
+const RETRY_MS = 100
 /** For a timer that fires late, and for the sockets to close. */
 const LEASE_MARGIN_MS = 500
 
@@ -87,6 +94,13 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
     return { snapshot, until: askedAt + LEASE_MS - LEASE_MARGIN_MS }
   })
 
+  const leftMs = () => leasedUntil - time.monotonic()
+
+  /** No target can have been lost while the lease held, so this need not read the rows. */
+  const extend = Effect.map(renew, ({ snapshot, until }) => {
+    if (leftMs() > 0 && !snapshot.rewound) leasedUntil = Math.max(leasedUntil, until)
+  })
+
   const unreadSettings = ({ message }: Error) => new StoreError({ reason: "failed", message })
 
   return {
@@ -115,8 +129,14 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
       leasedUntil = Math.max(leasedUntil, until)
       return affectsAll ? rows.keys() : targets.map(({ name }) => name)
     }),
-    extend: Effect.map(renew, ({ snapshot, until }) => {
-      if (time.monotonic() < leasedUntil && !snapshot.rewound) leasedUntil = Math.max(leasedUntil, until)
-    })
+    guard: ({ isStoreDown, onExpired, onExtended }) =>
+      Effect.gen(function* () {
+        yield* time.idle(leftMs() > 0 ? Math.max(leftMs() - LEASE_MS / 2, Math.min(leftMs(), RETRY_MS)) : HEARTBEAT_MS)
+        if (leftMs() > 0 && leftMs() <= LEASE_MS / 2 && !isStoreDown()) {
+          yield* Effect.raceFirst(Effect.ignore(extend), time.idle(leftMs()))
+          onExtended()
+        }
+        if (leftMs() <= 0) onExpired()
+      }).pipe(Effect.forever)
   }
 }

@@ -9,6 +9,7 @@ import * as Schema from "effect/Schema"
 import type { Target } from "../config/Settings.ts"
 import { receiverOf } from "../destinations/Destination.ts"
 import type { Manifest, Snapshot, StoreError, StoreService } from "../store/Store.ts"
+import type { Warn } from "../telemetry/warn.ts"
 
 /** Digests of one replica's settings for one target. */
 export interface Stamp {
@@ -38,8 +39,10 @@ export interface Manifests {
   readonly adoptedAfter: () => number
   /** What other live replicas have for the target, where that is not what this one has. */
   readonly others: (name: string) => ReadonlyArray<Listing>
-  /** The targets that this replica has, and another has with different settings. */
-  readonly disputed: () => ReadonlyArray<string>
+  /** Gives the targets that another replica has with different settings, and warns of those for which that lasts. */
+  readonly watchDisputes: (now: number) => ReadonlyArray<string>
+  /** Whether it has warned of the target, and the disagreement goes on. */
+  readonly isDisputed: (name: string) => boolean
 }
 
 const Text = Schema.parseJson(
@@ -49,6 +52,8 @@ const Text = Schema.parseJson(
   })
 )
 
+/** A rolling deploy makes replicas disagree for a moment, which is not worth a warning. */
+const LASTING_MS = 30_000
 const NONE: ReadonlyArray<Listing> = []
 
 const digest = (text: string) => hash("sha256", text, "base64url").slice(0, 8)
@@ -73,7 +78,7 @@ const listingOf = (target: Target): Listing => ({
 const differ = (a: Listing, b: Listing) =>
   a.receiver !== b.receiver || (a.sends && b.sends && a.settings !== b.settings)
 
-export const makeManifests = (store: StoreService, replica: string): Manifests => {
+export const makeManifests = (store: StoreService, replica: string, warn: Warn): Manifests => {
   let listed: ReadonlyArray<Target> = []
   let own: ReadonlyMap<string, Listing> = new Map()
   let manifest: Manifest | undefined
@@ -81,6 +86,7 @@ export const makeManifests = (store: StoreService, replica: string): Manifests =
   let seen: string | undefined
   let others: ReadonlyMap<string, ReadonlyMap<string, Listing>> = new Map()
   let disputed: ReadonlyArray<string> = []
+  let disputes = new Map<string, { readonly since: number; isLasting: boolean }>()
   let isWithdrawn = false
   let adoptedAfter = Infinity
 
@@ -139,6 +145,16 @@ export const makeManifests = (store: StoreService, replica: string): Manifests =
     isCurrent: () => seen === manifest?.digest,
     adoptedAfter: () => adoptedAfter,
     others: othersOf,
-    disputed: () => disputed
+    watchDisputes: (now) => {
+      disputes = new Map(disputed.map((name) => [name, disputes.get(name) ?? { since: now, isLasting: false }]))
+      for (const [target, dispute] of disputes) {
+        if (dispute.isLasting || now - dispute.since < LASTING_MS) continue
+        dispute.isLasting = true
+        const mend = "give them the same, or different names"
+        warn(`Another process on this store has different settings for a target; ${mend}`, { target })
+      }
+      return disputed
+    },
+    isDisputed: (name) => disputes.get(name)?.isLasting ?? false
   }
 }

@@ -13,9 +13,9 @@ import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { toTheEnd } from "../store/limits.ts"
-import { type Batch, LEASE_MS, REMOVED, type StoreError, type StoreService } from "../store/Store.ts"
+import { type Batch, REMOVED, type StoreError, type StoreService } from "../store/Store.ts"
 import type { Health, HealthListener } from "./Health.ts"
-import { type Leases, makeLeases } from "./Leases.ts"
+import { HEARTBEAT_MS, type Leases, makeLeases } from "./Leases.ts"
 import { encodeStamp, makeManifests } from "./Manifests.ts"
 import type { Report } from "./Report.ts"
 import { BY_OPERATOR, healthInRow, isPausedOrFailing } from "./SharedState.ts"
@@ -56,10 +56,6 @@ interface Options {
   readonly onHealthChange: HealthListener
 }
 
-/** A killed replica's targets are taken over within `LEASE_MS` and one heartbeat. */
-const HEARTBEAT_MS = 2000
-/** A rolling deploy makes replicas disagree for a moment, which is not worth a warning. */
-const LASTING_MS = 30_000
 /** Outcomes gather for this long, so that they are settled in groups. */
 const LINGER_MS = 100
 const WARNINGS_PER_WINDOW = 10
@@ -93,8 +89,6 @@ export const makeStoredDispatch = ({
   const expected = new Set<string>()
   /** Targets that have deliveries pending and no actor here, and have been warned of. */
   const stranded = new Set<string>()
-  /** Since when each disagreement with another replica has lasted, and whether it was logged. */
-  let disputes = new Map<string, { readonly since: number; isLasting: boolean }>()
   /** The refresh after which the rows have this replica's last commit. */
   let refreshNeeded = 0
   let refreshesAsked = 0
@@ -104,7 +98,7 @@ export const makeStoredDispatch = ({
   let isClosing = false
 
   const hasActor = (name: string) => registry.unsafeGenerations(name).length > 0
-  const manifests = makeManifests(store, clock.replica)
+  const manifests = makeManifests(store, clock.replica, warn)
   const leases = makeLeases({
     store,
     clock,
@@ -310,40 +304,19 @@ export const makeStoredDispatch = ({
       return holds()
     }).pipe(Effect.scoped)
 
-  const watchDisputes = () => {
-    const now = time.monotonic()
-    disputes = new Map(
-      manifests.disputed().map((name) => [name, disputes.get(name) ?? { since: now, isLasting: false }])
-    )
-    for (const [target, dispute] of disputes) {
-      unreviewed.add(target)
-      if (dispute.isLasting || now - dispute.since < LASTING_MS) continue
-      dispute.isLasting = true
-      warn(
-        "Another process on this store has different settings for a target; give them the same, or different names",
-        { target }
-      )
-    }
-  }
-
   const heartbeat = Effect.flatMap(time.idle(HEARTBEAT_MS), () => {
     for (const queue of queues.values()) if (queue.revisit(time.monotonic())) active.add(queue)
-    watchDisputes()
+    for (const name of manifests.watchDisputes(time.monotonic())) unreviewed.add(name)
     refreshesAsked++
     return chore.run
   })
 
-  /** Extends the lease when a slow round is late to, and cuts off the attempts in flight when it runs out. */
-  const guardLease = Effect.gen(function* () {
-    const leftMs = () => leases.leasedUntil() - time.monotonic()
-    yield* time.idle(leftMs() > 0 ? Math.max(leftMs() - LEASE_MS / 2, Math.min(leftMs(), LINGER_MS)) : HEARTBEAT_MS)
-    if (leftMs() > LEASE_MS / 2) return
-    if (leftMs() > 0 && !chore.outage()) {
-      yield* Effect.raceFirst(Effect.ignore(leases.extend), time.idle(leftMs()))
-      registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
+  const guardLease = leases.guard({
+    isStoreDown: () => chore.outage() !== undefined,
+    onExtended: () => registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() }),
+    onExpired: () => {
+      for (const name of queues.keys()) for (const actor of registry.unsafeGenerations(name)) actor.abort()
     }
-    if (leftMs() > 0) return
-    for (const name of queues.keys()) for (const actor of registry.unsafeGenerations(name)) actor.abort()
   })
 
   const untilNone = (predicate: (queue: StoredQueue) => boolean, timeoutMs: number) =>
@@ -382,7 +355,7 @@ export const makeStoredDispatch = ({
       }
       chore.wake()
     },
-    run: Effect.zipRight(Effect.forever(heartbeat), Effect.forever(guardLease), { concurrent: true }),
+    run: Effect.zipRight(Effect.forever(heartbeat), guardLease, { concurrent: true }),
     close: (lastCommit) =>
       Effect.gen(function* () {
         isClosing = true
@@ -401,7 +374,7 @@ export const makeStoredDispatch = ({
       const { name } = actor.target
       const row = leases.rows.get(name)
       const health = !row || holds(name) ? actor.health() : healthInRow(actor, row, !leases.isFree(name), options)
-      return disputes.get(name)?.isLasting ? { ...health, disputed: true } : health
+      return manifests.isDisputed(name) ? { ...health, disputed: true } : health
     },
     inFlightSince: (name, id) => {
       const elsewhere = leases.isFree(name) ? [] : leases.rows.get(name)?.health?.inFlight
