@@ -7,7 +7,7 @@ import type { Clean } from "../events/readSignal.ts"
 import type { SubjectScope, Unit } from "../events/Signal.ts"
 import type { Offer, StateKind, Update } from "../outbox/Offer.ts"
 import * as Metrics from "../telemetry/metrics.ts"
-import { budgetEvent, reportOf } from "./budgets/report.ts"
+import { budgetEvent, type Report, reportOf } from "./budgets/report.ts"
 import type { CoalescerService, Cooldown, RepeatingEvent } from "./Coalescer.ts"
 import { aboutOf, type Environment, subjectOf } from "./Detector.ts"
 import type { Notes } from "./notes.ts"
@@ -50,9 +50,9 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
   const forEvent = (name: RepeatingEvent) => {
     const series = Metrics.coalesced(name)
 
-    const count = () => {
-      coalesced++
-      series(1)
+    const count = (refusals = 1) => {
+      coalesced += refusals
+      series(refusals)
     }
 
     /** An update that takes over the cooldown's count, and gives it back if it is dropped. */
@@ -86,11 +86,13 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
               }))
       }))
 
-    const isSuppressed = (scope: SubjectScope, id: string, signal: { readonly team?: string }): boolean => {
+    /** If a cooldown is running, counts that many refusals in it. */
+    const isSuppressed = (scope: SubjectScope, id: string, signal: { readonly team?: string }, refusals: number) => {
       const cooldown = coalescer.unsafeSuppress(name, scope, wholeId(id))
       if (cooldown === undefined) return false
-      count()
-      if (cooldown.suppressed === 1) shareCount(cooldown, id === "" ? undefined : aboutOf(scope, id, signal))
+      count(refusals)
+      cooldown.suppressed += refusals - 1
+      if (cooldown.suppressed === refusals) shareCount(cooldown, id === "" ? undefined : aboutOf(scope, id, signal))
       return true
     }
 
@@ -112,11 +114,18 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
       })
     }
 
+    /** False if no target subscribes. */
     const send = (about: About | undefined, unit: Unit | undefined, make: () => Event & { suppressed?: number }) => {
       const targets = routes().match(name, about, unit)
-      if (targets.length === 0) return about && notes.add(about, "no_subscriber", name)
+      if (targets.length === 0) {
+        if (about) notes.add(about, "no_subscriber", name)
+        return false
+      }
       const made = { envelope: { event: make(), about, trace: trace() }, targets }
-      if (settings().cooldownMs === 0) return outbox.offer(made)
+      if (settings().cooldownMs === 0) {
+        outbox.offer(made)
+        return true
+      }
 
       const cooldown = coalescer.unsafeOpen(name, about?.scope ?? "key", about?.id ?? "")
       const offer = (suppressed: number) => {
@@ -128,6 +137,7 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
         () => [offer(takeCount(cooldown))],
         () => opening(cooldown, about, offer)
       )
+      return true
     }
 
     return { isSuppressed, send }
@@ -152,16 +162,23 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
       suppressed: 0
     }))
 
+  const sendExhausted = (report: Report) =>
+    exhausted.send(report.about, report.unit, () => budgetEvent("quota_exhausted", nextId(), report))
+
   return {
     rateLimited: (signal) => {
       const scope = signal.keyId || !signal.team ? "key" : "team"
       const id = signal.keyId ?? signal.team ?? ""
-      if (!limited.isSuppressed(scope, id, signal)) sendLimited(signal, scope, id)
+      for (let left = signal.count ?? 1; left > 0 && !limited.isSuppressed(scope, id, signal, left); left--) {
+        if (!sendLimited(signal, scope, id)) return
+      }
     },
     budgetRefused: (signal) => {
-      if (signal.limit === Infinity || exhausted.isSuppressed(signal.scope, signal.id, signal)) return
-      const report = reportOf(environment, signal, "refused")
-      exhausted.send(report.about, report.unit, () => budgetEvent("quota_exhausted", nextId(), report))
+      if (signal.limit === Infinity) return
+      const { id, scope } = signal
+      for (let left = signal.count ?? 1; left > 0 && !exhausted.isSuppressed(scope, id, signal, left); left--) {
+        if (!sendExhausted(reportOf(environment, signal, "refused"))) return
+      }
     },
     coalesced: () => coalesced
   }

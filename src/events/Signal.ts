@@ -27,6 +27,9 @@ export type Reason = (typeof reasons)[number]
 export const keyChanges = ["disabled", "rotated", "deleted"] as const
 export type KeyChange = (typeof keyChanges)[number]
 
+/** The most refusals that one signal may stand for. */
+export const MAX_COUNT = 10_000
+
 /** The gateway refused a request for going too fast. */
 export interface RateLimited {
   /** The limit that refused, such as `rpm`. */
@@ -40,6 +43,8 @@ export interface RateLimited {
   readonly window?: string
   readonly dimension?: string
   readonly reason?: Reason
+  /** How many refusals it stands for; 1 unless given. */
+  readonly count?: Amount
 }
 
 /** The gateway booked a request against a budget, which is identified by `scope`, `id`, `unit` and `window`. */
@@ -60,6 +65,8 @@ export interface BudgetSettled {
   /** When the total was read; now, unless given. */
   readonly at?: Instant
   readonly resetsAt?: Instant
+  /** How stale the total may be, if that is longer than `reorder_window`. It takes that window's place for this report. */
+  readonly lagSeconds?: Amount
 }
 
 /** The gateway refunded, recharged or reset a budget. Unlike a settled total, it is believed at once. */
@@ -71,6 +78,8 @@ export interface BudgetRefused extends BudgetSettled {
   readonly retryAfterSeconds?: Amount
   readonly dimension?: string
   readonly reason?: Reason
+  /** How many refusals it stands for; 1 unless given. */
+  readonly count?: Amount
 }
 
 /** An administrator disabled, rotated or deleted a key. */

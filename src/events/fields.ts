@@ -3,7 +3,7 @@
  * expected. They run on the request path, where a Schema would cost ten times the rest of the work, so each takes the
  * usual form inline and leaves the other spellings to `Field.read`.
  */
-import { keyChanges, reasons, scopes, type Unit, UNIT_PATTERN, units } from "./Signal.ts"
+import { keyChanges, MAX_COUNT, reasons, scopes, type Unit, UNIT_PATTERN, units } from "./Signal.ts"
 import { parseIso } from "./time.ts"
 
 /**
@@ -89,6 +89,13 @@ export const optionalAmount = (value: unknown): number | undefined =>
     : typeof value === "number" && value >= 0 && value <= MAX
       ? value
       : OptionalAmount.read(value)
+
+const Count = new Field("optional", `a whole number from 0 to ${MAX_COUNT}`, numeric, (value) => {
+  const number = toNumber(value)
+  return Number.isInteger(number) && number >= 0 && number <= MAX_COUNT ? number : undefined
+})
+
+export const count = (value: unknown): number | undefined => (value == null ? undefined : Count.read(value))
 
 // What is left falls below zero when requests in flight overspend, and that is when its event matters most.
 const Balance = new Field("required", "a finite number", numeric, (value) => {

@@ -20,7 +20,8 @@ const budget = (raw: Raw<Signals["budgetSettled"]>) => ({
   period: Is.label(raw.period),
   window: Is.label(raw.window),
   at: Is.instant(raw.at),
-  resetsAt: Is.instant(raw.resetsAt)
+  resetsAt: Is.instant(raw.resetsAt),
+  lagSeconds: Is.optionalAmount(raw.lagSeconds)
 })
 
 const worker = (raw: Raw<WorkerStatus>) =>
@@ -44,7 +45,8 @@ const readers = {
     retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds),
     window: Is.label(raw.window),
     dimension: Is.text(raw.dimension),
-    reason: Is.reason(raw.reason)
+    reason: Is.reason(raw.reason),
+    count: Is.count(raw.count)
   }),
   budgetSettled: budget,
   budgetAdjusted: budget,
@@ -53,7 +55,8 @@ const readers = {
       limitType: Is.text(raw.limitType),
       retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds),
       dimension: Is.text(raw.dimension),
-      reason: Is.reason(raw.reason)
+      reason: Is.reason(raw.reason),
+      count: Is.count(raw.count)
     }),
   keyChanged: (raw) => ({
     change: Is.change(raw.change),

@@ -14,6 +14,7 @@ export type BudgetSignal = Clean<"budgetSettled"> & Partial<Clean<"budgetRefused
 
 export interface Report extends Reading, Pick<BudgetEvent, "limitType" | "retryAfterSeconds" | "dimension"> {
   readonly about: About
+  readonly lagMs: number
   readonly subject: Subject
   /** Whole, as `wholeId` gives it; empty if there is none. */
   readonly window: string
@@ -49,6 +50,7 @@ export const reportOf = (environment: Environment, signal: BudgetSignal, kind: R
     window: wholeId(window ?? ""),
     shown: { window: optional(window, capText), period: optional(period, capText) },
     at: timeOf(signal, now),
+    lagMs: (signal.lagSeconds ?? 0) * 1000,
     resetsAt: plausible(signal.resetsAt, now),
     limitType: optional(signal.limitType, capText),
     retryAfterSeconds: signal.retryAfterSeconds,
@@ -63,7 +65,7 @@ export const rulesOf = (environment: Environment, report: Report, now: number): 
   const { about, label, limit, unit, window } = report
   return {
     levels: wantedLevels(environment, about, unit),
-    windowMs: environment.settings().reorderWindowMs,
+    windowMs: Math.max(environment.settings().reorderWindowMs, report.lagMs),
     now,
     // Receivers deduplicate by these ids, so what they derive from cannot change.
     firstId: ({ event, threshold }: Level) =>
