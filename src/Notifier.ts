@@ -4,9 +4,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import "./needsRequire.cts"
 import { Admin } from "./Admin.ts"
+import { makeRemote, type Remote, type RemoteOptions } from "./client/remote.ts"
 import { Config } from "./config/Config.ts"
-import type { ConfigError } from "./config/ConfigError.ts"
+import { type ConfigError, configError } from "./config/ConfigError.ts"
 import { layerConfig, type LiveOptions } from "./provisioning/layer.ts"
 import type { StoredTargets } from "./provisioning/StoredTargets.ts"
 import { Delivery } from "./destinations/Delivery.ts"
@@ -18,7 +20,7 @@ import { layerUndici, Transport } from "./destinations/webhook/Transport.ts"
 import { makeAdmin } from "./pipeline/admin.ts"
 import { makePipeline } from "./pipeline/Pipeline.ts"
 import { openStore } from "./store/open.ts"
-import { Store, type StoreError } from "./store/Store.ts"
+import { Store, StoreError } from "./store/Store.ts"
 import { TargetRegistry } from "./dispatch/TargetRegistry.ts"
 
 /** A signal never waits and never fails. */
@@ -42,6 +44,16 @@ export interface NotifierService extends SignalMethods<Effect.Effect<void>> {
   }
 }
 
+const asEffects = (signals: SignalMethods<void>): SignalMethods<Effect.Effect<void>> => ({
+  rateLimited: (signal) => Effect.sync(() => signals.rateLimited(signal)),
+  budgetSettled: (signal) => Effect.sync(() => signals.budgetSettled(signal)),
+  budgetAdjusted: (signal) => Effect.sync(() => signals.budgetAdjusted(signal)),
+  budgetRefused: (signal) => Effect.sync(() => signals.budgetRefused(signal)),
+  keyChanged: (signal) => Effect.sync(() => signals.keyChanged(signal)),
+  quotaObserved: (signal) => Effect.sync(() => signals.quotaObserved(signal)),
+  statusReported: (signal) => Effect.sync(() => signals.statusReported(signal))
+})
+
 const make = Effect.gen(function* () {
   const { reload } = yield* Config
   const closed = yield* Deferred.make<void>()
@@ -60,13 +72,7 @@ const make = Effect.gen(function* () {
     })
 
   return Context.add(Context.make(Admin, admin), Notifier, {
-    rateLimited: (signal) => Effect.sync(() => signals.rateLimited(signal)),
-    budgetSettled: (signal) => Effect.sync(() => signals.budgetSettled(signal)),
-    budgetAdjusted: (signal) => Effect.sync(() => signals.budgetAdjusted(signal)),
-    budgetRefused: (signal) => Effect.sync(() => signals.budgetRefused(signal)),
-    keyChanged: (signal) => Effect.sync(() => signals.keyChanged(signal)),
-    quotaObserved: (signal) => Effect.sync(() => signals.quotaObserved(signal)),
-    statusReported: (signal) => Effect.sync(() => signals.statusReported(signal)),
+    ...asEffects(signals),
     flush: (deadline = Duration.infinity) =>
       Effect.raceFirst(
         Effect.interruptible(Effect.map(closed, outbox.isIdle)),
@@ -79,6 +85,21 @@ const make = Effect.gen(function* () {
     stats: () => Effect.sync(stats),
     unsafe: { ...signals, recent: outbox.recent, stats }
   })
+})
+
+const onTheServer = Effect.fail(
+  new StoreError({ reason: "failed", message: "A remote notifier has no history: use the server's admin routes." })
+)
+
+const remoteNotifier = ({ persisted, signals, stats }: Remote): NotifierService => ({
+  ...asEffects(signals),
+  flush: (deadline = Duration.infinity) => Effect.isSuccess(persisted(deadline)),
+  persisted: () => persisted(),
+  reload: () => Effect.fail(configError("layerRemote", "has no configuration: reload the server's")),
+  recent: () => onTheServer,
+  replay: () => onTheServer,
+  stats: () => Effect.sync(stats),
+  unsafe: { ...signals, recent: () => [], stats }
 })
 
 /** The service that the program provides, or else the built-in one. */
@@ -126,6 +147,14 @@ export class Notifier extends Context.Tag("tollbell/Notifier")<Notifier, Notifie
     options: LiveOptions
   ): Layer.Layer<Notifier | Admin | Config | StoredTargets | Store, ConfigError | StoreError> {
     return ownCopy(pipeline.pipe(Layer.provideMerge(layerConfig(options)), Layer.provide(resolver)))
+  }
+
+  /**
+   * Reports to a Tollbell server, through `tollbell/client`. `flush` and `persisted` wait until the server has stored
+   * the signals. History and configuration are the server's, so `recent`, `replay` and `reload` fail.
+   */
+  static layerRemote(options: RemoteOptions): Layer.Layer<Notifier, ConfigError> {
+    return Layer.scoped(Notifier, Effect.map(makeRemote(options), remoteNotifier))
   }
 
   /** As `layer`, on a `Config` that the program provides. */

@@ -53,22 +53,39 @@ it.runIf(hasProgram("python3"))("the Python gateway reports thresholds and refus
 })
 
 it.runIf(hasProgram("python3"))(
-  "the Python reporter tries again after a 503, and drops only the signals that a 400 names",
+  "the Python reporter merges, sends one batch again after a 503, and counts a 400",
   async () => {
-    const named = { status: 400, body: JSON.stringify({ problems: [{ path: "[0].limit_type" }] }) }
-    const server = await testReceiver({ replies: [503, named, 202] })
+    const named = { status: 400, body: JSON.stringify({ error: "invalid_signals", accepted: 6 }) }
+    const server = await testReceiver({ replies: [503, named] })
     const script = `import tollbell
+tollbell.LINGER_SECONDS = 0.5
 reporter = tollbell.Reporter("${server.url}", "token")
-reporter._send(["bad", "good"])
-print(reporter.dropped)`
-    const { stdout } = await workspace().launch("python3", ["-Bc", script], { PYTHONPATH: resolve("examples/python") })
-      .ended
-    expect([stdout, ...server.requests.map(({ body }) => String(body))]).toEqual([
-      "1\n",
-      "bad\ngood",
-      "bad\ngood",
-      "good"
+for spent in (10, 20, 96, 0, 5, 97):
+    reporter.report("budget_settled", scope="key", id="k", spent=spent, limit=float("inf"))
+    reporter.report("rate_limited", key_id="k", limit_type="rpm")
+reporter.report("key_changed", change="deleted", id="k")
+reporter.report("nonsense")
+print(reporter.flush(20), reporter.dropped)`
+    const python = workspace().launch("python3", ["-Bc", script], { PYTHONPATH: resolve("examples/python") })
+    expect((await python.ended).stdout).toBe("False 1\n")
+    const [first, second] = server.requests.map(({ body, headers }) => [
+      headers["idempotency-key"],
+      JSON.parse(String(body))
     ])
+    const total = (spent: number) => ({ spent, limit: null, at: expect.any(Number) })
+    expect(first).toMatchObject([
+      expect.any(String),
+      [
+        total(10),
+        { count: 6 },
+        total(96),
+        total(0),
+        total(97),
+        { idempotency_key: expect.any(String) },
+        { type: "nonsense" }
+      ]
+    ])
+    expect(second).toEqual(first)
   }
 )
 
