@@ -8,12 +8,21 @@ import * as Option from "effect/Option"
 import { Admin } from "../Admin.ts"
 import { Config } from "../config/Config.ts"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
+import type { Settings } from "../config/Settings.ts"
+import type { TypedSignal } from "../events/Signal.ts"
+import type { StoreError } from "../store/Store.ts"
+import * as Metrics from "../telemetry/metrics.ts"
 import { TraceState } from "../telemetry/ActiveSpan.ts"
 import { type Access, makeAccess } from "./access.ts"
 import { type Incoming, makeBodyReader, type RequestHeaders } from "./body.ts"
 import { storeUnavailable } from "./failures.ts"
 import { jsonText, notJson, parseJson } from "./json.ts"
+import { makePicker } from "./litellm/pick.ts"
+import { type LogRecord, shape } from "./litellm/record.ts"
+import { makeTranslator } from "./litellm/signals.ts"
+import { Recent } from "./Recent.ts"
 import { readSignals, type Submitted } from "./signals.ts"
+import type { RecordsTaken } from "./wire/litellm.ts"
 import { type BadBody, type Refusal, refusal } from "./wire/refusal.ts"
 import type { Accepted } from "./wire/signals.ts"
 
@@ -21,6 +30,8 @@ export interface IntakeService {
   readonly access: Access
   /** Takes a request's good signals, and answers once they are in the store. It fails if there were bad ones too. */
   readonly ingest: (request: Incoming) => Effect.Effect<Accepted, BadBody | Refusal<"disabled">>
+  /** As `ingest`, for LiteLLM's log records. LiteLLM discards a batch on a 4xx, so no record can fail it. */
+  readonly ingestLiteLlm: (request: Incoming) => Effect.Effect<RecordsTaken, BadBody | Refusal<"disabled">>
   /** Hands a request's JSON to `use`. An empty body is an empty object. */
   readonly withJson: <A, E>(
     request: Incoming,
@@ -37,6 +48,20 @@ const MAX_TENANT_BYTES = 32 * 1024
 const tooLargeForTenant = refusal("too_large", `The body is larger than the limit of ${MAX_TENANT_BYTES / 1024} KiB.`)
 
 const noMasterKey = configError("tollbell.master_key", "the HTTP routes need one; set it, or TOLLBELL_MASTER_KEY")
+
+const KEYS_KEPT = 50_000
+const MAX_KEY_LENGTH = 128
+
+/** Refusals and status reports add up. Every other signal says the same however often it comes. */
+const isCounted = ({ type }: TypedSignal): boolean =>
+  type === "rateLimited" || type === "budgetRefused" || type === "statusReported"
+
+const uncounted = (typed: TypedSignal): ReadonlyArray<TypedSignal> =>
+  typed.type === "budgetRefused"
+    ? [{ ...typed, signal: { ...typed.signal, count: 0 } }]
+    : isCounted(typed)
+      ? []
+      : [typed]
 
 const underTraceparent = <A, E>(
   effect: Effect.Effect<A, E>,
@@ -68,18 +93,48 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     if (masterKey === undefined) return yield* noMasterKey
     const [withBody, withTenantBody] = [makeBodyReader(), makeBodyReader()]
 
-    const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>
-      Effect.flatMap(config.current, ({ enabled }): ReturnType<IntakeService["ingest"]> => {
-        const submitted = Either.flatMap(jsonText(body), readSignals)
-        if (Either.isLeft(submitted)) return Effect.fail(submitted.left)
-        if (!enabled) return Effect.fail(disabled)
-        return underTraceparent(admin.ingest(submitted.right.signals), headers).pipe(
-          Effect.matchEffect({
-            onFailure: (error) => Effect.fail(storeUnavailable(error)),
-            onSuccess: () => replyTo(submitted.right)
+    const translate = makeTranslator(admin)
+    const taken = new Recent<true>(KEYS_KEPT)
+
+    /** While the store is known to be down no signal is looked at, so then a request leaves no mark. */
+    const ingestOnce = (signals: ReadonlyArray<TypedSignal>, key: RequestHeaders[string], { cooldownMs }: Settings) =>
+      typeof key !== "string" || key.length > MAX_KEY_LENGTH || !signals.some(isCounted)
+        ? admin.ingest(signals)
+        : Effect.flatMap(admin.ready, (isReady) => {
+            if (taken.get(key)) return admin.ingest(signals.flatMap(uncounted))
+            // With no cooldown a refusal is an event at once, and a failed request withdraws its events.
+            if (cooldownMs === 0) return Effect.tap(admin.ingest(signals), () => taken.set(key, true))
+            if (isReady) taken.set(key, true)
+            return admin.ingest(signals)
           })
+
+    const whileOn = <A>(use: (settings: Settings) => Effect.Effect<A, StoreError>) =>
+      Effect.flatMap(config.current, (settings): Effect.Effect<A, BadBody | Refusal<"disabled">> =>
+        settings.enabled ? Effect.mapError(use(settings), storeUnavailable) : Effect.fail(disabled)
+      )
+
+    const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>
+      Effect.flatMap(Either.flatMap(jsonText(body), readSignals), (submitted) =>
+        Effect.flatMap(
+          whileOn((settings) =>
+            underTraceparent(ingestOnce(submitted.signals, headers["idempotency-key"], settings), headers)
+          ),
+          () => replyTo(submitted)
         )
-      })
+      )
+
+    const takeRecords = (lines: Buffer): ReturnType<IntakeService["ingestLiteLlm"]> =>
+      whileOn(() =>
+        Effect.gen(function* () {
+          const records: ReadonlyArray<LogRecord> = JSON.parse(`[${String(lines).trimEnd().replaceAll("\n", ",")}]`)
+          const { signals, skipped } = yield* translate(records)
+          yield* admin.ingest(signals)
+          const accepted = records.length - skipped
+          Metrics.liteLlmRecords("accepted")(accepted)
+          Metrics.liteLlmRecords("skipped")(skipped)
+          return { accepted, skipped }
+        })
+      )
 
     const json = (body: Buffer): Either.Either<unknown, BadBody> =>
       Either.filterOrLeft(
@@ -91,6 +146,7 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     return {
       access: makeAccess({ masterKey, ingestToken, openMetrics }),
       ingest: (request) => withBody(request, (body) => take(body, request.headers)),
+      ingestLiteLlm: (request) => withBody(request, takeRecords, makePicker(shape)),
       withJson: (request, use) => withBody(request, (body) => Effect.flatMap(json(body), use)),
       tenantJson: (request) =>
         withTenantBody(request, (body) =>

@@ -19,6 +19,7 @@ import {
   Replayed,
   ReplayFilter
 } from "./wire/deliveries.ts"
+import { LogRecords, RecordsTaken } from "./wire/litellm.ts"
 import { BadBody, Disabled, Invalid, NotFound, Unavailable } from "./wire/refusal.ts"
 import { Accepted, Signal } from "./wire/signals.ts"
 import {
@@ -44,8 +45,17 @@ const signals = HttpApiGroup.make("signals")
       .annotate(Summary, "Report signals")
       .annotate(
         Description,
-        "One signal, an array or NDJSON. The good ones are taken even if others are bad. Honours `traceparent`."
+        "One signal, an array or NDJSON. The good ones are taken even if others are bad. Honours `traceparent` and `Idempotency-Key`."
       )
+  )
+  .add(
+    post("litellm", "/v1/litellm")
+      .setPayload(LogRecords)
+      .addSuccess(RecordsTaken, { status: 202 })
+      .addError(BadBody)
+      .addError(Disabled)
+      .annotate(Summary, "Report LiteLLM's log records")
+      .annotate(Description, "For its `generic_api` callback. A record that makes no signal is skipped.")
   )
   .middleware(IngestGuard)
 
@@ -213,12 +223,12 @@ const monitoring = HttpApiGroup.make("monitoring")
   .add(get("openApi", "/openapi.json").addSuccess(Schema.Object).annotate(Summary, "This document"))
 
 const consoleFiles = HttpApiGroup.make("console")
-  .add(get("page", "/").addError(NotFound))
-  .add(get("script", "/console/console.js").addError(NotFound))
-  .add(get("style", "/console/console.css").addError(NotFound))
-  .add(get("portalPage", "/portal/").addError(NotFound))
-  .add(get("portalScript", "/portal/portal.js").addError(NotFound))
-  .add(get("portalStyle", "/portal/portal.css").addError(NotFound))
+  .add(get("page", "/"))
+  .add(get("script", "/console/console.js"))
+  .add(get("style", "/console/console.css"))
+  .add(get("portalPage", "/portal/"))
+  .add(get("portalScript", "/portal/portal.js"))
+  .add(get("portalStyle", "/portal/portal.css"))
   .annotate(OpenApi.Exclude, true)
 
 /**

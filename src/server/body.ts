@@ -2,12 +2,16 @@
 import type { Readable } from "node:stream"
 import { gunzip } from "node:zlib"
 import * as Effect from "effect/Effect"
+import { notJson } from "./json.ts"
 import { type BadBody, refusal } from "./wire/refusal.ts"
 
 const MIB = 1024 * 1024
 export const MAX_BODY_BYTES: number = 4 * MIB
 /** What the bodies of all requests in progress may hold together. */
 export const MAX_HELD_BYTES: number = 64 * MIB
+/** The limits on a body that is reduced as it arrives, and on what is kept of it. */
+const MAX_STREAMED_BYTES = 1024 * MIB
+const MAX_REDUCED_BYTES = 48 * MIB
 export const BODY_TIMEOUT_MS = 10_000
 
 /** By lower-case name. */
@@ -18,21 +22,37 @@ export interface Incoming {
   readonly stream: Readable
 }
 
-/** Hands the whole body to `use`. Its bytes count against the memory cap until `use` ends. */
+/** Keeps only a part of a JSON body, so that the whole is never in memory. */
+export interface Reducer {
+  readonly reduce: (chunk: Uint8Array) => Uint8Array
+  readonly isComplete: () => boolean
+}
+
+/** Hands the body, or what `reducer` keeps of it, to `use`. Its bytes count against the memory cap until `use` ends. */
 export type WithBody = <A, E>(
   request: Incoming,
-  use: (body: Buffer) => Effect.Effect<A, E>
+  use: (body: Buffer) => Effect.Effect<A, E>,
+  reducer?: Reducer
 ) => Effect.Effect<A, E | BadBody>
 
 const tooLarge = refusal("too_large", `The body is larger than the limit of ${MAX_BODY_BYTES / MIB} MiB.`)
+const tooLong = refusal("too_large", `The body is larger than the limit of ${MAX_STREAMED_BYTES / MIB} MiB.`)
+const tooMuchKept = refusal("too_large", `The fields that are read pass the limit of ${MAX_REDUCED_BYTES / MIB} MiB.`)
+const notPlain = refusal("unsupported_encoding", "This route takes no Content-Encoding.")
 const tooSlow = refusal("too_slow", `The body did not arrive within ${BODY_TIMEOUT_MS / 1000} s.`)
 const busy = refusal("busy", `Requests in progress hold the limit of ${MAX_HELD_BYTES / MIB} MiB; try again.`)
 const cutShort = refusal("invalid_request", "The connection closed before the body was complete.")
 const compressed = refusal("unsupported_encoding", "The body's Content-Encoding must be gzip, or be left out.")
 const notGzip = refusal("invalid_request", "The body is not valid gzip.")
 
-/** `hold` is asked before a chunk is kept. After a refusal the rest flows by unread, so the client can get the reply. */
-const collect = (stream: Readable, hold: (bytes: number) => BadBody | undefined): Effect.Effect<Buffer, BadBody> =>
+/**
+ * `keep` is given each chunk, and says what to keep of it. After a refusal the rest flows by unread, so the client can
+ * get the reply.
+ */
+const collect = (
+  stream: Readable,
+  keep: (chunk: Uint8Array, deadline: NodeJS.Timeout) => Uint8Array | BadBody
+): Effect.Effect<Buffer, BadBody> =>
   Effect.async((resume) => {
     const chunks: Array<Uint8Array> = []
     const stop = (): void => {
@@ -45,9 +65,9 @@ const collect = (stream: Readable, hold: (bytes: number) => BadBody | undefined)
       resume(Effect.fail(why))
     }
     const onData = (chunk: Uint8Array): void => {
-      const refused = hold(chunk.length)
-      if (refused) refuse(refused)
-      else chunks.push(chunk)
+      const kept = keep(chunk, timer)
+      if ("error" in kept) refuse(kept)
+      else if (kept.length > 0) chunks.push(kept)
     }
     const onEnd = (): void => {
       const body = Buffer.concat(chunks)
@@ -67,26 +87,53 @@ const inflate = (body: Buffer): Effect.Effect<Buffer, BadBody> =>
     )
   )
 
+/** Counts bytes against the memory cap, and gives the refusal if they pass it or the request's own limit. */
+type Hold = (bytes: number) => BadBody | undefined
+
+const encodingOf = ({ headers }: Incoming) => String(headers["content-encoding"] ?? "identity").toLowerCase()
+
+const whole = (request: Incoming, hold: Hold): Effect.Effect<Buffer, BadBody> => {
+  const encoding = encodingOf(request)
+  if (Number(request.headers["content-length"]) > MAX_BODY_BYTES) return Effect.fail(tooLarge)
+  if (encoding !== "identity" && encoding !== "gzip") return Effect.fail(compressed)
+  const body = collect(request.stream, (chunk) => hold(chunk.length) ?? chunk)
+  if (encoding === "identity") return body
+  return Effect.flatMap(body, (packed) =>
+    Effect.flatMap(inflate(packed), (inflated) => {
+      const refused = hold(inflated.length - packed.length)
+      return refused ? Effect.fail(refused) : Effect.succeed(inflated)
+    })
+  )
+}
+
+const reduced = (request: Incoming, hold: Hold, { isComplete, reduce }: Reducer): Effect.Effect<Buffer, BadBody> => {
+  if (Number(request.headers["content-length"]) > MAX_STREAMED_BYTES) return Effect.fail(tooLong)
+  if (encodingOf(request) !== "identity") return Effect.fail(notPlain)
+  let seenBytes = 0
+  const body = collect(request.stream, (chunk, deadline) => {
+    if ((seenBytes += chunk.length) > MAX_STREAMED_BYTES) return tooLong
+    deadline.refresh()
+    const kept = reduce(chunk)
+    return hold(kept.length) ?? kept
+  })
+  return Effect.filterOrFail(body, isComplete, () => notJson)
+}
+
 /** One reader has one memory cap. */
 export const makeBodyReader = (): WithBody => {
   let heldBytes = 0
-  return ({ headers, stream }, use) => {
-    if (Number(headers["content-length"]) > MAX_BODY_BYTES) return Effect.fail(tooLarge)
-    const encoding = String(headers["content-encoding"] ?? "identity").toLowerCase()
-    if (encoding !== "identity" && encoding !== "gzip") return Effect.fail(compressed)
+  return (request, use, reducer) => {
+    const [limit, refused] = reducer ? [MAX_REDUCED_BYTES, tooMuchKept] : [MAX_BODY_BYTES, tooLarge]
     let ownBytes = 0
-    const hold = (bytes: number): BadBody | undefined => {
+    const hold: Hold = (bytes) => {
       ownBytes += bytes
       heldBytes += bytes
-      return ownBytes > MAX_BODY_BYTES ? tooLarge : heldBytes > MAX_HELD_BYTES ? busy : undefined
+      return ownBytes > limit ? refused : heldBytes > MAX_HELD_BYTES ? busy : undefined
     }
-    const release = Effect.sync(() => void (heldBytes -= ownBytes))
-    const inflated = (body: Buffer) =>
-      Effect.flatMap(inflate(body), (whole) => {
-        const refused = hold(whole.length - ownBytes)
-        return refused ? Effect.fail(refused) : Effect.succeed(whole)
-      })
-    const body = encoding === "gzip" ? Effect.flatMap(collect(stream, hold), inflated) : collect(stream, hold)
-    return Effect.ensuring(Effect.flatMap(body, use), release)
+    const body = reducer ? reduced(request, hold, reducer) : whole(request, hold)
+    return Effect.ensuring(
+      Effect.flatMap(body, use),
+      Effect.sync(() => void (heldBytes -= ownBytes))
+    )
   }
 }

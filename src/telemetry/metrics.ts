@@ -56,6 +56,11 @@ export const droppedFields: (signal: SignalType) => Series = labelled(
   "signal"
 )
 
+export const liteLlmRecords: (outcome: "accepted" | "skipped") => Series = labelled(
+  counter("notification_litellm_records_total", "LiteLLM's log records, by whether they made a signal"),
+  "outcome"
+)
+
 export const ignoredReports: (reason: IgnoredReason) => Series = labelled(
   counter("notification_ignored_reports_total", "Budget reports ignored as stragglers"),
   "reason"

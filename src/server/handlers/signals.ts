@@ -5,5 +5,9 @@ import { Intake } from "../Intake.ts"
 import { incoming } from "./request.ts"
 
 export const signals = HttpApiBuilder.group(Api, "signals", (handlers) =>
-  Effect.map(Intake, (intake) => handlers.handleRaw("ingest", ({ request }) => intake.ingest(incoming(request))))
+  Effect.map(Intake, (intake) =>
+    handlers
+      .handleRaw("ingest", ({ request }) => intake.ingest(incoming(request)))
+      .handleRaw("litellm", ({ request }) => intake.ingestLiteLlm(incoming(request)))
+  )
 )
