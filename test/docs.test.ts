@@ -47,7 +47,11 @@ it("the TypeScript examples type-check", () => {
   expect(examples.length).toBeGreaterThan(5)
 })
 
-const specialValues: Record<string, string> = { SMTP_URL: "smtp://mail.test", ROUTING_KEY: "0".repeat(32) }
+const specialValues: Record<string, string> = {
+  TOLLBELL_DELIVER: "true",
+  SMTP_URL: "smtp://mail.test",
+  ROUTING_KEY: "0".repeat(32)
+}
 
 const valueFor = (variable: string) =>
   /URL|ENDPOINT/.test(variable)

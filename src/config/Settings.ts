@@ -92,6 +92,8 @@ export interface PortalSettings {
 /** The `tollbell` section, which is read at start only. */
 export interface ProcessSettings {
   readonly store: StoreAddress
+  /** If not, this process only reports into the store, and every target is `routeOnly`. */
+  readonly deliver: boolean
   readonly host: string
   readonly port: number
   readonly masterKey?: Redacted.Redacted

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { Problem } from "./ConfigError.ts"
 import type { FileConfig } from "./load.ts"
 import { sectionChanges, targetChanges } from "./masked.ts"
-import type { Settings } from "./Settings.ts"
+import type { Settings, Target } from "./Settings.ts"
 import { WEBHOOKS } from "./target/blocks.ts"
 import { asRouteOnly, type Globals, type TargetDefinition } from "./target/definition.ts"
 import { type StoredKey, takesSigningKey, withSigningKey } from "./target/signingKey.ts"
@@ -115,10 +115,19 @@ function* lazily<A>(first: Iterable<string>, items: Iterable<A>, linesOf: (item:
   for (const item of items) yield* linesOf(item)
 }
 
+const routeOnlyTwins = new WeakMap<Target, Target>()
+
+/** Only the settings say so. The definition keeps its secrets, so that this process can still change a stored target. */
+const undelivered = (target: Target): Target => {
+  const twin = routeOnlyTwins.get(target) ?? { ...target, routeOnly: true }
+  routeOnlyTwins.set(target, twin)
+  return twin
+}
+
 const settingsOf = (file: FileConfig, targets: Settings["targets"], storeVersion = 0): Settings => ({
   enabled: file.on.notifications || file.on.alerts || targets.length > 0,
   ...file.general,
-  targets,
+  targets: file.process.deliver ? targets : targets.map(undelivered),
   ...(file.on.alerts && { alerts: file.alerts }),
   process: file.process,
   storeVersion
@@ -215,7 +224,10 @@ export class MergedConfig {
     this.#warnings = warnings
     return {
       changes: lazily(changes, pairs, ({ after, before, name }) => targetChanges(name, before?.running, after.running)),
-      warnings: lazily(fresh, pairs, ({ after, before }) => added(remarksOf(after), remarksOf(before)))
+      warnings: lazily(fresh, pairs, ({ after, before }) =>
+        // A process that sends nothing has no use for the secrets that it cannot read.
+        !file.process.deliver && after.running?.target.routeOnly ? NONE : added(remarksOf(after), remarksOf(before))
+      )
     }
   }
 }

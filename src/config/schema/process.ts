@@ -33,6 +33,7 @@ interface Source extends Overrides {
 const spell = ({ otlp, portal, store, ...process }: ProcessSettings, show: (secret: Redacted.Redacted) => string) =>
   given({
     store: store.kind === "postgres" ? show(store.url) : store.kind === "sqlite" ? `sqlite:${store.path}` : "memory",
+    deliver: process.deliver,
     host: process.host,
     port: process.port,
     master_key: process.masterKey && show(process.masterKey),
@@ -120,6 +121,12 @@ export const readProcess = (
 
   const address = source.store ?? clear("store") ?? `sqlite:${DEFAULT_DIRECTORY}/tollbell.db`
   const store = readStore(address.trim(), source.store === undefined ? field.at("store") : root.at("--store"))
+  const deliver = written.deliver ?? true
+  if (!deliver && store?.kind === "memory") {
+    field
+      .at("deliver")
+      .problem("is false, but no other process can send from memory: set store to SQLite or PostgreSQL")
+  }
   const port = source.port ?? written.port ?? 8470
   if (!Number.isInteger(port) || port < 0 || port > 65_535) root.at("--port").problem("must be from 0 to 65535")
   const host = (written.host ?? "127.0.0.1").replace(/^\[(.*)\]$/, "$1")
@@ -140,6 +147,7 @@ export const readProcess = (
   const otlp = written.otlp && readOtlp(written.otlp, source.expand, kept?.otlp, field.at("otlp"))
   return given({
     store: store ?? { kind: "memory" },
+    deliver,
     host,
     port,
     masterKey,

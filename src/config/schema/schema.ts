@@ -112,6 +112,7 @@ const Alerts = Schema.Struct({
 
 const Process = Schema.Struct({
   store: optional(Value.Secret),
+  deliver: optional(Flag),
   host: optional(Value.Name),
   port: optional(whole(0, 65_535)),
   master_key: optional(Value.Secret),
