@@ -2,5 +2,6 @@
 export type * from "./events/public.ts"
 export type { Format, Message } from "./destinations/Format.ts"
 export { createNotifier } from "./plain/createNotifier.ts"
+export type { TargetStatus, TestOptions } from "./plain/Management.ts"
 export type { LogEntry, Notifier, NotifierOptions } from "./plain/Notifier.ts"
 export type { PortalLink, PortalLinkOptions } from "./portal/PortalLink.ts"

@@ -4,6 +4,7 @@ import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "
 import type { DeliveryFilter, DeliveryRecord, Replayed, Stats } from "../events/History.ts"
 import type { SignalMethods } from "../events/Signal.ts"
 import type { PortalLink, PortalLinkOptions } from "../portal/PortalLink.ts"
+import type { Management } from "./Management.ts"
 import type { Format } from "../destinations/Format.ts"
 
 export interface LogEntry {
@@ -18,6 +19,8 @@ export type NotifierOptions = ({ readonly config: object } | { readonly file: st
   readonly store?: string
   /** Wire formats of one's own, beside the built-in ones. */
   readonly formats?: ReadonlyArray<Format>
+  /** Where the host mounts `handler`, such as `/tollbell`. Unless given, it is found from each request's path. */
+  readonly prefix?: string
   /** Takes each log line. By default they go to stderr. */
   readonly log?: (entry: LogEntry) => void
   /** Traces each delivery, under the OpenTelemetry span that was active when its signal was reported. */
@@ -27,7 +30,7 @@ export type NotifierOptions = ({ readonly config: object } | { readonly file: st
 }
 
 /** A signal returns at once and never throws. */
-export interface Notifier extends SignalMethods<void> {
+export interface Notifier extends SignalMethods<void>, Management {
   /** Waits until nothing is pending. False if `deadlineMs` passed first. */
   readonly flush: (deadlineMs?: number) => Promise<boolean>
   /** Waits until all that was accepted so far is in the store, and rejects with a `StoreError` if it cannot be. */
@@ -49,6 +52,8 @@ export interface Notifier extends SignalMethods<void> {
   readonly portalLink: (options: PortalLinkOptions) => Promise<PortalLink>
   /** Ends every link that a tenant has been given. Its targets stay. */
   readonly endPortalLinks: (tenant: string) => Promise<void>
+  /** Serves the routes, the console and the portal, under any prefix of the host's own server. It needs a master key. */
+  readonly handler: (request: Request) => Promise<Response>
   readonly stats: () => Stats
   /** The process's Tollbell metrics, in Prometheus's text format. */
   readonly metrics: () => string

@@ -3,14 +3,18 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
+import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Runtime from "effect/Runtime"
+import * as Scope from "effect/Scope"
 import { Admin } from "../Admin.ts"
 import { Notifier as Service } from "../Notifier.ts"
+import { StoredTargets } from "../provisioning/StoredTargets.ts"
 import { unsafePrometheusText } from "../telemetry/prometheus.ts"
 import { checkBudgetQuery, checkFilter, checkSubject } from "./filter.ts"
 import { layerHost } from "./host.ts"
+import { manage } from "./manage.ts"
 import type { Notifier, NotifierOptions } from "./Notifier.ts"
 
 /** Rejects with the error itself, where `runPromise` would wrap it. */
@@ -30,12 +34,13 @@ const isClosed = Effect.failSync(() => new Error("The notifier is closed."))
  */
 export const createNotifier = async (options: NotifierOptions): Promise<Notifier> => {
   const managed = ManagedRuntime.make(Layer.provideMerge(Service.layer(options), await layerHost(options)))
-  const [notifier, admin] = unwrap(await managed.runPromiseExit(Effect.all([Service, Admin])))
+  const [notifier, admin, stored] = unwrap(await managed.runPromiseExit(Effect.all([Service, Admin, StoredTargets])))
   const runExit = Runtime.runPromiseExit(await managed.runtime())
   const closed = Deferred.unsafeMake<void>(FiberId.none)
   let closing: Promise<void> | undefined
 
-  const run = <A, E>(effect: Effect.Effect<A, E>) => runExit(effect).then(unwrap)
+  const run = <A, E>(effect: Effect.Effect<A, E, Layer.Layer.Success<ReturnType<typeof Service.layer>>>) =>
+    runExit(effect).then(unwrap)
   const whileOpen = <A, E>(effect: Effect.Effect<A, E>) =>
     closing ? run(isClosed) : run(Effect.raceFirst(effect, Effect.zipRight(closed, isClosed)))
 
@@ -48,8 +53,24 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
     return whileOpen(use(input))
   }
 
+  /** The server is loaded by the first request, so that a host without one does not pay for it. */
+  const routesScope = Effect.runSync(Scope.make())
+  let routes: Promise<Notifier["handler"]> | undefined
+  const handler: Notifier["handler"] = async (request) => {
+    const { closed: refuse, makeHandler } = await import("../server/web.ts")
+    if (closing) return refuse(request)
+    return (await (routes ??= run(Scope.extend(makeHandler(options.prefix), routesScope))))(request)
+  }
+
+  const close = () =>
+    Promise.all([managed.dispose(), run(Scope.close(routesScope, Exit.void))])
+      .then(constVoid)
+      .finally(() => Deferred.unsafeDone(closed, Effect.void))
+
   return {
     ...notifier.unsafe,
+    ...manage(admin, stored, whileOpen),
+    handler,
     flush: async (deadlineMs) => run(notifier.flush(deadlineMs)),
     persisted: () => whileOpen(notifier.persisted()),
     reload: (config) => whileOpen(notifier.reload(config)),
@@ -61,6 +82,6 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
     portalLink: async (link) => whileOpen(admin.portalLink(link)),
     endPortalLinks: async (tenant) => whileOpen(admin.endPortalLinks(tenant)),
     metrics: unsafePrometheusText,
-    close: () => (closing ??= managed.dispose().finally(() => Deferred.unsafeDone(closed, Effect.void)))
+    close: () => (closing ??= close())
   }
 }

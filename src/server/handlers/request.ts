@@ -1,6 +1,5 @@
 /** What the handlers that read their own bodies share. */
 import { Readable } from "node:stream"
-import * as NodeStream from "@effect/platform-node/NodeStream"
 import { HttpApiDecodeError } from "@effect/platform/HttpApiError"
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"
@@ -8,9 +7,9 @@ import * as Schema from "effect/Schema"
 import type { Incoming } from "../body.ts"
 
 /** A host may also serve web `Request`s, as `HttpApiBuilder.toWebHandler` does. */
-export const incoming = (request: HttpServerRequest): Incoming => ({
-  headers: request.headers,
-  stream: request.source instanceof Readable ? request.source : NodeStream.toReadableNever(request.stream)
+export const incoming = ({ headers, source }: HttpServerRequest): Incoming => ({
+  headers,
+  stream: source instanceof Readable ? source : Readable.from((source as Request).body ?? [], { objectMode: false })
 })
 
 export const decodeBody = <A, I>(schema: Schema.Schema<A, I>, json: unknown): Effect.Effect<A, HttpApiDecodeError> =>

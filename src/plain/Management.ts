@@ -1,0 +1,79 @@
+/** What `Admin` and `StoredTargets` have, under the same names, as promises. No Effect type may appear here. */
+import type { Health } from "../dispatch/Health.ts"
+import type { EventName } from "../events/Event.ts"
+import type { AlertRecord, Attempt, DeliveryFilter, DeliveryRecord, Ledger, Page } from "../events/History.ts"
+import type { TypedSignal } from "../events/Signal.ts"
+
+/** Settings as a configuration spells them, with each secret as `<redacted>`. */
+export type Masked = Readonly<Record<string, unknown>>
+
+export interface TargetStatus {
+  readonly name: string
+  readonly format: string
+  readonly source: "config" | "database"
+  readonly tenant?: string
+  /** Of its URL, whose path may be a secret. */
+  readonly origin?: string
+  readonly signed: boolean
+  readonly health: Health
+  readonly ledger: Ledger
+}
+
+export interface TestOptions {
+  /** The first event that the target subscribes to, unless given. */
+  readonly event?: EventName
+  /** Follow the target's retry policy instead of making one attempt. */
+  readonly retry?: boolean
+  readonly onAttempt?: (attempt: Attempt) => void
+}
+
+/** A name that no target has is an `UnknownTarget`, bad settings a `ConfigError`, and a misspelt filter a `TypeError`. */
+export interface Management {
+  /** Takes signals, and resolves once they are in the store. After a rejection the same ones can be given again. */
+  readonly ingest: (signals: ReadonlyArray<TypedSignal>) => Promise<void>
+  /** Whether the store is reachable, as last seen. */
+  readonly ready: () => Promise<boolean>
+  readonly targets: () => Promise<ReadonlyArray<TargetStatus>>
+  readonly target: (name: string) => Promise<TargetStatus>
+  /** Sends a sample event along the target's real path, past its queues, pauses and ledger. */
+  readonly test: (
+    name: string,
+    options?: TestOptions
+  ) => Promise<{
+    readonly eventId: string
+    readonly event: EventName
+    readonly delivered: boolean
+    readonly attempts: ReadonlyArray<Attempt>
+  }>
+  readonly pause: (name: string) => Promise<void>
+  readonly resume: (name: string) => Promise<void>
+  /** Newest first; 100 unless `limit` is given. For the next page, give the last one's `id` as `before`. */
+  readonly deliveries: (filter?: DeliveryFilter, page?: Partial<Page>) => Promise<ReadonlyArray<DeliveryRecord>>
+  /** Takes dead and dropped deliveries off the list of those to replay, and says how many. */
+  readonly dismiss: (filter: DeliveryFilter) => Promise<number>
+  /** Abandons a pending delivery. False if there is no such pending delivery. */
+  readonly giveUp: (id: number) => Promise<boolean>
+  readonly alerts: () => Promise<{
+    readonly active: ReadonlyArray<AlertRecord>
+    readonly history: ReadonlyArray<AlertRecord>
+  }>
+
+  /** Stores a target, from the keys of one in the file. A secret that is made for it is shown only this once. */
+  readonly put: (name: string, settings: object) => Promise<{ readonly signingSecret?: string }>
+  /** Turns a target off, also one from the file. False if no target of that name is on. */
+  readonly remove: (name: string) => Promise<boolean>
+  /** Gives a stored target a new signing secret. Undefined if no target of that name is on. */
+  readonly rotateSecret: (
+    name: string
+  ) => Promise<{ readonly signingSecret: string; readonly previousExpiresAt?: number } | undefined>
+  /** The settings of a target that is on, as `put` takes them back. */
+  readonly masked: (name: string) => Promise<Masked | undefined>
+  readonly maskedConfig: () => Promise<Masked>
+
+  /** The target named `webhooks`, as LUMEN shows it. */
+  readonly getWebhooks: () => Promise<Masked>
+  readonly putWebhooks: (settings: object) => Promise<void>
+  readonly deleteWebhooks: () => Promise<void>
+  readonly putSigningKey: (secret: string) => Promise<void>
+  readonly deleteSigningKey: () => Promise<void>
+}
