@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Uses the last commit as a newcomer would, outside the checkout: as a clone, as a tarball and as a git URL.
+# Uses the last commit as a newcomer would, outside the checkout: as a clone, as a tarball and as a git URL,
+# and then in each kind of host: see test/package/hosts.sh.
 # It takes several minutes, because each install compiles SQLite. KEEP=1 leaves its directory in place.
 set -euo pipefail
 
@@ -67,4 +68,16 @@ echo 'notifications: { enabled: true }' >tollbell.yaml
 listening env PORT=0 ADMIN_TOKEN=admin node main.js
 curl -fsS -w '\n' -X POST -H 'Authorization: Bearer sk-acme' "$origin/v1/completions"
 
-step "All three ways work."
+kill $server
+wait $server || true
+
+step "The tarball alone"
+mkdir "$work/alone" && cd "$work/alone"
+echo '{ "private": true }' >package.json
+# The driver that was compiled above saves compiling it again.
+npm install --ignore-scripts "$work"/tollbell-*.tgz
+echo "$(du -sm node_modules | cut -f1) MB in $(npm ls --all --parseable | tail -n +2 | wc -l) packages, before SQLite is built"
+cp -R "$work"/effect3/node_modules/better-sqlite3/build node_modules/better-sqlite3
+"$clone"/test/package/hosts.sh
+
+step "Every way works."

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs"
 import { createRequire } from "node:module"
 import { resolve } from "node:path"
 import { Worker } from "node:worker_threads"
+import workerSource from "#embedded/sqliteWorker"
 import * as Effect from "effect/Effect"
 import * as ExecutionStrategy from "effect/ExecutionStrategy"
 import * as Runtime from "effect/Runtime"
@@ -14,8 +15,11 @@ import { type Message, type Method, OPENING, pack, type Reply, type Request, unp
 import { StoreError, type StoreService } from "./Store.ts"
 
 const spawn = (path: string, onNews: (news: Exclude<Message, Reply>) => void) => {
-  const worker = new Worker(createRequire(import.meta.url).resolve("#sqlite-worker"), {
-    workerData: path,
+  // In a CommonJS bundle, `import.meta` is empty.
+  const driver = createRequire(import.meta.url ?? __filename).resolve("better-sqlite3")
+  const worker = new Worker(workerSource, {
+    eval: true,
+    workerData: { path, driver },
     // The host's own flags, such as `--input-type`, would keep the worker from starting.
     execArgv: [],
     // V8 would reserve 512 MB of address space for compiled code, and abort the process under `ulimit -v`.

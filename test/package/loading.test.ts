@@ -28,7 +28,7 @@ const loadedBy = (program: (directory: string) => string): ReadonlyArray<string>
 const optional = {
   sqlite: /sqlite/,
   postgres: /^pg$|sql-pg|postgres/,
-  server: /^@effect\/(platform|cli)|^dist\/(server|cli|demo|console|examples)/,
+  server: /^@effect\/(platform|cli)|^dist\/(server|cli|demo|console|examples)\//,
   exporters: /opentelemetry|otlp/,
   mail: /nodemailer|email\/smtp/,
   yaml: /js-yaml/,

@@ -1,14 +1,10 @@
 /** The files of the console and of the portal. They hold no data, so they need no token. */
-import { readFile } from "node:fs/promises"
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
+import files from "#embedded/pages"
 import { Api } from "../api.ts"
-import { refusal } from "../wire/refusal.ts"
-
-// The same place from src/ and from dist/.
-const DIRECTORY = new URL("../../../dist/console/", import.meta.url)
 
 const headers = {
   "content-security-policy": [
@@ -25,13 +21,7 @@ const headers = {
 }
 
 const file = (name: string, type: string) =>
-  Effect.mapBoth(
-    Effect.tryPromise(() => readFile(new URL(name, DIRECTORY))),
-    {
-      onFailure: () => refusal("not_found", "The console is not built: run `npm run build`."),
-      onSuccess: (bytes) => HttpServerResponse.uint8Array(bytes, { contentType: `${type}; charset=utf-8`, headers })
-    }
-  )
+  Effect.succeed(HttpServerResponse.text(files[name] ?? "", { contentType: `${type}; charset=utf-8`, headers }))
 
 /** A page's links are relative, so it needs its closing slash. */
 const page = (name: string, { originalUrl }: HttpServerRequest) => {

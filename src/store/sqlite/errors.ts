@@ -4,7 +4,7 @@ import { StoreError } from "../Store.ts"
 const OR_MEMORY = "set `tollbell.store` to `memory`, which forgets everything at exit."
 const ELSEWHERE = `Set \`tollbell.store\` to \`sqlite:PATH\` on a writable disk, or ${OR_MEMORY}`
 const REBUILD = `Allow the install script of better-sqlite3 and run \`npm rebuild better-sqlite3\`, or ${OR_MEMORY}`
-const UNBUNDLE = `Mark tollbell as external in your bundler, or ${OR_MEMORY}`
+const INSTALL = `It is native, so no bundle can hold it: run \`npm install better-sqlite3\` beside the bundle, or ${OR_MEMORY}`
 
 const meanings: ReadonlyArray<readonly [codes: RegExp, reason: StoreError["reason"], meaning: string, mend?: string]> =
   [
@@ -21,12 +21,7 @@ const meanings: ReadonlyArray<readonly [codes: RegExp, reason: StoreError["reaso
       "needs SQLite's driver built for this Node",
       REBUILD
     ],
-    [
-      /^(MODULE_NOT_FOUND|ERR_PACKAGE_IMPORT_NOT_DEFINED|ERR_INVALID_ARG_VALUE)$/,
-      "failed",
-      "cannot find its worker",
-      UNBUNDLE
-    ]
+    [/^MODULE_NOT_FOUND$/, "failed", "cannot find SQLite's driver", INSTALL]
   ]
 
 export const explain =

@@ -17,8 +17,8 @@ const refuse = (id: number, { reason, message }: StoreError) =>
   Effect.sync(() => post({ id, error: { reason, message } }))
 
 const serve = Effect.gen(function* () {
-  const db = yield* openFile(workerData)
-  const announce = yield* meetNeighbours(db, workerData, () => post("changed"))
+  const db = yield* openFile(workerData.path)
+  const announce = yield* meetNeighbours(db, workerData.path, () => post("changed"))
   const sqlStore = makeSqlStore(db)
   const store: typeof sqlStore = {
     ...sqlStore,
@@ -51,11 +51,11 @@ const hostLogger = Logger.make(({ message, annotations }) =>
   post({ fault: String(message), annotations: Object.fromEntries(annotations) })
 )
 
-await serve.pipe(
+void serve.pipe(
   Effect.scoped,
   Effect.catchAll((error) => refuse(OPENING, error)),
   Effect.withTracerEnabled(false),
   Effect.provide(Logger.replace(Logger.defaultLogger, hostLogger)),
+  Effect.ensuring(Effect.sync(() => parentPort?.close())),
   Effect.runPromise
 )
-parentPort?.close()
