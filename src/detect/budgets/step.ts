@@ -115,9 +115,10 @@ const whyIgnored = (period: Period, report: Reading, windowMs: number): IgnoredR
   const { at, limit, spent, unit } = report
   const isOvertaken = at < period.at
   if (at < period.at - windowMs) return "straggler"
-  // An adjustment is believed at once, but not a second time when its request is sent again.
+  // An adjustment is believed at once, unless a change or a crossing has come after it.
   if (report.kind === "adjusted") {
-    return isOvertaken && at <= (period.changes[0]?.at ?? -Infinity) ? "before_change" : undefined
+    const isOutdated = at <= (period.changes[0]?.at ?? -Infinity) || period.marks.some((mark) => at < mark.at)
+    return isOvertaken && isOutdated ? "before_change" : undefined
   }
 
   const isFromBefore = (change: Change) =>
@@ -157,6 +158,14 @@ export const reset = ({ periods }: State, now: number): State => ({
   }))
 })
 
+/** An adjustment that comes too late to set the total still shows that the budget was under what fired before it. */
+const rearmEarlier = (period: Period, report: Reading): Period => ({
+  ...period,
+  marks: period.marks.map((mark) =>
+    mark.at < report.at && isWellUnder(mark.point, report, report.unit) ? rearm(mark, report.at) : mark
+  )
+})
+
 /** The period after a fall or a new limit. */
 const change = (period: Period, report: Reading, windowMs: number): Pick<Period, "marks" | "changes"> => {
   const { at, limit, spent, unit } = report
@@ -180,9 +189,9 @@ const change = (period: Period, report: Reading, windowMs: number): Pick<Period,
   }
 }
 
-/** A refusal after which a quarter of the limit was still spent did not mean that the budget had run out. */
+/** A refusal with over a quarter of the limit left did not mean that the budget had run out, if that is then spent. */
 const disprovedAt = (mark: Mark, limit: number): number =>
-  mark.event === "budget.exhausted" && isTold(mark) ? mark.spent + limit / 4 : Infinity
+  mark.event === "budget.exhausted" && isTold(mark) && mark.spent < limit * 0.75 ? mark.spent + limit / 4 : Infinity
 
 const believe = (period: Period, report: Reading, { levels, windowMs }: Rules): Period => {
   const { at, limit, spent, unit } = report
@@ -196,7 +205,8 @@ const believe = (period: Period, report: Reading, { levels, windowMs }: Rules): 
     limit,
     since: period.since,
     at: Math.max(at, period.at),
-    raisedAt: rise > 0 ? Math.max(at, period.raisedAt) : period.raisedAt,
+    // A lower limit can fire a level as a rise does, so a lower total just after it is a straggler too.
+    raisedAt: rise > 0 || limit < period.limit ? Math.max(at, period.raisedAt) : period.raisedAt,
     resetsAt: report.resetsAt ?? period.resetsAt,
     marks: marks.some(isDisproved) ? marks.map((mark) => (isDisproved(mark) ? rearm(mark, at) : mark)) : marks,
     changes,
@@ -301,6 +311,10 @@ export const step = (before: State | undefined, report: Reading, rules: Rules): 
 
   if (before && reason) {
     const ignored = { reason, at, spent, limit, label }
+    if (known && report.kind === "adjusted") {
+      const rearmed = Arr.map(before.periods, (each) => (each === known ? rearmEarlier(each, report) : each))
+      return { state: { periods: rearmed, ignored }, fired: NONE, ignored: reason }
+    }
     // A request can be refused because it would not fit, so a refusal with a lower total is still a refusal.
     const isStillNews = known && reason === "straggler" && limit === known.limit && at >= known.at - windowMs
     if (!isStillNews) return { state: { ...before, ignored }, fired: NONE, ignored: reason }
