@@ -9,14 +9,14 @@ import { Targets } from "./memory/Targets.ts"
 import { Runs } from "./limits.ts"
 import { type Batch, type CommitResult, type Erased, REMOVED, type Settlement, type StoreService } from "./Store.ts"
 
-/**
- * A store that lasts as long as the value does. With `durable`, events go through it, so several notifiers can share
- * one as replicas share a database.
- *
- * @example
- * Layer.effect(Store, makeMemoryStore({ durable: true }))
- */
-export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Effect.Effect<StoreService> =>
+interface Standby extends StoreService {
+  /** Moves every counter on, as PostgreSQL's driver does after a failover, so that no number is given out twice. */
+  readonly leapTo: (number: number) => void
+}
+
+type Options = Pick<StoreService, "durable">
+
+export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> =>
   Effect.map(Effect.clock, (clock) => {
     const targets = new Targets()
     const deliveries = new Deliveries(targets)
@@ -83,6 +83,7 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
     return {
       kind: "memory",
       durable,
+      leapTo: (number) => [targets, deliveries, states].forEach((table) => table.leapTo(number)),
       readStates: (keys) => atomically((now) => ({ now, states: states.read(keys) })),
       watchedStates: atomically(() => states.watched()),
       findStates: (query) => atomically((now) => states.find(query, now)),
@@ -148,3 +149,12 @@ export const makeMemoryStore = ({ durable }: { readonly durable: boolean }): Eff
         }).pipe(Effect.tap(announceIf))
     }
   })
+
+/**
+ * A store that lasts as long as the value does. With `durable`, events go through it, so several notifiers can share
+ * one as replicas share a database.
+ *
+ * @example
+ * Layer.effect(Store, makeMemoryStore({ durable: true }))
+ */
+export const makeMemoryStore: (options: Options) => Effect.Effect<StoreService> = makeMemoryStandby

@@ -2,10 +2,8 @@ import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Scheduler from "effect/Scheduler"
+import { EPOCH_MS } from "./checker/History.ts"
 import type { Loop } from "./Loop.ts"
-
-/** 2027-01-01T00:00:00Z, where virtual time begins. */
-export const EPOCH_MS = 1_798_761_600_000
 
 /** As in Effect's own scheduler, which looks it up for every operation. */
 const OPS_BEFORE_YIELD = 2048

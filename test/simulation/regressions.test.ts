@@ -60,9 +60,14 @@ test("events that a 410 held back are sent when the target is reconfigured", () 
   expect(trace).toContain("10.000 p1 request 2 to")
 })
 
-test("stored events whose target is no longer configured draw one warning", () => {
+test("stored events whose target is not configured after a restart draw one warning", () => {
   const [first = [], last = []] = revisions({}, {})
-  const steps = [at(1, rotated("k0")), at(2, reload), at(200, { type: "reload", version: 2 })]
+  const steps = [
+    at(1, rotated("k0")),
+    at(2, { type: "stop", downMs: 2000 }),
+    at(3, reload),
+    at(200, { type: "reload", version: 2 })
+  ]
   const trace = passes({ stored, versions: [first, [], last] }, { steps, illnesses: [ill("500", 0, 100)] })
   expect(trace.match(/WARN Events wait in the store .*/g)).toEqual([expect.stringContaining('"events":1')])
 })
@@ -99,4 +104,40 @@ test("lifting a 410's pause on a reload cuts no backoff short", () => {
   const versions = revisions({ maxQueue: 1 }, { maxQueue: 1, url: "https://app.test/1" })
   const steps = [at(1, rotated("k0")), at(2, rotated("k1")), at(10, reload)]
   passes({ stored, versions }, { steps, illnesses: [ill("410", 0, 5), ill("refused", 5, 11)] })
+})
+
+test("a wrong total after a refusal at the limit gives that refusal no second id", () => {
+  const reports = [
+    budget("budgetRefused", 100, 100),
+    budget("budgetSettled", 1e7, 100, { isWrong: true }),
+    budget("budgetRefused", 100, 100)
+  ]
+  passes({}, { steps: reports.map((report, index) => at(1 + 60 * index, report)) })
+})
+
+test("a refund that a later total overtook still re-arms what had fired before it", () => {
+  const steps = [
+    at(1, budget("budgetSettled", 100, 100)),
+    at(60, budget("budgetAdjusted", 0, 100)),
+    at(67, budget("budgetSettled", 85, 100), 1),
+    at(68, { type: "flush" }, 1)
+  ]
+  const storeFaults = [{ type: "down", slot: 0, from: 59_000, to: 80_000 } as const]
+  const trace = passes({ stored, replicas: 2 }, { steps, storeFaults })
+  expect(trace.match(/request \d+ to .*"budget.threshold"/g)).toHaveLength(2)
+})
+
+test("a refund that a crossing overtook does not re-arm that crossing", () => {
+  const stamped = (seconds: number) => ({ isStamped: true, bookedAt: seconds * 1000 })
+  const first = budget("budgetSettled", 60, 100, stamped(1))
+  const refund = budget("budgetAdjusted", 50, 100, { ...stamped(60), isUntold: true })
+  const crossing = budget("budgetSettled", 85, 100, stamped(61))
+  passes({}, { steps: [at(1, first), at(60, refund), at(61, crossing), at(62, late(refund))] })
+})
+
+test("a straggler just after a smaller plan has fired a level re-arms nothing", () => {
+  const first = budget("budgetSettled", 90, 200)
+  const straggler = budget("budgetSettled", 20, 100, { isUntold: true })
+  const steps = [at(1, first), at(60, straggler), at(61, budget("budgetSettled", 85, 100)), at(62, late(straggler))]
+  expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold"/g)).toHaveLength(1)
 })

@@ -51,6 +51,10 @@ export class Deliveries {
     runs.add(target, kind, this.lastId, tail[kind])
   }
 
+  leapTo(id: number): void {
+    this.lastId = id
+  }
+
   reoffer(id: number, now: number): boolean {
     const old = this.all.get(id)
     if (old === undefined || old.progress.state === "pending" || old.handled === "replayed") return false

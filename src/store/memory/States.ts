@@ -13,6 +13,10 @@ export class States {
     return [...new Set(keys)].flatMap((key) => this.all.get(key) ?? [])
   }
 
+  leapTo(version: number): void {
+    this.version = version
+  }
+
   watched(): ReadonlyArray<StateRow> {
     return [...this.watchedOnly.values()]
   }

@@ -48,6 +48,12 @@ export class Targets {
     })
   }
 
+  /** The new epoch makes each target's holder start over. */
+  leapTo(revision: number): void {
+    this.revision = revision
+    for (const name of this.revisions.keys()) this.update(name, () => ({ epoch: revision }))
+  }
+
   lastBatch(replica: string): number {
     return this.replica(replica).batch
   }

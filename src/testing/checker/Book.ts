@@ -1,6 +1,6 @@
 /** Lines up signals, statements and requests. A book covers one memory: a store's, or without one a process's. */
 import type { Command, Entry, History, Life, Period, Request, Signal, Statement, Target } from "./History.ts"
-import { REVISION_HEADER } from "./History.ts"
+import { EPOCH_MS, REVISION_HEADER } from "./History.ts"
 import { groupBy, overlaps } from "./terms.ts"
 import { read, type Reading, tagOf } from "./wire.ts"
 
@@ -11,9 +11,12 @@ export interface Sent extends Request {
   readonly reading: Reading
 }
 
+/** With a store, its times are the run's. */
 export interface Delivery extends Entry {
   /** Left out for an alert. */
   readonly cause: Signal | undefined
+  /** It is no longer in the history, because its target was deleted and made anew. */
+  readonly isPurged: boolean
   /** Up to the replay, and after it. */
   readonly attempts: ReadonlyArray<Sent>
   readonly replays: ReadonlyArray<Sent>
@@ -28,6 +31,8 @@ export interface Book {
   readonly statement: Statement
   /** In the order of offers. */
   readonly deliveries: ReadonlyArray<Delivery>
+  /** The requests about deliveries that a failover lost. */
+  readonly orphans: ReadonlyArray<Sent>
   /** Whether it saw the run's ending. */
   readonly isLast: boolean
 }
@@ -37,6 +42,9 @@ export type Rule = (book: Book) => Iterable<string>
 
 export const revisionsOf = ({ setup }: History, name: string): ReadonlyArray<Target> =>
   setup.versions.flat().filter((target) => target.name === name)
+
+export const settingsIn = ({ setup }: History, version: number, name: string): Target | undefined =>
+  setup.versions[version]?.find((target) => target.name === name)
 
 /** The targets for which `holds` in every configuration of the book, so that no reload can excuse them. */
 export const steadyTargets = ({ history, lives }: Book, holds: (target: Target) => boolean): ReadonlyArray<Target> => {
@@ -72,19 +80,32 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
   })
   const byEvent = groupBy(requests, ({ reading, target }) => `${target} ${reading.tag}`)
 
-  const deliveries = statement.entries.map((entry): Delivery => {
-    const { event, target } = entry
+  const requestsOf = ({ event, target }: Entry) => {
     const [settings] = revisionsOf(history, target)
-    const sent = byEvent.get(`${target} ${settings && tagOf(settings, event)}`) ?? []
+    return byEvent.get(`${target} ${settings && tagOf(settings, event)}`) ?? []
+  }
+
+  const orphans = history.lost.flatMap(requestsOf)
+  const entries = [...history.purged, ...statement.entries].sort((a, b) => a.id - b.id)
+  const deliveries = entries.map((entry): Delivery => {
+    const { event, finishedAt } = entry
+    const offeredAt = entry.offeredAt - EPOCH_MS
+    const all = requestsOf(entry)
+    // An event that a failover lost can be made again, under the same id.
+    const isRemade = all.some((request) => orphans.includes(request))
+    const sent = isRemade ? all.filter(({ at, body }) => at >= offeredAt && body === all.at(-1)?.body) : all
     return {
       ...entry,
+      offeredAt,
+      finishedAt: finishedAt && finishedAt - EPOCH_MS,
+      isPurged: history.purged.includes(entry),
       cause: history.signals[Number((event.dimension ?? event.subject?.name)?.slice(1))],
       attempts: sent.filter(({ at }) => at < replayedAt),
       replays: sent.filter(({ at }) => at >= replayedAt)
     }
   })
   const [signals, commands] = [history.signals.filter(isOwn), history.commands.filter(isOwn)]
-  return { history, lives, signals, commands, requests, statement, deliveries, isLast }
+  return { history, lives, signals, commands, requests, statement, deliveries, orphans, isLast }
 }
 
 export const booksOf = (history: History): ReadonlyArray<Book> =>

@@ -3,6 +3,9 @@
  * that no process can read. Nothing in this directory imports the pipeline.
  */
 
+/** 2027-01-01T00:00:00Z, where virtual time begins. */
+export const EPOCH_MS = 1_798_761_600_000
+
 export type Threshold = number | { readonly remaining: number }
 
 export interface Subject {
@@ -43,6 +46,10 @@ export const REVISION_HEADER = "x-revision"
 export interface Setup {
   readonly stored: boolean
   readonly replicas: number
+  /** Targets change by `PUT` and `DELETE`, and the file stays as it was at first. */
+  readonly usesApi?: boolean
+  /** The store loses the commits of this period, at its end. */
+  readonly failover?: Period
   readonly cooldownMs: number
   readonly lowPercent: number
   /** The targets of each configuration, in the order of the reloads. */
@@ -129,6 +136,9 @@ export interface Entry {
   readonly target: string
   readonly state: State
   readonly event: Event
+  /** On the store's clock, if there is one. */
+  readonly offeredAt: number
+  readonly finishedAt?: number
 }
 
 /** What the pipeline says that it did. The checker holds it against the signals and the wire. */
@@ -169,6 +179,14 @@ export interface Command {
   succeededAt?: number
 }
 
+/** The `PUT` or `DELETE` that makes a version of the configuration. It is tried until it succeeds. */
+export interface Change {
+  readonly version: number
+  readonly target: string
+  readonly at: number
+  done?: { readonly by: string; readonly at: number }
+}
+
 /** Once all faults have healed: the statement after the drain, and after a replay of what was not delivered. */
 export interface Ending {
   readonly by: string
@@ -186,6 +204,10 @@ export interface History {
   readonly signals: Array<Signal>
   readonly requests: Array<Request>
   readonly commands: Array<Command>
+  readonly changes: Array<Change>
+  /** The deliveries that went with a failover, and those that went when a deleted target was made anew. */
+  readonly lost: Array<Entry>
+  readonly purged: Array<Entry>
   /** When the store was failing or slow, or a process was frozen or had just crashed. */
   readonly troubles: Array<Period>
   /** Errors that the pipeline should never have let out. */

@@ -1,9 +1,6 @@
 /** Limits hold: on queues, on requests in flight, on attempts, and on how soon a request may start. */
 import { type Book, isTroubled, label, revisionsOf, type Rule, type Sent } from "./Book.ts"
-import { CLOCK_ERROR_MS, endOf, groupBy, isCounted, isGone, pairs, retryAfterMs, sum } from "./terms.ts"
-
-/** How late an operator's command may reach another process. */
-const NEWS_MS = 5000
+import { CLOCK_ERROR_MS, endOf, groupBy, isCounted, isGone, NEWS_MS, pairs, retryAfterMs, sum } from "./terms.ts"
 
 export const bounds: Rule = function* (book) {
   const { deliveries, history, lives, requests } = book

@@ -1,5 +1,5 @@
 /** The rare situations that a set of seeds must get into, if passing is to mean anything. */
-import type { Book } from "./Book.ts"
+import { type Book, settingsIn } from "./Book.ts"
 import { endOf, isGone, isRejection, isSuccess, pairs, retryAfterMs } from "./terms.ts"
 
 const retries = ({ deliveries }: Book) => deliveries.flatMap(({ attempts }) => pairs(attempts))
@@ -35,6 +35,25 @@ const branches = {
       attempts.some(({ settings }) => settings.probeAfter > 0 && attempts.length > settings.maxAttempts)
     ),
   "suppressed count": ({ deliveries }) => deliveries.some(({ event }) => event.suppressed),
+  "commits lost in a failover": ({ history }) => history.lost.length > 0,
+  "deleted with a backlog": ({ deliveries, history }) =>
+    deliveries.some(
+      ({ state, target }) =>
+        state === "abandoned" &&
+        history.changes.some((each) => each.target === target && !settingsIn(history, each.version, target))
+    ),
+  "backlog moved to new settings": (book) => retries(book).some(([a, b]) => a.by === b.by && a.settings !== b.settings),
+  "replicas disagree": ({ requests }) =>
+    requests.some((later) =>
+      requests.some(
+        ({ at, by, settings, target }) =>
+          at < later.at &&
+          by !== later.by &&
+          target === later.target &&
+          settings.url !== later.url &&
+          settings.revision > later.settings.revision
+      )
+    ),
   replay: ({ deliveries }) => deliveries.some(({ replays }) => replays.length > 0)
 } satisfies Record<string, (book: Book) => boolean>
 

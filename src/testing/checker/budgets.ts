@@ -26,6 +26,8 @@ const COMMIT_MS = 1000
 /** A process that lost the store tries it again within this long. */
 const RECONNECT_MS = 5000
 
+const timeOf = ({ at, fact }: Heard) => (fact.isStamped ? fact.bookedAt : at)
+
 const isReport = (signal: Signal): signal is Signal<BudgetFact> => "spent" in signal.fact
 
 const heard = (book: Book, signal: Signal<BudgetFact>): Heard => {
@@ -61,15 +63,25 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
         (other.serial < report.serial || (other.by !== report.by && other.at <= report.heardAt))
     )
 
+  /** A late total is only lower than the truth, unless there was a change. A late adjustment reads as a fall. */
+  const contradicts = ({ fact }: Heard, newer: Heard) =>
+    differ(fact, newer.fact, false) || (fact.type === "budgetAdjusted" && fact.spent < newer.fact.spent)
+
   const isOutdated = (report: Heard) => overtakers(report).some(({ fact }) => differ(report.fact, fact, false))
   const upsets = all.filter((report, index) => {
     const last = all[index - 1]
-    return isOutdated(report) || (last !== undefined && differ(last.fact, report.fact, true))
+    return (
+      overtakers(report).some((newer) => contradicts(report, newer)) ||
+      (last !== undefined && differ(last.fact, report.fact, true))
+    )
   })
 
   const isPlain = (report: Heard) => {
     const { at, fact, heardAt, serial } = report
     if (fact.isLate || fact.isWrong || heardAt === Infinity || isOutdated(report)) return false
+    // A total that a later one overtook is a straggler. An adjustment still counts, if its time gives the order.
+    const counts = (newer: Heard) => fact.type === "budgetAdjusted" && timeOf(report) < timeOf(newer) - errorMs
+    if (!overtakers(report).every(counts)) return false
     const before = all.filter((other) => other.serial < serial)
     const upset = upsets.findLast((other) => other.serial <= serial)
     if (!upset || fact.type === "budgetAdjusted" || before.every((other) => other.at < at - windowMs)) return true
@@ -78,7 +90,6 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
   }
 
   const plain = all.filter(isPlain)
-  const timeOf = ({ at, fact }: Heard) => (fact.isStamped ? fact.bookedAt : at)
 
   /** Its time gives it away; or the sender knew the state that it is from, and saw that change. */
   const isKnownToBeOld = (report: Heard, newer: Heard) =>
@@ -88,7 +99,7 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
       report.fact.type !== "budgetAdjusted")
 
   const misleads = (report: Heard) =>
-    overtakers(report).some((newer) => differ(report.fact, newer.fact, false) && !isKnownToBeOld(report, newer))
+    overtakers(report).some((newer) => contradicts(report, newer) && !isKnownToBeOld(report, newer))
 
   return {
     bookings,

@@ -1,6 +1,7 @@
 import { booksOf } from "./Book.ts"
 import { bounds, pace } from "./bounds.ts"
 import { type Branch, branchesReached } from "./branches.ts"
+import { change, routing } from "./changes.ts"
 import { closing } from "./closing.ts"
 import { cooldown } from "./cooldowns.ts"
 import { crossing, silence } from "./crossings.ts"
@@ -14,7 +15,7 @@ import { filter, identity, signature } from "./requests.ts"
 // oxfmt-ignore
 const rules = {
   ledger, fate, bounds, pace, crossing, silence, cooldown, alerts, order, identity, signature, filter, isolation,
-  stall, loss, drain, closing
+  stall, loss, drain, closing, change, routing
 }
 
 /** A promise that a run broke. A `defect` is an exception that should never have got out. */

@@ -1,7 +1,8 @@
 /** The ledger balances, agrees with the history, and gives each delivery the fate that the wire bears out. */
-import { type Book, type Delivery, isTroubled, label, revisionsOf, type Rule } from "./Book.ts"
-import { states } from "./History.ts"
-import { endOf, isCounted, isRejection, isRepeating, isSuccess, sum } from "./terms.ts"
+import { type Book, type Delivery, isTroubled, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
+import { whileRouterLives } from "./changes.ts"
+import { states, type Target } from "./History.ts"
+import { endOf, isCounted, isRejection, isRepeating, isSuccess, NEWS_MS, sum, takes } from "./terms.ts"
 
 const RETIRED_PATIENCE_MS = 60_000
 
@@ -14,7 +15,9 @@ export const ledger: Rule = function* ({ deliveries, history, lives, statement }
   }
   for (const [target, counts] of Object.entries(statement.ledgers)) {
     for (const state of states) {
-      const listed = deliveries.filter((each) => each.target === target && each.state === state).length
+      const listed = deliveries.filter(
+        (each) => each.target === target && each.state === state && !each.isPurged
+      ).length
       // Without a store, dropped repeating events are counted but not listed. The cooldown rule accounts for them.
       const agrees = state === "dropped" && !history.setup.stored ? listed <= counts[state] : listed === counts[state]
       if (!agrees) yield `${target} counts ${counts[state]} as ${state}, and its history lists ${listed}`
@@ -54,8 +57,18 @@ const mayBeDropped = ({ deliveries, history }: Book, { attempts, cause, event, i
   return !history.setup.stored && attempts.length === 0 && isFull
 }
 
-const mayBeAbandoned = ({ history, isLast }: Book, { target }: Delivery): boolean =>
-  history.setup.stored ? new Set(revisionsOf(history, target).map(({ filter }) => filter)).size > 1 : !isLast
+/** A shutdown with no store abandons events. So does a change that excludes them, but not while their router lags. */
+const mayBeAbandoned = (book: Book, delivery: Delivery): boolean => {
+  const { history, isLast } = book
+  const { cause, event, finishedAt = Infinity, target } = delivery
+  const { stored, usesApi, versions } = history.setup
+  const unit = cause && "unit" in cause.fact ? cause.fact.unit : undefined
+  const excludes = (settings: Target | undefined) => !settings || !takes(settings, event.name, event.subject, unit)
+  const isExcluded = versions.some((_, version) => excludes(settingsIn(history, version, target)))
+  if (!stored) return !isLast || isExcluded
+  const routers = whileRouterLives(book, delivery, finishedAt + (usesApi ? NEWS_MS : 0))
+  return isExcluded && (routers === undefined || routers.some((each) => each !== routers[0] || excludes(each)))
+}
 
 export const fate: Rule = function* (book) {
   for (const delivery of book.deliveries) {

@@ -33,7 +33,7 @@ export const drain: Rule = function* ({ deliveries, history, isLast }) {
         later.id > delivery.id && later.target === target && event.alert && later.event.alert?.key === event.alert.key
     )
     const isTaken = settings !== undefined && takes(settings, event.name, event.subject, unit)
-    const expected = (state === "dead" || state === "dropped") && isTaken && !isSuperseded ? 1 : 0
+    const expected = (state === "dead" || state === "dropped") && isTaken && !isSuperseded && !delivery.isPurged ? 1 : 0
     const arrived = replays.filter(isSuccess).length
     if (arrived !== expected) yield `${label(delivery)} was ${state}, and the replay delivered it ${arrived} times`
   }

@@ -1,5 +1,7 @@
 /** What must hold of each request, whatever led to it. */
 import { label, type Rule } from "./Book.ts"
+import { routedUnder } from "./changes.ts"
+import type { Target } from "./History.ts"
 import { takes } from "./terms.ts"
 import { proofOf } from "./wire.ts"
 
@@ -11,8 +13,8 @@ export const signature: Rule = function* ({ requests }) {
   }
 }
 
-export const identity: Rule = function* ({ deliveries, history, requests }) {
-  const explained = new Set(deliveries.flatMap(({ attempts, replays }) => [...attempts, ...replays]))
+export const identity: Rule = function* ({ deliveries, orphans, requests }) {
+  const explained = new Set([...orphans, ...deliveries.flatMap(({ attempts, replays }) => [...attempts, ...replays])])
   for (const { number, reading } of requests.filter((request) => !explained.has(request))) {
     yield `request ${number} is about ${reading.tag}, which its target was never offered`
   }
@@ -27,19 +29,20 @@ export const identity: Rule = function* ({ deliveries, history, requests }) {
     }
     for (const retry of rest) {
       if (retry.body !== first.body) yield `requests ${first.number} and ${retry.number} differ in their bytes`
-      // A stored event goes to its target's current settings.
-      const keepsSettings = history.setup.stored || replays.includes(retry) || retry.settings === first.settings
-      if (!keepsSettings) yield `requests ${first.number} and ${retry.number} differ in their settings`
     }
   }
 }
 
-export const filter: Rule = function* ({ deliveries, history }) {
+export const filter: Rule = function* (book) {
+  const { deliveries, history } = book
   for (const delivery of deliveries) {
     const { attempts, cause, event, replays, target } = delivery
     const unit = cause && "unit" in cause.fact ? cause.fact.unit : undefined
     for (const { number, settings, url } of [...attempts, ...replays]) {
-      if (url !== settings.url || !takes(settings, event.name, event.subject, unit)) {
+      // A holder whose file lags sends what the router's settings take, if both mean the same receiver.
+      const routers = history.setup.stored && !history.setup.usesApi ? routedUnder(book, delivery) : []
+      const isTaken = (each: Target) => each.url === url && takes(each, event.name, event.subject, unit)
+      if (url !== settings.url || ![settings, ...routers].some(isTaken)) {
         yield `request ${number} carries ${label(delivery)}, which revision ${settings.revision} excludes`
       }
     }

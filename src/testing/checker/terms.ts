@@ -30,6 +30,9 @@ export const takes = (target: Target, name: string, subject: Subject | undefined
   return filter[`${scope}s`].includes(id) || (scope === "key" && filter.teams.includes(team))
 }
 
+/** How late a command or a change may reach another process. */
+export const NEWS_MS = 5000
+
 /** How far two processes may differ on the store's time while it answers promptly. */
 export const CLOCK_ERROR_MS = 100
 /** While the store is slow, each reading of its clock can be off by a round trip. */

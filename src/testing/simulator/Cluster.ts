@@ -1,7 +1,8 @@
 /** Keeps a process in each slot, as a supervisor would: one that stops or crashes is started again. */
 import * as Effect from "effect/Effect"
-import type { Statement } from "../checker/History.ts"
+import type { History, Signal, Statement } from "../checker/History.ts"
 import { overlaps } from "../checker/terms.ts"
+import { makeOperator } from "./operator.ts"
 import { type Process, type Replacements, startProcess } from "./Process.ts"
 import { configOf } from "./setup.ts"
 import type { World } from "./World.ts"
@@ -13,6 +14,7 @@ export class Cluster {
   readonly #replacements: Replacements
   readonly #slots: Array<Process | undefined> = []
   readonly #versions: Array<number> = []
+  readonly #operate: ReturnType<typeof makeOperator>
   #started = 0
   #closing = 0
   #size: number
@@ -20,6 +22,7 @@ export class Cluster {
   constructor(world: World, replacements: Replacements) {
     this.#world = world
     this.#replacements = replacements
+    this.#operate = makeOperator(world, (slot) => this.reach(slot))
     this.#size = world.plan.setup.replicas
     for (let slot = 0; slot < this.#size; slot++) this.#start(slot)
   }
@@ -35,6 +38,7 @@ export class Cluster {
 
   reload(slot: number, version: number): void {
     const { loop, plan } = this.#world
+    if (plan.setup.usesApi) return this.#operate(slot, version)
     this.#versions[slot] = Math.max(version, this.#versions[slot] ?? 0)
     const process = this.#slots[slot]
     if (!process || version <= versionOf(process)) return
@@ -73,7 +77,7 @@ export class Cluster {
       life.closedAt = loop.now
       // A shutdown that no trouble with the store got in the way of commits all that was accepted.
       if (!history.troubles.some((trouble) => overlaps(trouble, { from: life.startedAt, to: loop.now }))) {
-        for (const signal of history.signals) if (signal.by === life.name) signal.confirmedAt ??= loop.now
+        for (const signal of history.signals) if (signal.by === life.name) confirm(history, signal, loop.now)
       }
       takeLastWord()
       note?.(life.name, "closed")
@@ -99,6 +103,11 @@ export class Cluster {
     const version = this.#versions[slot] ?? 0
     startProcess(this.#world, { name, slot, version, replacements: this.#replacements, onStarted })
   }
+}
+
+/** A signal from before a failover is safe only if it was confirmed before the standby fell behind. */
+export const confirm = ({ setup: { failover } }: History, signal: Signal, now: number): void => {
+  if (!failover || now < failover.from || signal.at > failover.to) signal.confirmedAt ??= now
 }
 
 export const versionOf = ({ life }: Process): number => life.configs.at(-1)?.version ?? 0

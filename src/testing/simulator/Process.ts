@@ -17,8 +17,9 @@ import * as RuntimeFlags from "effect/RuntimeFlags"
 import * as Scope from "effect/Scope"
 import * as Supervisor from "effect/Supervisor"
 import { Admin, type AdminService } from "../../Admin.ts"
-import type { Config } from "../../config/Config.ts"
+import { Config } from "../../config/Config.ts"
 import { layerConfig } from "../../provisioning/layer.ts"
+import { StoredTargets, type StoredTargetsService } from "../../provisioning/StoredTargets.ts"
 import type { Resolver } from "../../network/Resolver.ts"
 import type { Transport } from "../../destinations/webhook/Transport.ts"
 import { Notifier, type NotifierService } from "../../Notifier.ts"
@@ -38,6 +39,7 @@ export interface Process {
   readonly host: Host
   readonly notifier: NotifierService
   readonly admin: AdminService
+  readonly storedTargets: StoredTargetsService
   /** Runs a call of the host program's. A failure is the caller's to expect; a defect is recorded. */
   readonly call: (effect: Effect.Effect<unknown, unknown>) => void
   /** Interrupts the calls and shuts down, as on SIGTERM. */
@@ -54,7 +56,7 @@ interface Start {
 }
 
 export const startProcess = (world: World, { name, onStarted, replacements, slot, version }: Start): void => {
-  const { dice, history, loop, note, plan, store } = world
+  const { dice, history, loop, note, plan, store, storedVersions } = world
   const skewMs = dice.pick([0, 0, 700, -90_000])
   const life: Life = { name, startedAt: loop.now, skewMs, configs: [{ at: loop.now, version }], samples: [] }
   const host = new Host(loop)
@@ -86,7 +88,7 @@ export const startProcess = (world: World, { name, onStarted, replacements, slot
 
   const layer = Notifier.layerWithoutConfig.pipe(
     Layer.provide(replacements),
-    Layer.provide(layerConfig({ config: configOf(plan.setup, version), store: "memory" })),
+    Layer.provideMerge(layerConfig({ config: configOf(plan.setup, version), store: "memory" })),
     Layer.provide(layerNetwork(world, life, host)),
     Layer.provide(store ? Layer.succeed(Store, remoteStore(world, store, slot, life, host)) : Layer.empty)
   )
@@ -106,7 +108,14 @@ export const startProcess = (world: World, { name, onStarted, replacements, slot
     const calls = yield* FiberSet.make()
     const call: Process["call"] = (effect) =>
       FiberSet.unsafeAdd(calls, run(Effect.catchAllCause(effect, (cause) => Effect.sync(() => noteDefects(cause)))))
-    return { life, host, notifier: Context.get(services, Notifier), admin: Context.get(services, Admin), call, close }
+    yield* Context.get(services, Config).subscribe(({ storeVersion }) =>
+      Effect.sync(() => {
+        const stored = storedVersions.get(storeVersion)
+        if (stored !== undefined) life.configs.push({ at: loop.now, version: stored })
+      })
+    )
+    const [notifier, admin] = [Context.get(services, Notifier), Context.get(services, Admin)]
+    return { life, host, notifier, admin, storedTargets: Context.get(services, StoredTargets), call, close }
   }).pipe(
     Effect.catchTag("StoreError", () => Effect.succeed(undefined)),
     Effect.orDie,

@@ -16,6 +16,8 @@ export interface World {
   readonly store: StoreService | undefined
   /** The faults of the store that have come about so far. */
   readonly storeMishaps: Set<Mishap>
+  /** Which version of the configuration each version of the stored settings is. */
+  readonly storedVersions: Map<number, number>
   /** Adds a line to the trace, if there is one. */
   readonly note: ((who: string, line: string) => void) | undefined
 }

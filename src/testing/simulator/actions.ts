@@ -1,9 +1,8 @@
 /** Carries out a plan's steps, and writes down what was done. */
 import * as Effect from "effect/Effect"
 import type { SignalMethods, Signals, SignalType } from "../../events/Signal.ts"
-import type { Command, Fact, Signal } from "../checker/History.ts"
-import { EPOCH_MS } from "../Host.ts"
-import { type Cluster, versionOf } from "./Cluster.ts"
+import { type Command, EPOCH_MS, type Fact, type Signal } from "../checker/History.ts"
+import { type Cluster, confirm, versionOf } from "./Cluster.ts"
 import type { Step } from "./plan.ts"
 import type { Process } from "./Process.ts"
 import { signalOf } from "./workload.ts"
@@ -19,7 +18,7 @@ const send = <Type extends SignalType>(
   { signal, type }: { type: Type; signal: Signals[Type] }
 ) => reporters[type](signal)
 
-export const report = (world: World, process: Process, fact: Fact, confirm?: "persisted" | "ingest"): void => {
+export const report = (world: World, process: Process, fact: Fact, wait?: "persisted" | "ingest"): void => {
   const { history, loop, note, store } = world
   const { admin, life, notifier } = process
   const serial = history.signals.length
@@ -32,16 +31,16 @@ export const report = (world: World, process: Process, fact: Fact, confirm?: "pe
   const confirming = (signals: ReadonlyArray<Signal>) =>
     Effect.sync(() => {
       if (life.crashedAt !== undefined) return
-      for (const each of signals) each.confirmedAt ??= loop.now
+      for (const each of signals) confirm(history, each, loop.now)
       note?.(life.name, `confirmed s${serial}`)
     })
 
-  if (confirm === "ingest") return process.call(Effect.zipRight(admin.ingest([typed]), confirming([signal])))
+  if (wait === "ingest") return process.call(Effect.zipRight(admin.ingest([typed]), confirming([signal])))
   send(notifier.unsafe, typed)
   if (!store) return void (signal.confirmedAt = loop.now)
   const accepted = acceptedBy.get(process) ?? []
   acceptedBy.set(process, [...accepted, signal])
-  if (confirm) process.call(Effect.zipRight(notifier.persisted(), confirming([...accepted, signal])))
+  if (wait) process.call(Effect.zipRight(notifier.persisted(), confirming([...accepted, signal])))
 }
 
 export const command = ({ history, loop }: World, process: Process, type: Command["type"], target: string): void => {

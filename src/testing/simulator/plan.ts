@@ -96,15 +96,17 @@ export const pickPlan = (dice: Dice): Plan => {
       return dice.several(1, dice.chance(0.2) ? replicas : 1, () => ({ at, slot: someSlot(), action }))
     })
 
-  const reloads = versions
+  // Some replicas lag for minutes, and so disagree with the others.
+  const lagMs = dice.pick([5000, 5 * MINUTE_MS])
+  const changedAt = versions
     .slice(1)
     .map(someMoment)
     .sort((a, b) => a - b)
-    .flatMap((at, index) =>
-      dice.several(replicas, replicas, (slot): Step => {
-        return { at: at + slot * dice.upTo(5000), slot, action: { type: "reload", version: index + 1 } }
-      })
-    )
+  const reloads = changedAt.flatMap((at, index): ReadonlyArray<Step> => {
+    const action = { type: "reload", version: index + 1 } as const
+    if (setup.usesApi) return [{ at, slot: someSlot(), action }]
+    return dice.several(replicas, replicas, (slot) => ({ at: at + slot * dice.between(0, lagMs), slot, action }))
+  })
 
   const pauses = sometimes(1, () => ({ type: "pause", target: dice.pick(sick) }))
   const steps = [
@@ -132,7 +134,10 @@ export const pickPlan = (dice: Dice): Plan => {
     return { ...somePeriod(), type: dice.pick(["down", "down", "flaky", "flaky", "slow"]), slot }
   })
   const scaleDownAt = Math.max(...steps.map(({ at }) => at)) + dice.upTo(LONGEST_FAULT_MS)
-  return { setup, storms, steps, illnesses, storeFaults, scaleDownAt }
+  const lagsFrom = someMoment() - dice.pick([0, 1000])
+  const failover = { from: lagsFrom, to: lagsFrom + dice.pick([200, 3000, 30_000]) }
+  const failsOver = stored && !setup.usesApi && dice.chance(0.4)
+  return { setup: failsOver ? { ...setup, failover } : setup, storms, steps, illnesses, storeFaults, scaleDownAt }
 }
 
 export const covers = ({ from, to }: Period, at: number): boolean => from <= at && at < to

@@ -1,11 +1,10 @@
 /** One run: the storms, and then the healing, after which everything must drain. */
 import * as Effect from "effect/Effect"
-import { makeMemoryStore } from "../../store/memory.ts"
 import type { BudgetFact, Fact, History } from "../checker/History.ts"
-import { Host } from "../Host.ts"
 import { Loop } from "../Loop.ts"
 import { command, perform, report } from "./actions.ts"
 import { Cluster, statementOf } from "./Cluster.ts"
+import { makeDatabase } from "./database.ts"
 import type { Dice } from "./Dice.ts"
 import { HEALED_AT, type Plan } from "./plan.ts"
 import type { Process, Replacements } from "./Process.ts"
@@ -21,23 +20,16 @@ const LOOK_EVERY_MS = 10_000
 export const makeWorld = (plan: Plan, dice: Dice, trace: ((line: string) => void) | undefined): World => {
   const loop = new Loop()
   const { setup, storeFaults } = plan
-  const troubles = storeFaults.map(({ from, to }) => ({ from, to }))
+  const troubles = [...storeFaults, setup.failover ?? []].flat().map(({ from, to }) => ({ from, to }))
+  // oxfmt-ignore
   const history: History = {
-    setup,
-    lives: [],
-    bookings: [],
-    signals: [],
-    requests: [],
-    commands: [],
-    troubles,
+    setup, troubles, lives: [], bookings: [], signals: [], requests: [], commands: [], changes: [], lost: [], purged: [],
     defects: []
   }
-  const store = setup.stored
-    ? Effect.runSync(Effect.withClock(makeMemoryStore({ durable: true }), new Host(loop)))
-    : undefined
+  const store = setup.stored ? makeDatabase(loop, history) : undefined
   const note =
     trace && ((who: string, line: string) => trace(`${(loop.now / 1000).toFixed(3).padStart(9)} ${who} ${line}`))
-  return { loop, dice, plan, history, store, storeMishaps: new Set(), note }
+  return { loop, dice, plan, history, store, storeMishaps: new Set(), storedVersions: new Map(), note }
 }
 
 /** The truth about each budget once more, so that a budget which has been silenced shows. */

@@ -88,6 +88,19 @@ const revise = (dice: Dice, target: Target, revision: number): Target => ({
   ...(target.isWell && unhindered)
 })
 
+/** The same history in steps that each change, add or remove one target. */
+const oneAtATime = ([first = [], ...later]: Setup["versions"]): Setup["versions"] => {
+  const steps = [first]
+  for (const targets of later) {
+    for (const name of new Set([...(steps.at(-1) ?? []), ...targets].map((target) => target.name))) {
+      const last = steps.at(-1) ?? []
+      const [before, after] = [last, targets].map((each) => each.find((target) => target.name === name))
+      if (before !== after) steps.push([...last.filter((target) => target !== before), ...(after ? [after] : [])])
+    }
+  }
+  return steps
+}
+
 /** The last version has every target, so that what a removed one left in the store can drain. */
 export const pickSetup = (dice: Dice): Setup => {
   const stored = dice.chance(0.5)
@@ -101,24 +114,28 @@ export const pickSetup = (dice: Dice): Setup => {
     targets = targets.map((target) => (present.includes(target) ? target : { ...target, revision: index + 100 }))
     return present
   })
+  const versions = [first.filter(({ isWell }) => isWell || reloads === 0 || dice.chance(0.75)), ...later]
+  const usesApi = stored && dice.chance(0.4)
   return {
     stored,
+    usesApi,
     replicas: stored ? dice.between(1, 3) : 1,
     cooldownMs: dice.pick([0, 1000, 10_000, 60_000, 60_000]),
     lowPercent: dice.pick([50, 90]),
-    versions: [first.filter(({ isWell }) => isWell || reloads === 0 || dice.chance(0.75)), ...later]
+    versions: usesApi ? oneAtATime(versions) : versions
   }
 }
 
 const ms = (count: number) => `${count}ms`
 
-const written = (target: Target) => ({
+/** A target as a file or a `PUT` has it. */
+export const bodyOf = (target: Target): object => ({
   name: target.name,
   url: target.url,
   format: target.format,
   ...(target.secrets.length > 0 && { signing_secret: target.secrets.length > 1 ? target.secrets : target.secrets[0] }),
   events: target.events,
-  ...target.filter,
+  ...(target.filter ?? { keys: ["*"] }),
   thresholds: target.thresholds,
   on_jump: target.onJump,
   max_queue: target.maxQueue,
@@ -138,11 +155,12 @@ const written = (target: Target) => ({
 })
 
 export const configOf = ({ cooldownMs, lowPercent, versions }: Setup, version: number): object => ({
+  tollbell: { master_key: "the master key of a simulated run" },
   notifications: {
     enabled: true,
     cooldown: ms(cooldownMs),
     quota_low_fraction: lowPercent / 100,
-    targets: versions[version]?.map(written)
+    targets: versions[version]?.map(bodyOf)
   },
   alerts: {
     enabled: versions.flat().some(({ events }) => events.some((name) => ofAlerts.includes(name))),

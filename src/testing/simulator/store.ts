@@ -16,7 +16,7 @@ const AFTER_A_STORM_MS = 60_000
 const unreachable = Effect.fail(new StoreError({ reason: "unreachable", message: "The store cannot be reached." }))
 
 export const remoteStore = (world: World, store: StoreService, slot: number, life: Life, host: Host): StoreService => {
-  const { dice, loop, note, plan, storeMishaps } = world
+  const { dice, history, loop, note, plan, storedVersions, storeMishaps } = world
   const faults = plan.storeFaults.filter((fault) => (fault.slot ?? slot) === slot)
   const storms = plan.storms.map(({ from, to }) => ({ from, to: to + AFTER_A_STORM_MS }))
   const isNow = (period: (typeof storms)[number]) => covers(period, loop.now)
@@ -48,7 +48,6 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
       remote(name, call(...args))
 
   return {
-    // Any other kind would be polled each second for stored targets, and no run has one.
     kind: "sqlite",
     durable: true,
     readStates: method("readStates", store.readStates),
@@ -96,6 +95,11 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     erase: method("erase", store.erase),
     settingsVersion: remote("settingsVersion", store.settingsVersion),
     settings: remote("settings", store.settings),
-    writeSettings: method("writeSettings", store.writeSettings)
+    writeSettings: method("writeSettings", (version, changes, removed) =>
+      Effect.tap(
+        store.writeSettings(version, changes, removed),
+        (isWritten) => void (isWritten && storedVersions.set(version + 1, history.changes.length))
+      )
+    )
   }
 }
