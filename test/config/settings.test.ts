@@ -89,8 +89,7 @@ retry_base_ms = 100
           vram_percent: 90,
           storage_bytes: 1e9,
           quota_remaining_percent: 5,
-          oom: true,
-          silentForMs: 0
+          oom: true
         },
         webhooks: [{ name: "ops", url, secret: "s" }]
       }
