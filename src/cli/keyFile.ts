@@ -5,7 +5,7 @@ import { dirname, resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
-import { errorCode } from "../config/errorCode.ts"
+import { errorCode } from "../runtime/errorCode.ts"
 import { DEFAULT_DIRECTORY } from "../config/schema/process.ts"
 import type { StoreAddress } from "../config/Settings.ts"
 

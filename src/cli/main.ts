@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import * as Effect from "effect/Effect"
-import { errorCode } from "../config/errorCode.ts"
+import { errorCode } from "../runtime/errorCode.ts"
 import { run } from "./commands.ts"
 
 // The pipeline's own timers let Node exit, which must not happen in the middle of a command.

@@ -10,7 +10,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
-import { errorCode } from "../config/errorCode.ts"
+import { errorCode } from "../runtime/errorCode.ts"
 
 /** `not_found` says that the name does not exist; `unavailable`, that the resolver could not tell. */
 export class ResolveError extends Data.TaggedError("ResolveError")<{ readonly reason: "not_found" | "unavailable" }> {}

@@ -1,7 +1,7 @@
 /** Reads the configuration's files, and tells when they have changed. */
 import { readFile, stat } from "node:fs/promises"
 import * as Effect from "effect/Effect"
-import { errorCode } from "../errorCode.ts"
+import { errorCode } from "../../runtime/errorCode.ts"
 import { MAX_BYTES, tooLarge } from "./limits.ts"
 
 /** The state of each file, by absolute path, from just before it was read. */
