@@ -34,6 +34,13 @@ describe("serve", () => {
     expect((await call("PUT /admin/webhooks", { body })).json.signed).toBe(true)
   })
 
+  it("two that start at once in a new folder agree on one master key", async () => {
+    const { directory, start } = workspace()
+    const origins = await Promise.all([1, 2].map(() => start("serve --port 0").origin()))
+    const key = readFileSync(join(directory, ".tollbell/master.key"), "utf8").trim()
+    for (const origin of origins) expect((await caller(origin, key)("GET /admin/config")).status).toBe(200)
+  })
+
   it("says in plain words why it cannot start", async () => {
     const { directory, run } = workspace()
     const { port } = await testReceiver()
