@@ -4,7 +4,7 @@
 export const stepsOf = (script: string) => {
   let limit = 100
   return script.split(" ").map((word) => {
-    const [, sign, spent, newLimit] = /^([!=]?)([\d.]+)(?:\/([\d.]+))?$/.exec(word) ?? []
+    const [, sign, spent, newLimit] = /^([!=]?)([\d.]+)(?:\/(-?[\d.]+))?$/.exec(word) ?? []
     limit = Number(newLimit ?? limit)
     const method = sign === "!" ? "budgetRefused" : sign === "=" ? "budgetAdjusted" : "budgetSettled"
     return spent === undefined ? (word === "·" ? 400 : 60_000) : ({ method, spent: Number(spent), limit } as const)
@@ -40,5 +40,7 @@ export const rows: ReadonlyArray<[name: string, script: string, events: Array<un
     ["a limit that comes back", "85/100 … 85/200 … 86/100", [50, 80, 50, 80]],
     ["a second suspension", "10/100 … !10/0 … 20/100 … !20/0", [OUT, OUT]],
     ["an amount spent", "24 … 25 … 26/200 … 0 … 30", [{ spent: 25 }, { spent: 25 }], [{ spent: 25 }]],
+    ["an amount spent, with no limit for a while", "30 … 31/-1 … 32/100", [{ spent: 25 }], [{ spent: 25 }]],
+    ["a reset while there is no limit", "30 … 31/-1 … 0 … 30/100", [{ spent: 25 }, { spent: 25 }], [{ spent: 25 }]],
     ["past the limit", "149 … 150 … 1000", [150, 1000], [150, 1000]]
   ]

@@ -122,6 +122,20 @@ describe.each(setups)("on %s", (setup) => {
     })
   )
 
+  it.scoped("a thousand levels of other targets do not make one fire again", () =>
+    Effect.gen(function* () {
+      const crowd = Array.from({ length: 11 }, (_, index) =>
+        target(`customer-${index}`, {
+          on_jump: "highest",
+          thresholds: Array.from({ length: 100 }, (_, step) => ({ spent: 1 + index + step / 100 }))
+        })
+      )
+      const { levels, play } = yield* startOn(setup, watching([80], ...crowd))
+      yield* play("85 · 86 · 87")
+      expect(levels()).toEqual([80])
+    })
+  )
+
   it.scoped("a reset by the operator re-arms it everywhere, under a new id", () =>
     Effect.gen(function* () {
       const { ids, next, play } = yield* startOn(setup, watching([80]))

@@ -86,6 +86,13 @@ export const reaches = (point: Point, standing: Standing, unit: Unit): boolean =
   return "spent" in point ? spent >= exact(point.spent, unit) : limit - spent <= exact(point.remaining, unit)
 }
 
+const isAmountSpent = (point: Point): point is { readonly spent: number } =>
+  typeof point === "object" && "spent" in point
+
+/** An amount spent does not move with the limit, so taking the limit away does not bring a total back under it. */
+export const isUnder = (point: Point, standing: Standing, unit: Unit): boolean =>
+  isAmountSpent(point) ? exact(standing.spent, unit) < exact(point.spent, unit) : !reaches(point, standing, unit)
+
 /**
  * Whether a fall has gone far enough to re-arm `point`: a quarter more is left than it leaves, and for a percentage two
  * points more at least. Halfway to zero always does, or a level of 20% or less could never be re-armed.
@@ -94,8 +101,10 @@ export const isWellUnder = (point: Point, standing: Standing, unit: Unit): boole
   const { limit, spent } = standing
   const level = spentAt(point, limit)
   const margin = Math.max(Math.abs(limit - level) / 4, typeof point === "number" ? limit / 50 : 0)
-  const isUnder = isLimited(limit, unit) && !reaches(point, standing, unit)
-  return isUnder && exact(spent, unit) <= exact(level - Math.min(margin, level / 2), unit)
+  const hasPlace = isAmountSpent(point) || isLimited(limit, unit)
+  return (
+    hasPlace && isUnder(point, standing, unit) && exact(spent, unit) <= exact(level - Math.min(margin, level / 2), unit)
+  )
 }
 
 export const percentOf = ({ limit, spent }: Standing): number | undefined =>

@@ -15,6 +15,7 @@ import { leadOf, type Pace, rateOf, sample } from "./forecast.ts"
 import {
   exact,
   isLimited,
+  isUnder,
   isWellUnder,
   type Level,
   type Point,
@@ -102,7 +103,7 @@ export interface Step {
 
 const PERIODS_KEPT = 8
 const CHANGES_KEPT = 16
-const MARKS_KEPT = 1000
+const UNWANTED_MARKS_KEPT = 1000
 /** Replicas agree on the time to within this. */
 const CLOCK_ERROR_MS = 2000
 const LONG_AGO = -1e12
@@ -172,7 +173,7 @@ const change = (period: Period, report: Reading, windowMs: number): Pick<Period,
   const [fall, raise] = [period.spent - spent, compare(limit, period.limit, unit)]
   const isBack = ({ event, point }: Mark) =>
     raise > 0
-      ? !reaches(point, { spent: Math.min(spent, period.spent), limit }, unit)
+      ? isUnder(point, { spent: Math.min(spent, period.spent), limit }, unit)
       : fall > 0 && isWellUnder(point, report, unit) && !(event === "budget.exhausted" && report.kind === "refused")
   const rearmed = period.marks.filter((mark) => isTold(mark) && isBack(mark))
 
@@ -250,7 +251,15 @@ export const markOf = ({ marks }: Period, { key }: Level): Mark | undefined => m
 export const hasUntold = (period: Period, level: WantedLevel): boolean =>
   untoldOf(level, markOf(period, level)).length > 0
 
-const tell = (period: Period, reached: ReadonlyArray<WantedLevel>, firstId: Rules["firstId"]) => {
+/** The mark of a level that a target still has is never forgotten, or the level would fire again. */
+const trimmed = (marks: ReadonlyArray<Mark>, levels: ReadonlyArray<Level>): ReadonlyArray<Mark> => {
+  if (marks.length <= UNWANTED_MARKS_KEPT) return marks
+  const wanted = new Set(levels.map(({ key }) => key))
+  const forgotten = new Set(marks.filter(({ key }) => !wanted.has(key)).slice(0, -UNWANTED_MARKS_KEPT))
+  return marks.filter((mark) => !forgotten.has(mark))
+}
+
+const tell = (period: Period, reached: ReadonlyArray<WantedLevel>, { firstId, levels }: Rules) => {
   const { at, limit, spent } = period
   const heightOf = (level: Level) =>
     level.event === "budget.exhausted" ? Number.MAX_VALUE : spentAt(pointOf(level, period), limit)
@@ -282,11 +291,11 @@ const tell = (period: Period, reached: ReadonlyArray<WantedLevel>, firstId: Rule
             limit: Math.max(limit, mark?.limit ?? 0),
             told: level.names
           }
-    marks = [...marks.filter((other) => other !== mark), next].slice(-MARKS_KEPT)
+    marks = [...marks.filter((other) => other !== mark), next]
     if (targets.length > 0)
       fired.unshift({ key, event, threshold, id, targets, runsOutInMs: pace && runsOutInMs(period, pace) })
   }
-  return { period: marks === period.marks ? period : { ...period, marks }, fired }
+  return { period: marks === period.marks ? period : { ...period, marks: trimmed(marks, levels) }, fired }
 }
 
 export const step = (before: State | undefined, report: Reading, rules: Rules): Step => {
@@ -318,14 +327,14 @@ export const step = (before: State | undefined, report: Reading, rules: Rules): 
     // A request can be refused because it would not fit, so a refusal with a lower total is still a refusal.
     const isStillNews = known && reason === "straggler" && limit === known.limit && at >= known.at - windowMs
     if (!isStillNews) return { state: { ...before, ignored }, fired: NONE, ignored: reason }
-    const { fired, period } = tell(known, exhausted, rules.firstId)
+    const { fired, period } = tell(known, exhausted, rules)
     return { state: { periods: [period, ...others], ignored }, fired, ignored: reason }
   }
 
   const start = known ?? { spent, limit, since: at, at, raisedAt: at, marks: NONE, changes: NONE, paces: NONE }
   const believed = believe(start, report, rules)
   const reached = [...levels.filter((level) => isReached(level, believed, unit)), ...exhausted]
-  const { fired, period } = tell(believed, reached, rules.firstId)
+  const { fired, period } = tell(believed, reached, rules)
   return { state: { periods: [period, ...others.slice(0, PERIODS_KEPT - 1)], ignored: before?.ignored }, fired }
 }
 
