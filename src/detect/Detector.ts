@@ -28,7 +28,7 @@ interface Named {
 export const aboutOf = (scope: SubjectScope, id: string, { team }: Named): About => ({
   scope,
   id: wholeId(id),
-  team: team ? wholeId(team) : undefined
+  team: team && scope === "key" ? wholeId(team) : undefined
 })
 
 export const subjectOf = (scope: SubjectScope, id: string, { name, team }: Named): Subject => ({

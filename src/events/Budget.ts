@@ -50,7 +50,7 @@ export interface BudgetQuery {
   readonly search?: string
   /** A subject's id. */
   readonly subject?: string
-  /** A team's own budgets, and its members'. */
+  /** A team's own budgets, and its keys'. */
   readonly team?: string
   readonly scope?: SubjectScope
   readonly minPercent?: number

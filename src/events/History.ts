@@ -76,7 +76,7 @@ export interface DeliveryFilter {
   readonly eventId?: string
   /** A subject's id, of any length, or an alert's key. */
   readonly subject?: string
-  /** A team's own events and its members'. */
+  /** A team's own events and its keys'. */
   readonly team?: string
   /** Bounds on `offeredAt`: `since` is inclusive and `until` is exclusive. */
   readonly since?: number

@@ -9,7 +9,7 @@ export const subjectKey = ({ about, event }: Envelope): string | undefined =>
 
 /** What `DeliveryFilter.team` is compared with. A team belongs to itself. */
 export const teamKey = (about: About | undefined): string | undefined =>
-  about?.scope === "team" ? about.id : about?.team
+  about?.scope === "team" ? about.id : about?.scope === "key" ? about.team : undefined
 
 /** A filter's text is tried both ways, because a long id is kept as its hash and an alert's key is kept as it is. */
 export const keysFor = (text: string): ReadonlyArray<string> => [text, wholeId(text)]

@@ -9,7 +9,7 @@ import type { Subjects } from "./links.ts"
 
 type Source = Pick<BudgetQuery, "scope" | "subject" | "team">
 
-/** A team's source has its members' budgets too. */
+/** A team's source has its keys' budgets too. */
 const sourcesOf = (subjects: Subjects): ReadonlyArray<Source> =>
   scopes.flatMap((scope) =>
     subjects[`${scope}s`].map((id) => (scope === "team" ? { team: id } : { scope, subject: id }))
@@ -33,8 +33,8 @@ export const findBudgets = (
       if (budgets.length === limit) return { budgets, next: String(index) }
       const cursor = index === Number(first) ? resumed : undefined
       const page = yield* find({ ...query, ...source, after: cursor, limit: limit - budgets.length })
-      // A member of one of the link's teams is listed with that team.
-      budgets.push(...page.budgets.filter(({ team }) => source.team !== undefined || !teams.has(team ?? "")))
+      // A key of one of the link's teams is listed with that team.
+      budgets.push(...page.budgets.filter(({ team }) => source.scope !== "key" || !teams.has(team ?? "")))
       if (page.next !== undefined) return { budgets, next: `${index}.${page.next}` }
     }
     return { budgets }

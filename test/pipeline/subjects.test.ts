@@ -111,6 +111,24 @@ describe.each(stores)("with %s", (store) => {
       expect(unsafePrometheusText()).not.toContain('team="acme"')
     })
   )
+
+  it.scoped("erasing a team spares a group that was reported with it", () =>
+    Effect.gen(function* () {
+      const { admin, events, signals } = yield* start(notifications({ thresholds: [80] }), store)
+      const shared = key("shared", 85, { scope: "group", team: "acme" })
+      yield* promptly(admin.pause("app"))
+      signals.budgetSettled(shared)
+      signals.keyChanged({ change: "rotated", id: "moved", team: "acme" })
+      yield* pass("1 second")
+      expect((yield* promptly(admin.budgets({ team: "acme" }))).budgets).toEqual([])
+      expect(yield* promptly(admin.erase({ scope: "team", id: "acme" }))).toEqual({ budgets: 0, deliveries: 1 })
+
+      signals.budgetSettled({ ...shared, spent: 86 })
+      yield* promptly(admin.resume("app"))
+      yield* pass("1 second")
+      expect(events().map(({ event }) => event)).toEqual(["budget.threshold"])
+    })
+  )
 })
 
 it.scoped("a team that another replica erases loses its gauge here too", () =>

@@ -178,7 +178,7 @@ describe("scope", () => {
     const own = [
       report("key", "a"),
       report("team", "t"),
-      report("user", "u"),
+      report("user", "u", "t"),
       ...[1, 2, 3].map((n) => report("key", `member-${n}`, "t"))
     ]
     const others = [
@@ -186,7 +186,8 @@ describe("scope", () => {
       report("key", "u"),
       report("group", "a"),
       report("team", "x"),
-      report("key", "t", "x")
+      report("key", "t", "x"),
+      report("organization", "shared", "t")
     ]
     await call("POST /v1/signals", { body: [...own, ...others] })
 

@@ -21,7 +21,7 @@ export interface Budgets {
   readonly find: (query: Omit<StateQuery, "prefix">) => Stored<Found<Budget>>
   /** Re-arms the subject's budgets, and counts them. */
   readonly reset: (subject: SubjectRef) => Stored<number>
-  /** Takes a subject, or a team with its members, out of the cache and the metrics. */
+  /** Takes a subject, or a team with its keys, out of the cache and the metrics. */
   readonly forget: (subject: SubjectRef) => void
   readonly evicted: () => number
 }

@@ -1,7 +1,9 @@
 /** The budgets that this process has seen, laid out so that a million of them are small and quick to find. */
 import type { Routes } from "../../dispatch/routes.ts"
 import { capId, wholeId } from "../../events/bounds.ts"
+import type { About } from "../../events/Envelope.ts"
 import type { Subject } from "../../events/Event.ts"
+import { teamKey } from "../../events/filter.ts"
 import type { SubjectScope, Unit } from "../../events/Signal.ts"
 import type { StateQuery } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
@@ -50,15 +52,20 @@ export const setState = (cached: Cached, { ignored, periods }: State): void => {
   cached.ignored = ignored
 }
 
+const aboutOf = ({ home: { scope }, id, team }: Cached): About => ({
+  scope,
+  id,
+  team: team && scope === "key" ? wholeId(team) : undefined
+})
+
 const budgetOf = (cached: Cached): Budget => {
   const { home, id, team } = cached
-  const about = { scope: home.scope, id, team: team && wholeId(team) }
   const subject = cached.subject ?? {
     scope: home.scope,
     id: capId(id),
     team: home.scope === "team" ? undefined : team && capId(team)
   }
-  return { about, subject, unit: home.unit, window: home.window, ...stateOf(cached) }
+  return { about: aboutOf(cached), subject, unit: home.unit, window: home.window, ...stateOf(cached) }
 }
 
 export class BudgetCache {
@@ -130,10 +137,9 @@ export class BudgetCache {
 
   matching({ after, id, limit, minPercent, scope, team }: Omit<StateQuery, "prefix">): ReadonlyArray<Cached> {
     const first = Number(after ?? 0)
-    const teamOf = (cached: Cached) => (cached.home.scope === "team" ? cached.id : cached.team && wholeId(cached.team))
     const matches = (cached: Cached) =>
       cached.number > first &&
-      (team === undefined || teamOf(cached) === team) &&
+      (team === undefined || teamKey(aboutOf(cached)) === team) &&
       (minPercent === undefined || (percentOf(cached) ?? -1) >= minPercent)
 
     const found: Array<Cached> = []

@@ -45,7 +45,7 @@ export const BudgetQuery = Schema.Struct({
     description: "Part of a subject's id or name. One page looks through 20,000 budgets, so it can be short."
   }),
   subject: optional(Text).annotations({ description: "A subject's id." }),
-  team: optional(Text).annotations({ description: "A team's own budgets, and its members'." }),
+  team: optional(Text).annotations({ description: "A team's own budgets, and its keys'." }),
   scope: optional(Scope),
   min_percent: optional(Schema.compose(Schema.NumberFromString, Schema.Finite).annotations(mustBe("a number"))),
   limit: PageSize,
