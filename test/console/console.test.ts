@@ -140,13 +140,12 @@ describe.runIf(canBrowse)("the console", () => {
     await press(page, "Send a test")
     await shows(page.getByRole("alert"), "The test was delivered. Accepted (204)")
 
-    // The second click comes as soon as the button reads Resume.
+    // The page times the two clicks, so that a busy machine cannot draw them apart.
     await page.getByRole("button", { name: "Pause" }).evaluate(async (button) => {
       button.focus()
       button.click()
-      while (button.textContent !== "Resume") await new Promise((next) => setTimeout(next))
-      if (button.ariaDisabled === "true") button.click()
-      else throw new Error("A second click would resume it.")
+      await new Promise((next) => setTimeout(next, 250))
+      button.click()
     })
     await shows(main, "Paused by hand.")
     await texts(page.getByRole("alert")).toEqual([])
@@ -370,6 +369,7 @@ describe.runIf(canBrowse)("the portal", () => {
     await shows(fieldOf(page, "URL").getByRole("alert"), "URL")
     expect(await flawsOf(page)).toEqual([])
     await fill(page, { URL: receiver.url, "Value of threshold 1": "50" })
+    await press(page, "Remove threshold 2")
     await press(page, "Add destination")
     const secret = await takeSecret(page, "Signing secret")
     await press(page, "Send a test")

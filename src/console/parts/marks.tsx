@@ -90,6 +90,13 @@ export const Subject = ({ of: subject }: { of: Named }): VNode => (
 /** Whom or what an event is about. */
 export const About = ({ of: { facts, subject } }: { of: Delivery }): VNode => {
   if (subject) return <Subject of={subject} />
+  if (facts.target) {
+    return (
+      <Lines below={site.noun}>
+        <bdi>{facts.target}</bdi>
+      </Lines>
+    )
+  }
   return facts.alert ? (
     <Lines below="alert">
       <bdi>{facts.alert.key}</bdi>

@@ -1,6 +1,5 @@
 import type { VNode } from "preact"
 import { useState } from "preact/hooks"
-import { eventNames } from "../../events/Event.ts"
 import type { Session } from "../../server/wire/portal.ts"
 import type { Target } from "../../server/wire/targets.ts"
 import { useAction } from "../data/action.ts"
@@ -13,12 +12,18 @@ import { eventLabels } from "../words/events.ts"
 import { capital } from "../words/format.ts"
 import { formatLabel, wellKnownFormats } from "../words/states.ts"
 
-const fresh: Draft = { ...blank, events: ["budget.threshold", "budget.exhausted"], thresholds: [["percent", "80"]] }
+/** The forecast also lets the overview say when a budget runs out. */
+const fresh: Draft = {
+  ...blank,
+  events: ["budget.threshold", "budget.exhausted"],
+  thresholds: [
+    ["percent", "80"],
+    ["runs_out_within", "1d"]
+  ]
+}
 
 /** `quota_low` is left out, since a threshold says the same more exactly. */
-const offeredEvents = Object.keys(eventLabels).filter(
-  (event) => event !== "quota_low" && eventNames.some((name) => name === event)
-)
+const offeredEvents = Object.keys(eventLabels).filter((event) => event !== "quota_low")
 
 /** What is offered, and what the destination has beside that, which must not go unseen. */
 const union = (offered: ReadonlyArray<string>, present: unknown): ReadonlyArray<string> => [

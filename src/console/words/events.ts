@@ -52,7 +52,15 @@ export const news = ({ event, facts }: Delivery): string => {
       return `Key was ${event.slice("key.".length)}`
     case "alert.firing":
       return `Raised: ${alert?.message}`
-    default:
-      return alert?.message ?? eventLabels[event] ?? event
+    case "alert.resolved":
+      return alert?.message ?? event
+    case "target.failing":
+      return facts.reason === "gone"
+        ? "Was paused by its receiver"
+        : facts.reason === "dead"
+          ? "Had an event fail for good"
+          : "Began to fail"
+    case "target.recovered":
+      return "Worked again"
   }
 }
