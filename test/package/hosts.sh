@@ -3,7 +3,7 @@
 set -euo pipefail
 hosts=$(dirname "$(realpath "$0")")/hosts
 step() { printf '\n== %s\n' "$*"; }
-fails_with() { ! "${@:2}" >failure.txt 2>&1 && grep -F -m1 -- "$1" failure.txt; }
+fails_with() { ! "${@:2}" >failure.txt 2>&1 && grep -E '^\w*Error: ' failure.txt | grep -F -- "$1"; }
 
 npm install --no-save --ignore-scripts esbuild@0.28 jest@29 typescript5@npm:typescript@5 @types/node@20
 cp "$hosts"/gateway.ts host.ts
@@ -20,7 +20,7 @@ bundle --format=esm --outfile="$bundles/bare.mjs"
   modules=$PWD/node_modules
   cd "$bundles"
   fails_with "--banner:js='$banner'" node bare.mjs
-  fails_with 'npm install better-sqlite3' node host.cjs | cut -c1-200
+  fails_with 'npm install better-sqlite3' node host.cjs
   mkdir node_modules && cp -RL "$modules"/{better-sqlite3,bindings,file-uri-to-path} node_modules
   node host.cjs
   node host.mjs
@@ -45,7 +45,7 @@ for major in ${NODES-22 24}; do
   step "Node $major"
   npm install --prefix "node$major" "node@$major"
   binary=$(find "$PWD/node$major" -path '*/include/node/node.h' | sed 's#/include/node/node.h##' | head -n 1)
-  fails_with 'npm rebuild better-sqlite3' "$binary/bin/node" commonjs/host.js | cut -c1-200
+  fails_with 'npm rebuild better-sqlite3' "$binary/bin/node" commonjs/host.js
   PATH=$binary/bin:$PATH npm_config_nodedir=$binary npm rebuild better-sqlite3
   "$binary/bin/node" commonjs/host.js
   "$binary/bin/node" node_modules/.bin/tollbell demo | tail -n 3
