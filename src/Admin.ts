@@ -11,7 +11,11 @@ import type { PortalLink, PortalLinkOptions } from "./portal/PortalLink.ts"
 import type { StoreError } from "./store/Store.ts"
 import type { Health } from "./dispatch/Health.ts"
 
-export class UnknownTarget extends Data.TaggedError("UnknownTarget")<{ readonly target: string }> {}
+export class UnknownTarget extends Data.TaggedError("UnknownTarget")<{ readonly target: string }> {
+  override get message(): string {
+    return `No target named ${JSON.stringify(this.target)} is on.`
+  }
+}
 
 export interface TargetStatus {
   readonly target: Target

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { AdminService, TargetStatus as AdminStatus } from "../Admin.ts"
+import { signalTypes } from "../events/readSignal.ts"
 import type { StoredTargetsService } from "../provisioning/StoredTargets.ts"
 import { checkBudgetQuery, checkFilter } from "./filter.ts"
 import type { Management, TargetStatus } from "./Management.ts"
@@ -21,7 +22,12 @@ const statusOf = ({ health, ledger, target }: AdminStatus): TargetStatus => ({
 })
 
 export const manage = (admin: AdminService, stored: StoredTargetsService, run: Run): Management => ({
-  ingest: (signals) => run(admin.ingest(signals)),
+  ingest: async (signals) => {
+    if (!Array.isArray(signals) || !signals.every((each) => signalTypes.includes(each?.type))) {
+      throw new TypeError(`ingest takes a list of { type, signal }, where type is one of ${signalTypes.join(", ")}.`)
+    }
+    return run(admin.ingest(signals))
+  },
   ready: () => run(admin.ready),
   targets: async () => (await run(admin.targets)).map(statusOf),
   target: (name) => run(admin.target(name)).then(statusOf),

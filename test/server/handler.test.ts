@@ -135,8 +135,12 @@ it("manages a target and reads its history", async () => {
   await expect(notifier.dismiss({ taget: "app" } as never)).rejects.toThrow(TypeError)
   await expect(notifier.deliveries({}, { limit: 0 })).rejects.toThrow(TypeError)
   await expect(notifier.test("app", { event: "nothing" as never })).rejects.toThrow(TypeError)
+  await expect(notifier.ingest([{ type: "key_changed" } as never])).rejects.toThrow("type is one of rateLimited")
   expect(await notifier.remove("app")).toBe(true)
-  await expect(notifier.target("app")).rejects.toMatchObject({ _tag: "UnknownTarget" })
+  await expect(notifier.target("app")).rejects.toMatchObject({
+    _tag: "UnknownTarget",
+    message: 'No target named "app" is on.'
+  })
 })
 
 it("the Express example reports its rate limiter's refusals and its spending", async () => {
