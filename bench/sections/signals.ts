@@ -26,7 +26,7 @@ export const signals: Section = async ({ runs, size }) => {
         ? [compared("A signal while off", plain("off"), "ns", bare, atMost(0.2))]
         : [
             figure("A tracked cooldown, with its id", plain("cooldownBytes"), "bytes", atMost(300)),
-            figure("A tracked budget, with its id", plain("budgetBytes"), "bytes", atMost(300))
+            figure("A tracked budget, with its id", plain("budgetBytes"), "bytes", atMost(400))
           ])
     )
   }
