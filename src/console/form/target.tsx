@@ -1,15 +1,17 @@
 /** The fields that a target has on both sites. */
 import type { ComponentChildren, VNode } from "preact"
 import type { Target } from "../../server/wire/targets.ts"
+import type { Action } from "../data/action.ts"
 import { addTarget, putTarget } from "../data/commands.ts"
 import { useTarget } from "../data/queries.ts"
 import { href, replaceWith } from "../data/route.ts"
+import { site } from "../data/site.ts"
 import { Button } from "../parts/Button.tsx"
 import type { Choices } from "../parts/filters.tsx"
-import { Loaded } from "../parts/layout.tsx"
+import { Heading, Loaded } from "../parts/layout.tsx"
 import { reveal } from "../parts/Secret.tsx"
 import { type Draft, keepsUrl, type Pair } from "./draft.ts"
-import { Group, TextField } from "./fields.tsx"
+import { Form, Group, TextField } from "./fields.tsx"
 
 export interface DraftProps {
   readonly draft: Draft
@@ -32,11 +34,38 @@ export const WithTarget = ({ children, name }: { name: string; children: (presen
   <Loaded query={useTarget(name)}>{children}</Loaded>
 )
 
-export const Cancel = ({ present }: { present?: Target }): VNode => (
-  <a class="button" href={present ? href("targets", { name: present.name }) : href("")}>
-    Cancel
-  </a>
-)
+interface EditorProps {
+  readonly present: Target | undefined
+  readonly saving: Action<void, void>
+  readonly children: ComponentChildren
+}
+
+/** The page around a target's fields. */
+export const Editor = ({ children, present, saving }: EditorProps): VNode => {
+  const cancel = (
+    <a class="button" href={present ? href("targets", { name: present.name }) : href("")}>
+      Cancel
+    </a>
+  )
+  return (
+    <div class="narrow">
+      <Heading
+        title={
+          present ? (
+            <>
+              Edit <bdi>{present.name}</bdi>
+            </>
+          ) : (
+            `Add a ${site.noun}`
+          )
+        }
+      />
+      <Form action={saving} submit={present ? "Save" : `Add ${site.noun}`} others={cancel}>
+        {children}
+      </Form>
+    </div>
+  )
+}
 
 const urlHints: Partial<Record<string, string>> = {
   slack: "In Slack, add an incoming webhook to a channel, and paste its URL.",

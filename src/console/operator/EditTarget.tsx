@@ -5,9 +5,9 @@ import type { Target } from "../../server/wire/targets.ts"
 import { useAction } from "../data/action.ts"
 import { invalid, problemsOf } from "../data/request.ts"
 import { blank, type Draft, draftOf, idsIn, listIn, perList, settingsOf, subjectLists } from "../form/draft.ts"
-import { Check, Checks, ChoiceField, Form, Group, TextField } from "../form/fields.tsx"
-import { Address, Cancel, Headers, save, Thresholds } from "../form/target.tsx"
-import { Heading, Note } from "../parts/layout.tsx"
+import { Check, Checks, ChoiceField, Group, TextField } from "../form/fields.tsx"
+import { Address, Editor, Headers, save, Thresholds } from "../form/target.tsx"
+import { Note } from "../parts/layout.tsx"
 import { useInstance } from "./api.ts"
 import { SubjectFields } from "./SubjectFields.tsx"
 
@@ -59,77 +59,64 @@ export const EditTarget = ({ present }: { present?: Target }): VNode => {
     .filter((key) => !shownApart.has(key) || key === "signing_secret")
 
   return (
-    <div class="narrow">
-      <Heading
-        title={
-          present ? (
-            <>
-              Edit <bdi>{present.name}</bdi>
-            </>
-          ) : (
-            "Add a target"
-          )
-        }
-      />
+    <Editor present={present} saving={saving}>
       {present?.source === "config" && (
         <Note tone="warn" title="This target is from the configuration file.">
           Saving stores a copy that takes its place, and later changes to the file do not reach it.
         </Note>
       )}
-      <Form action={saving} submit={present ? "Save" : "Add target"} others={<Cancel present={present} />}>
-        {!present && (
-          <TextField label="Name" keys={["name"]} value={draft.name} onChange={(name) => props.change({ name })} />
-        )}
-        <ChoiceField
-          label="Format"
-          keys={["format"]}
-          choices={[...new Set([...formats, draft.format])].map((format) => [format, format])}
-          value={draft.format}
-          onChange={(format) => props.change({ format })}
-        />
-        {isEmail ? (
-          <TextField label="To" keys={["to"]} hint="Addresses, with commas between." value={to} onChange={setTo} />
-        ) : (
-          <Address {...props} />
-        )}
-        {!isEmail && (allowsHttp || /^\s*http:/i.test(draft.url || (present?.origin ?? ""))) && (
-          <Check value={allowsHttp} onChange={setAllowsHttp}>
-            Allow plain http, inside <code>allowed_networks</code>
-          </Check>
-        )}
-        <Group label="Whose events" keys={[]} hint={!isForAll && "Ids, one to a line. A team includes its keys."}>
-          <Check value={isForAll} onChange={setForAll}>
-            Everyone's, and alerts about the gateway
-          </Check>
-          {!isForAll && <SubjectFields value={subjects} onChange={setSubjects} />}
-        </Group>
-        <Group label="Events" keys={["events"]} hint="With none chosen, it gets its format's usual ones.">
-          <div class="columns">
-            <Checks
-              choices={eventNames.map((name) => [name, name])}
-              value={draft.events}
-              onChange={(events) => props.change({ events })}
-            />
-          </div>
-        </Group>
-        <Thresholds
-          {...props}
-          hint={`Each sends budget.threshold once.${present ? "" : " With none, it has the configuration's."}`}
-        />
-        {!isEmail && <Headers {...props} />}
-        <details>
-          <summary>More settings</summary>
-          <TextField
-            kind="code"
-            label="As JSON"
-            keys={["settings", ...otherKeys]}
-            hint="Any other key of a target, such as timeout, retry, rate_limit or signing_secret."
-            placeholder='{"timeout": "10s"}'
-            value={others}
-            onChange={setOthers}
+      {!present && (
+        <TextField label="Name" keys={["name"]} value={draft.name} onChange={(name) => props.change({ name })} />
+      )}
+      <ChoiceField
+        label="Format"
+        keys={["format"]}
+        choices={[...new Set([...formats, draft.format])].map((format) => [format, format])}
+        value={draft.format}
+        onChange={(format) => props.change({ format })}
+      />
+      {isEmail ? (
+        <TextField label="To" keys={["to"]} hint="Addresses, with commas between." value={to} onChange={setTo} />
+      ) : (
+        <Address {...props} />
+      )}
+      {!isEmail && (allowsHttp || /^\s*http:/i.test(draft.url || (present?.origin ?? ""))) && (
+        <Check value={allowsHttp} onChange={setAllowsHttp}>
+          Allow plain http, inside <code>allowed_networks</code>
+        </Check>
+      )}
+      <Group label="Whose events" keys={[]} hint={!isForAll && "Ids, one to a line. A team includes its keys."}>
+        <Check value={isForAll} onChange={setForAll}>
+          Everyone's, and alerts about the gateway
+        </Check>
+        {!isForAll && <SubjectFields value={subjects} onChange={setSubjects} />}
+      </Group>
+      <Group label="Events" keys={["events"]} hint="With none chosen, it gets its format's usual ones.">
+        <div class="columns">
+          <Checks
+            choices={eventNames.map((name) => [name, name])}
+            value={draft.events}
+            onChange={(events) => props.change({ events })}
           />
-        </details>
-      </Form>
-    </div>
+        </div>
+      </Group>
+      <Thresholds
+        {...props}
+        hint={`Each sends budget.threshold once.${present ? "" : " With none, it has the configuration's."}`}
+      />
+      {!isEmail && <Headers {...props} />}
+      <details>
+        <summary>More settings</summary>
+        <TextField
+          kind="code"
+          label="As JSON"
+          keys={["settings", ...otherKeys]}
+          hint="Any other key of a target, such as timeout, retry, rate_limit or signing_secret."
+          placeholder='{"timeout": "10s"}'
+          value={others}
+          onChange={setOthers}
+        />
+      </details>
+    </Editor>
   )
 }

@@ -5,9 +5,8 @@ import type { Target } from "../../server/wire/targets.ts"
 import { useAction } from "../data/action.ts"
 import { invalid } from "../data/request.ts"
 import { blank, type Draft, draftOf, listIn, perList, settingsOf, subjectLists } from "../form/draft.ts"
-import { Checks, ChoiceField, Form, Group, TextField } from "../form/fields.tsx"
-import { Address, Cancel, Headers, save, Thresholds } from "../form/target.tsx"
-import { Heading } from "../parts/layout.tsx"
+import { Checks, ChoiceField, Group, TextField } from "../form/fields.tsx"
+import { Address, Editor, Headers, save, Thresholds } from "../form/target.tsx"
 import { eventLabels } from "../words/events.ts"
 import { capital } from "../words/format.ts"
 import { formatLabel, wellKnownFormats } from "../words/states.ts"
@@ -56,77 +55,61 @@ export const EditDestination = ({ link, present }: { link: Session; present?: Ta
   )
 
   return (
-    <div class="narrow">
-      <Heading
-        title={
-          present ? (
-            <>
-              Edit <bdi>{present.name}</bdi>
-            </>
-          ) : (
-            "Add a destination"
-          )
-        }
-      />
-      <Form action={saving} submit={present ? "Save" : "Add destination"} others={<Cancel present={present} />}>
-        {!present && (
-          <TextField
-            label="Name"
-            keys={["name"]}
-            hint="Anything that tells you what it is, such as Billing alerts."
-            value={draft.name}
-            onChange={(name) => change({ name })}
-          />
-        )}
-        <ChoiceField
-          label="Send by"
-          keys={["format"]}
-          choices={formats.map((format) => [format, formatLabel(format)])}
-          value={draft.format}
-          onChange={(format) => change({ format })}
+    <Editor present={present} saving={saving}>
+      {!present && (
+        <TextField
+          label="Name"
+          keys={["name"]}
+          hint="Anything that tells you what it is, such as Billing alerts."
+          value={draft.name}
+          onChange={(name) => change({ name })}
         />
-        {isEmail ? (
-          <Group label="To" keys={["to"]} hint="These are the addresses that we have for you.">
-            <Checks choices={union(link.emails, present?.to).map((each) => [each, each])} value={to} onChange={setTo} />
-          </Group>
-        ) : (
-          <Address {...props} />
-        )}
-        <Group label="Notify me when" keys={["events"]}>
-          <Checks
-            choices={union(offeredEvents, present?.events).map((event) => [event, eventLabels[event] ?? event])}
-            value={draft.events}
-            onChange={(events) => change({ events })}
-          />
+      )}
+      <ChoiceField
+        label="Send by"
+        keys={["format"]}
+        choices={formats.map((format) => [format, formatLabel(format)])}
+        value={draft.format}
+        onChange={(format) => change({ format })}
+      />
+      {isEmail ? (
+        <Group label="To" keys={["to"]} hint="These are the addresses that we have for you.">
+          <Checks choices={union(link.emails, present?.to).map((each) => [each, each])} value={to} onChange={setTo} />
         </Group>
-        {warns && (
-          <Thresholds
-            {...props}
-            hint="You hear of each once, and again only after the budget resets or is topped up."
-          />
-        )}
-        {Object.values(offered).flat().length > 1 && (
-          <Group label="For" keys={["subjects"]}>
-            {subjectLists.map(
-              (list) =>
-                offered[list].length > 0 && (
-                  <Group key={list} label={capital(list)} keys={[list]}>
-                    <div class="columns">
-                      <Checks
-                        choices={offered[list].map((id) => [id, id])}
-                        value={subjects[list]}
-                        onChange={(ids) => setSubjects({ ...subjects, [list]: ids })}
-                      />
-                    </div>
-                  </Group>
-                )
-            )}
-          </Group>
-        )}
-        {(["standard", "cloudevents"].includes(draft.format) || (!isEmail && draft.headers.length > 0)) && (
-          <Headers {...props} />
-        )}
-      </Form>
-    </div>
+      ) : (
+        <Address {...props} />
+      )}
+      <Group label="Notify me when" keys={["events"]}>
+        <Checks
+          choices={union(offeredEvents, present?.events).map((event) => [event, eventLabels[event] ?? event])}
+          value={draft.events}
+          onChange={(events) => change({ events })}
+        />
+      </Group>
+      {warns && (
+        <Thresholds {...props} hint="You hear of each once, and again only after the budget resets or is topped up." />
+      )}
+      {Object.values(offered).flat().length > 1 && (
+        <Group label="For" keys={["subjects"]}>
+          {subjectLists.map(
+            (list) =>
+              offered[list].length > 0 && (
+                <Group key={list} label={capital(list)} keys={[list]}>
+                  <div class="columns">
+                    <Checks
+                      choices={offered[list].map((id) => [id, id])}
+                      value={subjects[list]}
+                      onChange={(ids) => setSubjects({ ...subjects, [list]: ids })}
+                    />
+                  </div>
+                </Group>
+              )
+          )}
+        </Group>
+      )}
+      {(["standard", "cloudevents"].includes(draft.format) || (!isEmail && draft.headers.length > 0)) && (
+        <Headers {...props} />
+      )}
+    </Editor>
   )
 }
