@@ -21,6 +21,7 @@ import { makePicker } from "./litellm/pick.ts"
 import { type LogRecord, shape } from "./litellm/record.ts"
 import { makeTranslator } from "./litellm/signals.ts"
 import { Recent } from "./Recent.ts"
+import { makeRepeatable } from "./repeats.ts"
 import { readSignals, type Submitted } from "./signals.ts"
 import type { RecordsTaken } from "./wire/litellm.ts"
 import { type BadBody, type Refusal, refusal } from "./wire/refusal.ts"
@@ -52,7 +53,10 @@ const noMasterKey = configError("tollbell.master_key", "the HTTP routes need one
 const KEYS_KEPT = 50_000
 const MAX_KEY_LENGTH = 128
 
-/** Refusals and status reports add up. Every other signal says the same however often it comes. */
+const keyOf = ({ "idempotency-key": key }: RequestHeaders): string | undefined =>
+  typeof key === "string" && key !== "" && key.length <= MAX_KEY_LENGTH ? key : undefined
+
+/** Refusals and status reports add up. */
 const isCounted = ({ type }: TypedSignal): boolean =>
   type === "rateLimited" || type === "budgetRefused" || type === "statusReported"
 
@@ -94,11 +98,12 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     const [withBody, withTenantBody] = [makeBodyReader(), makeBodyReader()]
 
     const translate = makeTranslator(admin)
+    const repeatable = makeRepeatable()
     const taken = new Recent<true>(KEYS_KEPT)
 
     /** While the store is known to be down no signal is looked at, so then a request leaves no mark. */
-    const ingestOnce = (signals: ReadonlyArray<TypedSignal>, key: RequestHeaders[string], { cooldownMs }: Settings) =>
-      typeof key !== "string" || key.length > MAX_KEY_LENGTH || !signals.some(isCounted)
+    const ingestOnce = (signals: ReadonlyArray<TypedSignal>, key: string | undefined, { cooldownMs }: Settings) =>
+      key === undefined || !signals.some(isCounted)
         ? admin.ingest(signals)
         : Effect.flatMap(admin.ready, (isReady) => {
             if (taken.get(key)) return admin.ingest(signals.flatMap(uncounted))
@@ -116,9 +121,11 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>
       Effect.flatMap(Either.flatMap(jsonText(body), readSignals), (submitted) =>
         Effect.flatMap(
-          whileOn((settings) =>
-            underTraceparent(ingestOnce(submitted.signals, headers["idempotency-key"], settings), headers)
-          ),
+          whileOn((settings) => {
+            const request = { signals: submitted.signals, body, key: keyOf(headers) }
+            const ingesting = repeatable(request, (signals) => ingestOnce(signals, request.key, settings))
+            return underTraceparent(ingesting, headers)
+          }),
           () => replyTo(submitted)
         )
       )

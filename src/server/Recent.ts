@@ -9,7 +9,7 @@ export class Recent<A> {
   }
 
   get(key: string): A | undefined {
-    return this.#newer.get(key) ?? this.#older.get(key)
+    return (this.#newer.has(key) ? this.#newer : this.#older).get(key)
   }
 
   set(key: string, value: A): void {

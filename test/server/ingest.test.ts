@@ -146,3 +146,39 @@ describe.each(["POST /v1/signals", "POST /v1/signals?by=router"])("%s", (route) 
     await expect.poll(async () => (await call("GET /readyz")).status, patiently).toBe(200)
   })
 })
+
+describe("a request that is sent again", () => {
+  const impatient = { notifications: { reorder_window: "0s" } }
+  const toppedUp = { ...settled("a", 81), type: "budget_adjusted", limit: 200 }
+  const offered = async (call: Awaited<ReturnType<typeof startServer>>["call"]) =>
+    (await call("GET /admin/deliveries")).json.deliveries.map(({ event }: { event: string }) => event).toSorted()
+
+  it("with its Idempotency-Key undoes no top-up, and gives a key change no second id", async () => {
+    const { call } = await startWithTarget({ events: ["budget.*", "key.*"] }, impatient)
+    const body = [settled("a", 81), { type: "key_changed", change: "rotated", id: "a" }]
+    const send = (key: string) => call("POST /v1/signals", { body, headers: { "idempotency-key": key } })
+    await send("first")
+    await call("POST /v1/signals", { body: toppedUp })
+    await send("first")
+    expect(await offered(call)).toEqual(["budget.threshold", "key.rotated"])
+    await send("second")
+    expect(await offered(call)).toEqual(["budget.threshold", "budget.threshold", "key.rotated", "key.rotated"])
+  })
+
+  it("after a 503 undoes no top-up, also with no key", async () => {
+    let isDown = false
+    const down = new StoreError({ reason: "unreachable", message: "The store is down." })
+    const flaky = Effect.map(makeMemoryStore({ durable: true }), (store) =>
+      Store.of({ ...store, commit: (batch) => Effect.suspend(() => (isDown ? down : store.commit(batch))) })
+    )
+    const { call } = await startWithTarget({ events: ["budget.*"] }, impatient, Layer.scoped(Store, flaky))
+    const send = async () => (await call("POST /v1/signals", { body: settled("a", 81) })).status
+    isDown = true
+    expect(await send()).toBe(503)
+    isDown = false
+    await expect.poll(() => offered(call), patiently).toEqual(["budget.threshold"])
+    await call("POST /v1/signals", { body: toppedUp })
+    expect([await send(), await offered(call)]).toEqual([202, ["budget.threshold"]])
+    expect([await send(), await offered(call)]).toEqual([202, ["budget.threshold", "budget.threshold"]])
+  })
+})
