@@ -1,36 +1,39 @@
 /** The budget detector is no service, so its bugs are planted around its step. There is one for each kind of report. */
 import { afterEach, expect, test, vi } from "vitest"
+import { reset } from "../../src/detect/budgets/believe.ts"
+import * as Budget from "../../src/detect/budgets/state.ts"
 import * as Detector from "../../src/detect/budgets/step.ts"
+import type { Firing } from "../../src/detect/budgets/tell.ts"
 import { simulate, type Violation } from "../../src/testing.ts"
 import { seedThatBreaks } from "./script.ts"
 
 const { step } = Detector
 
 const believing =
-  (change: (report: Detector.Reading, known: Detector.Period) => Partial<Detector.Reading>): typeof step =>
+  (change: (report: Budget.Reading, known: Budget.Period) => Partial<Budget.Reading>): typeof step =>
   (before, report, rules) =>
     step(before, { ...report, ...(before && change(report, before.periods[0])) }, rules)
 
 const ignoring =
-  (isIgnored: (report: Detector.Reading, known: Detector.Period) => boolean): typeof step =>
+  (isIgnored: (report: Budget.Reading, known: Budget.Period) => boolean): typeof step =>
   (before, report, rules) =>
     before && isIgnored(report, before.periods[0]) ? { state: before, fired: [] } : step(before, report, rules)
 
 const forgetting =
-  (isForgotten: (report: Detector.Reading, known: Detector.Period) => boolean): typeof step =>
+  (isForgotten: (report: Budget.Reading, known: Budget.Period) => boolean): typeof step =>
   (before, report, rules) =>
-    step(before && isForgotten(report, before.periods[0]) ? Detector.reset(before, rules.now) : before, report, rules)
+    step(before && isForgotten(report, before.periods[0]) ? reset(before, rules.now) : before, report, rules)
 
 const firing =
-  (change: (fired: Detector.Firing, before: Detector.State) => Partial<Detector.Firing>): typeof step =>
+  (change: (fired: Firing, before: Budget.State) => Partial<Firing>): typeof step =>
   (before, report, rules) => {
     const { fired, state } = step(before, report, rules)
     return { state, fired: fired.map((each) => ({ ...each, ...(before && change(each, before)) })) }
   }
 
-const markOf = (level: Detector.Firing, { periods }: Detector.State) => Detector.markOf(periods[0], level)
+const markOf = (level: Firing, { periods }: Budget.State) => Budget.markOf(periods[0], level)
 
-const isFall = (report: Detector.Reading, known: Detector.Period) =>
+const isFall = (report: Budget.Reading, known: Budget.Period) =>
   report.label === known.label && report.spent < known.spent
 
 const bugs: Readonly<Record<string, readonly [Violation["rule"], typeof step]>> = {
@@ -85,11 +88,11 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], typeof step]>> 
   ],
   "a target that was added misses what the others were told": [
     "silence",
-    firing((level, before) => (Detector.isTold(markOf(level, before)) ? { targets: [] } : {}))
+    firing((level, before) => (Budget.isTold(markOf(level, before)) ? { targets: [] } : {}))
   ],
   "a target that was added gets an id of its own": [
     "crossing",
-    firing((level, before) => (Detector.isTold(markOf(level, before)) ? { id: `${level.id}_own` } : {}))
+    firing((level, before) => (Budget.isTold(markOf(level, before)) ? { id: `${level.id}_own` } : {}))
   ]
 }
 

@@ -10,7 +10,10 @@ import { BudgetCache, type Cached, setState, stateOf } from "./cache.ts"
 import { nextSampleAt } from "./forecast.ts"
 import { type BudgetSignal, nowOf, offersOf, plausible, type Report, reportOf, rulesOf, timeOf } from "./report.ts"
 import { type Budget, KEY_PREFIX, storedBudgets } from "./row.ts"
-import { hasUntold, quietBelow, reset, type State, step } from "./step.ts"
+import { reset } from "./believe.ts"
+import type { State } from "./state.ts"
+import { quietBelow, step } from "./step.ts"
+import { hasUntold } from "./tell.ts"
 import { reporting, resetting, UnsavedReports } from "./stored.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>

@@ -12,7 +12,7 @@ import { type Entry, Subjects } from "../Subjects.ts"
 import { percentOf } from "./levels.ts"
 import type { Report } from "./report.ts"
 import type { Budget } from "./row.ts"
-import { type Ignored, NONE, type Period, type State } from "./step.ts"
+import { type Ignored, NONE, type Period, type State } from "./state.ts"
 import type { UnsavedReports } from "./stored.ts"
 
 type Mutable<A> = { -readonly [Field in keyof A]: A[Field] }

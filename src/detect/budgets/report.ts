@@ -8,7 +8,8 @@ import type { Clean } from "../../events/readSignal.ts"
 import type { Offer } from "../../outbox/Offer.ts"
 import { aboutOf, type Environment, subjectOf, topicOf } from "../Detector.ts"
 import { exact, type Level, wantedLevels } from "./levels.ts"
-import type { Firing, Reading, Rules } from "./step.ts"
+import type { Reading, Rules } from "./state.ts"
+import type { Firing } from "./tell.ts"
 
 export type BudgetSignal = Clean<"budgetSettled"> & Partial<Clean<"budgetRefused">>
 

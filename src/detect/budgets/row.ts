@@ -9,7 +9,7 @@ import { scopes, type Unit } from "../../events/Signal.ts"
 import type { StateKind } from "../../outbox/Offer.ts"
 import type { StateRow } from "../../store/Store.ts"
 import { type Level, levelEvents, levelOf, type Point } from "./levels.ts"
-import { type Mark, markOf, NONE, type State } from "./step.ts"
+import { type Mark, markOf, NONE, type State } from "./state.ts"
 
 /** A budget's state, with what identifies it. */
 export interface Budget extends State {

@@ -5,7 +5,8 @@ import type { Environment } from "../Detector.ts"
 import { percentOf, wantedLevels } from "./levels.ts"
 import { offersOf, type Report, rulesOf } from "./report.ts"
 import { type Budget, keyOf, storedBudgets, withImpliedMarks } from "./row.ts"
-import { reset, step } from "./step.ts"
+import { reset } from "./believe.ts"
+import { step } from "./step.ts"
 
 /** Longer than a yearly period, so that a budget which falls silent is not announced again within it. */
 const KEEP_MS = 400 * 24 * 60 * 60 * 1000

@@ -1,0 +1,100 @@
+/** Which levels a budget has reached, and which targets have yet to hear of them. */
+import type { Target } from "../../config/Settings.ts"
+import type { Unit } from "../../events/Signal.ts"
+import { leadOf, type Pace, rateOf } from "./forecast.ts"
+import { type Level, type Point, reaches, spentAt, type WantedLevel } from "./levels.ts"
+import { isTold, type Mark, markOf, NONE, type Period, type Rules } from "./state.ts"
+
+export interface Firing extends Level {
+  readonly id: string
+  readonly targets: ReadonlyArray<Target>
+  /** On a forecast. */
+  readonly runsOutInMs?: number
+}
+
+const UNWANTED_MARKS_KEPT = 1000
+
+/** How long until the budget is spent at this pace, unless it has been, or resets first. */
+export const runsOutInMs = ({ at, limit, resetsAt = Infinity, spent }: Period, pace: Pace): number | undefined => {
+  const ms = (limit - spent) / rateOf(pace)
+  return ms > 0 && at + ms < (resetsAt > at ? resetsAt : Infinity) ? ms : undefined
+}
+
+const paceOf = ({ paces }: Period, level: Level) => paces.find(({ lead }) => lead === leadOf(level))
+
+/** Where a level stands now. A forecast stands at the amount that its lead would use up. */
+export const pointOf = (level: Level, period: Period): Point => {
+  const { threshold = 100 } = level
+  if (typeof threshold === "number" || !("runs_out_within" in threshold)) return threshold
+  const pace = paceOf(period, level)
+  // It stays above zero spent, so that a reset can re-arm it.
+  return { remaining: Math.min(pace ? rateOf(pace) * pace.lead * 1000 : 0, period.limit - period.spent / 2) }
+}
+
+/** Whether the total is at a level. Only a refusal reaches `budget.exhausted`. */
+export const isReached = (level: Level, period: Period, unit: Unit): boolean => {
+  const pace = paceOf(period, level)
+  if (leadOf(level) !== undefined && (!pace || runsOutInMs(period, pace) === undefined)) return false
+  return level.event !== "budget.exhausted" && reaches(pointOf(level, period), period, unit)
+}
+
+const untoldOf = (level: WantedLevel, mark: Mark | undefined): ReadonlyArray<Target> => {
+  if (mark === undefined) return level.targets
+  if (mark.told === "everyone" || mark.told === level.names) return NONE
+  const told = new Set(mark.told)
+  return level.targets.filter(({ name }) => !told.has(name))
+}
+
+export const hasUntold = (period: Period, level: WantedLevel): boolean =>
+  untoldOf(level, markOf(period, level)).length > 0
+
+/** The mark of a level that a target still has is never forgotten, or the level would fire again. */
+const trimmed = (marks: ReadonlyArray<Mark>, levels: ReadonlyArray<Level>): ReadonlyArray<Mark> => {
+  if (marks.length <= UNWANTED_MARKS_KEPT) return marks
+  const wanted = new Set(levels.map(({ key }) => key))
+  const forgotten = new Set(marks.filter(({ key }) => !wanted.has(key)).slice(0, -UNWANTED_MARKS_KEPT))
+  return marks.filter((mark) => !forgotten.has(mark))
+}
+
+export const tell = (
+  period: Period,
+  reached: ReadonlyArray<WantedLevel>,
+  { firstId, levels }: Rules
+): { readonly period: Period; readonly fired: ReadonlyArray<Firing> } => {
+  const { at, limit, spent } = period
+  const heightOf = (level: Level) =>
+    level.event === "budget.exhausted" ? Number.MAX_VALUE : spentAt(pointOf(level, period), limit)
+  const fired: Array<Firing> = []
+  const satisfied = new Set<Target>()
+  let { marks } = period
+
+  for (const level of reached.toSorted((a, b) => heightOf(a) - heightOf(b)).reverse()) {
+    const { event, key, threshold } = level
+    const [mark, pace] = [markOf(period, level), paceOf(period, level)]
+    const untold = untoldOf(level, mark)
+    const canBeJumped = event === "budget.threshold" && pace === undefined
+    const targets = canBeJumped ? untold.filter((target) => !satisfied.has(target)) : untold
+    if (canBeJumped) for (const target of level.targets) if (target.onJump === "highest") satisfied.add(target)
+    if (untold.length === 0) continue
+
+    const id = mark && (isTold(mark) || limit <= mark.limit) ? mark.id : firstId(level)
+    const next: Mark =
+      mark && isTold(mark)
+        ? { ...mark, told: [...mark.told, ...untold.map(({ name }) => name)] }
+        : {
+            key,
+            event,
+            threshold,
+            point: pointOf(level, period),
+            id,
+            at,
+            spent,
+            limit: Math.max(limit, mark?.limit ?? 0),
+            told: level.names
+          }
+    marks = [...marks.filter((other) => other !== mark), next]
+    if (targets.length > 0)
+      fired.unshift({ key, event, threshold, id, targets, runsOutInMs: pace && runsOutInMs(period, pace) })
+  }
+  return { period: marks === period.marks ? period : { ...period, marks: trimmed(marks, levels) }, fired }
+}
