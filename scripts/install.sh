@@ -9,6 +9,8 @@ work=$(mktemp -d)
 clone=$work/clone
 trap 'jobs -p | xargs -r kill; [ -n "${KEEP:-}" ] || rm -rf "$work"' EXIT
 export npm_config_audit=false npm_config_fund=false
+# Optimising SQLite would take most of the time, and proves nothing here.
+export CFLAGS=-O0 CXXFLAGS=-O0
 
 step() { printf '\n== %s\n' "$*"; }
 
