@@ -5,7 +5,7 @@ import * as Either from "effect/Either"
 import * as FiberSet from "effect/FiberSet"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import { CLOUDEVENTS_CONTENT_TYPE } from "../destinations/webhook/formats/signing.ts"
+import { CLOUDEVENTS_BATCH_CONTENT_TYPE, CLOUDEVENTS_CONTENT_TYPE } from "../destinations/webhook/formats/signing.ts"
 import { isoMillis } from "../events/time.ts"
 import { makeBodyReader } from "../server/body.ts"
 import { jsonText, parseJson } from "../server/json.ts"
@@ -29,7 +29,8 @@ type Verdict = { readonly format?: SignedFormat } & (
 
 const formatOf = (headers: Http.IncomingHttpHeaders): SignedFormat | undefined => {
   const signedAs = Record.keys(rules).find((name) => rules[name].signatureHeader in headers)
-  return signedAs === "standard" && headers["content-type"]?.startsWith(CLOUDEVENTS_CONTENT_TYPE)
+  const hasType = (type: string) => headers["content-type"]?.startsWith(type)
+  return signedAs === "standard" && [CLOUDEVENTS_CONTENT_TYPE, CLOUDEVENTS_BATCH_CONTENT_TYPE].some(hasType)
     ? "cloudevents"
     : signedAs
 }

@@ -39,6 +39,8 @@ export interface Target {
   readonly timeoutMs: number
   readonly maxQueue: number
   readonly concurrency: number
+  /** Left out where each event has a request of its own. */
+  readonly batch?: { readonly maxEvents: number; readonly maxWaitMs: number }
   readonly retry: RetryPolicy
   /** Without a store: what once-only events have instead of the defaults above, so that they are as patient as with one. */
   readonly once?: Pick<Target, "maxQueue" | "probeAfter" | "retry">

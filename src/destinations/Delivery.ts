@@ -19,7 +19,9 @@ const makeSender = (target: Target, client: Client, tasks: Tasks.Tasks, spans: S
   const startSpan = spans?.(target.name, client.span)
 
   const prepare: Sender["prepare"] = (envelopes) => {
-    const span = startSpan?.(envelopes[0])
+    // Each event has a span in its own trace, and the attempts go under the first.
+    const spans = startSpan && envelopes.map((envelope) => startSpan(envelope))
+    const span = spans?.[0]
     let requestFor: ReturnType<Client["write"]> | undefined
 
     const attempt = (number: number) =>
@@ -53,7 +55,7 @@ const makeSender = (target: Target, client: Client, tasks: Tasks.Tasks, spans: S
         }
       })
 
-    return { attempt, close: (state) => span?.end(state) }
+    return { attempt, close: (state) => spans?.forEach((each) => each?.end(state)) }
   }
 
   return { prepare, admit: client.admit }

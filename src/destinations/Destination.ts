@@ -104,7 +104,7 @@ export interface PreparedMessage {
 
 /** An open target. */
 export interface Sender {
-  /** Makes one message of the envelopes. A target that takes no batches rejects a message of several. */
+  /** Makes one message of the envelopes. If they do not fit in one, its attempts are `Rejected`. */
   readonly prepare: (envelopes: NonEmptyReadonlyArray<Envelope>) => PreparedMessage
   /** Asked just before an attempt, to pace costly ones. After a no, it calls `retry` when it is time to ask again. */
   readonly admit?: (retry: () => void) => boolean

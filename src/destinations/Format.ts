@@ -13,6 +13,11 @@ export interface Message {
   readonly secrets: ReadonlyArray<string>
 }
 
+/** One attempt at sending a batch. Its `id` is the same for the same events, and for no others. */
+export interface BatchMessage extends Omit<Message, "event"> {
+  readonly id: string
+}
+
 /**
  * A wire format: pure functions from an event to bytes and headers, and the defaults of a target that uses it.
  *
@@ -26,6 +31,11 @@ export interface Format {
   readonly body: (event: Event, target?: { readonly routingKey?: string }) => string
   /** Called once per attempt; names are lower case. `content-type` is `application/json` unless given. */
   readonly headers?: (message: Message) => Record<string, string>
+  /** Its form for a target with `batch`, which even a single event is then sent in. */
+  readonly batch?: {
+    readonly body: (events: readonly [Event, ...ReadonlyArray<Event>]) => string
+    readonly headers: (message: BatchMessage) => Record<string, string>
+  }
   /** The events it can express; all unless given. */
   readonly carries?: ReadonlyArray<EventName>
   /** What a target with no `events` gets; unless given, all that it carries but `target.*`. */

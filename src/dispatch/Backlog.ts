@@ -4,13 +4,12 @@ import * as Chunk from "effect/Chunk"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Queue from "effect/Queue"
-import type * as Schedule from "effect/Schedule"
 import TinyQueue from "tinyqueue"
-import { isRejection, type PreparedMessage } from "../destinations/Destination.ts"
+import { isRejection } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import { type Kind, kindOf } from "../events/Event.ts"
 import type { Attempt } from "../events/History.ts"
-import type { Cancel } from "../runtime/Call.ts"
+import type { Batch } from "./Batch.ts"
 
 /** One event's delivery to one target, as it enters and leaves an actor. */
 export interface QueuedDelivery {
@@ -39,13 +38,11 @@ export class Entry implements QueuedDelivery {
   readonly queue: DeliveryQueue
   /** `blocked` is due, but behind an earlier delivery with the same topic. */
   phase: "ready" | "blocked" | "backoff" | "sending" | "ended" = "ready"
-  /** The attempt in flight, which goes on even if the delivery is ended meanwhile. */
-  cancelAttempt: Cancel | undefined = undefined
-  /** When the latest attempt began, in Unix milliseconds. */
-  startedAt = 0
-  cancelBackoff: Cancel | undefined = undefined
-  retries: Schedule.ScheduleDriver<unknown> | undefined = undefined
-  message: PreparedMessage | undefined = undefined
+  batch: Batch | undefined = undefined
+  /** The size of the largest batch that it may join. A split halves it. */
+  batchLimit = 1
+  /** When it reached an actor that batches, on the monotonic clock. */
+  queuedAt = 0
 
   /** Its neighbours among the deliveries of its topic. */
   ahead: Entry | undefined = undefined
@@ -64,7 +61,7 @@ export class Entry implements QueuedDelivery {
   }
 }
 
-/** Lines up the deliveries of each topic, so that they go one at a time. A target's actors share it across reloads. */
+/** Lines up the deliveries of each topic, so that they go in order. A target's actors share it across reloads. */
 export class Topics {
   readonly #last = new Map<string, Entry>()
 
@@ -74,7 +71,7 @@ export class Topics {
     if (topic === undefined || entry.isInLine) return
     entry.isInLine = true
     let ahead = this.#last.get(topic)
-    for (; byId && ahead && ahead.id > entry.id && !ahead.cancelAttempt; ahead = ahead.ahead) entry.behind = ahead
+    for (; byId && ahead && ahead.id > entry.id && !ahead.batch?.sending; ahead = ahead.ahead) entry.behind = ahead
     entry.ahead = ahead
     if (ahead) ahead.behind = entry
     if (!entry.behind) return void this.#last.set(topic, entry)
@@ -96,9 +93,9 @@ export class Topics {
   }
 }
 
-/** A delivery that the receiver rejected lets later ones with its topic pass while it backs off. */
-const letsOthersPass = ({ attemptCount, attempts, dueAt }: Entry) =>
-  dueAt !== undefined && attemptCount > 0 && attempts.slice(-1).some(isRejection)
+/** Whether the receiver refused this very event at its last attempt. A batch that was split counts no attempt. */
+export const wasRejected = ({ attemptCount, attempts }: QueuedDelivery): boolean =>
+  attemptCount > 0 && attempts.slice(-1).some(isRejection)
 
 /**
  * The storage of one dropping `Queue`. Every delivery that waits takes a place in it, also one that is backing off or
@@ -166,7 +163,8 @@ export class DeliveryQueue implements Queue.BackingQueue<Entry> {
     this.#length++
     if (entry.dueAt === undefined) return this.#makeReady(entry)
     entry.phase = "backoff"
-    if (letsOthersPass(entry)) this.#topics.leave(entry)
+    // A rejected delivery lets later ones with its topic pass while it backs off.
+    if (wasRejected(entry)) this.#topics.leave(entry)
     else this.#topics.join(entry)
   }
 
@@ -180,7 +178,7 @@ export class DeliveryQueue implements Queue.BackingQueue<Entry> {
 
   /** Lets the next delivery of the topic go, once this one has ended and has no attempt in flight. */
   release(entry: Entry): void {
-    if (entry.phase === "ended" && !entry.cancelAttempt) this.#topics.leave(entry)
+    if (entry.phase === "ended" && !entry.batch?.sending) this.#topics.leave(entry)
   }
 
   endBackoff(entry: Entry): void {
@@ -210,6 +208,8 @@ export interface Backlog {
   /** Nothing if its queue is full, and drops it. With `force` it is taken anyway, at its id's place. */
   readonly offer: (delivery: QueuedDelivery, force: boolean) => Entry | undefined
   readonly peek: (kind: Kind) => Entry | undefined
+  /** Those that are not in flight. */
+  readonly waiting: () => ReadonlyArray<Entry>
   readonly remove: (entry: Entry) => void
 }
 
@@ -239,6 +239,7 @@ export const makeBacklog = (
         return entry
       },
       peek: (kind) => lanes[kind].storage.peek(),
+      waiting: () => [...entries.values()].filter(({ phase }) => phase !== "sending"),
       remove: (entry) => {
         entries.delete(entry.id)
         entry.queue.take(entry, "ended")

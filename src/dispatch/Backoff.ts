@@ -1,4 +1,4 @@
-/** Whether a delivery is tried again, and its wait until then. Each one that has failed runs its own `Schedule`. */
+/** Whether a batch is tried again, and its wait until then. Each one that has failed runs its own `Schedule`. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
@@ -6,7 +6,7 @@ import * as Schedule from "effect/Schedule"
 import type { RetryPolicy, Target } from "../config/Settings.ts"
 import { isRejection, type Outcome } from "../destinations/Destination.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
-import type { Entry } from "./Backlog.ts"
+import type { Batch } from "./Batch.ts"
 
 export const isRetryable = (target: Target, { _tag, attempt }: Outcome): boolean =>
   _tag === "Retry" || (_tag === "Rejected" && target.retryOn === "all" && isRejection(attempt))
@@ -29,58 +29,62 @@ export const retryDelays = (
   )
 
 export interface Backoffs {
-  /** Sleeps for the next delay of the delivery's Schedule. */
-  readonly next: (entry: Entry, policy: RetryPolicy) => void
-  /** Sleeps until the `dueAt` that the delivery came with. */
-  readonly resume: (entry: Entry) => void
+  /** Sleeps for the next delay of the batch's Schedule. */
+  readonly next: (batch: Batch, policy: RetryPolicy) => void
+  /** Sleeps until the `dueAt` that its deliveries came with. */
+  readonly resume: (batch: Batch) => void
   /** Makes it due now. */
-  readonly end: (entry: Entry) => void
+  readonly end: (batch: Batch) => void
 }
 
 interface Options {
   readonly tasks: Tasks
-  /** The delivery is in a store, so its wait need not keep the process alive. */
+  /** The deliveries are in a store, so their wait need not keep the process alive. */
   readonly isDurable: () => boolean
-  readonly onScheduled: (entry: Entry) => void
+  readonly onScheduled: (batch: Batch, dueAt: number) => void
   readonly onDue: () => void
+}
+
+const makeDue = (batch: Batch) => {
+  batch.cancelBackoff = undefined
+  for (const entry of batch.entries) entry.queue.endBackoff(entry)
 }
 
 export const makeBackoffs = ({ isDurable, onDue, onScheduled, tasks }: Options): Backoffs => {
   const { time } = tasks
 
-  const sleep = (entry: Entry, wait: Effect.Effect<unknown>) => {
+  const sleep = (batch: Batch, wait: Effect.Effect<unknown>) => {
     const wake = () => {
-      entry.cancelBackoff = undefined
-      entry.queue.endBackoff(entry)
+      makeDue(batch)
       onDue()
     }
     const cancel = tasks.fork(Effect.map(isDurable() ? time.inBackground(wait) : wait, wake))
-    // The fiber has already run up to its sleep, and the delivery may have moved on meanwhile.
-    if (entry.phase === "backoff") entry.cancelBackoff ??= cancel
+    // The fiber has already run up to its sleep, and the batch may have moved on meanwhile.
+    if (batch.entries[0]?.phase === "backoff") batch.cancelBackoff ??= cancel
     else cancel()
   }
 
-  const startSchedule = (entry: Entry, policy: RetryPolicy) =>
+  const startSchedule = (batch: Batch, policy: RetryPolicy) =>
     Schedule.driver(
-      retryDelays(policy, entry.attemptCount - 1, (ms) => {
-        entry.dueAt = time.monotonic() + ms
-        onScheduled(entry)
+      retryDelays(policy, batch.attemptCount - 1, (ms) => {
+        const dueAt = time.monotonic() + ms
+        for (const entry of batch.entries) entry.dueAt = dueAt
+        onScheduled(batch, dueAt)
       })
     )
 
   return {
-    next: (entry, policy) => {
-      const driver = entry.retries ? Effect.succeed(entry.retries) : startSchedule(entry, policy)
+    next: (batch, policy) => {
+      const driver = batch.retries ? Effect.succeed(batch.retries) : startSchedule(batch, policy)
       sleep(
-        entry,
-        Effect.flatMap(driver, (retries) => Effect.orDie((entry.retries = retries).next(undefined)))
+        batch,
+        Effect.flatMap(driver, (retries) => Effect.orDie((batch.retries = retries).next(undefined)))
       )
     },
-    resume: (entry) => sleep(entry, Effect.sleep(Math.ceil((entry.dueAt ?? 0) - time.monotonic()))),
-    end: (entry) => {
-      entry.cancelBackoff?.()
-      entry.cancelBackoff = undefined
-      entry.queue.endBackoff(entry)
+    resume: (batch) => sleep(batch, Effect.sleep(Math.ceil((batch.entries[0]?.dueAt ?? 0) - time.monotonic()))),
+    end: (batch) => {
+      batch.cancelBackoff?.()
+      makeDue(batch)
     }
   }
 }

@@ -2,6 +2,7 @@
 import type { Target } from "../config/Settings.ts"
 import { isTransient, isUnsendable, mayBeTheMessage, type Outcome } from "../destinations/Destination.ts"
 import type { Entry } from "./Backlog.ts"
+import type { Batch } from "./Batch.ts"
 import { type Health, healthOf, type Observed, type PauseReason } from "./Health.ts"
 
 /** The waits that a receiver is owed. Actors that send to it share them across a reload. */
@@ -59,18 +60,18 @@ export class Pacing {
     return this.#heldInFlight > 0 ? Infinity : this.#heldStartedAt + PROBE_EVERY_MS
   }
 
-  started(entry: Entry, now: number): void {
+  started(batch: Batch, now: number): void {
     this.inFlight++
     if (this.#target.spacingMs > 0) this.#waits.nextStartAt = now + this.#target.spacingMs
-    if (!this.#isHeldByProbing(entry)) return
+    if (!this.#isHeldByProbing(batch)) return
     this.#heldInFlight++
     this.#heldStartedAt = now
     if (this.isProbing) this.#probes++
   }
 
-  stopped(entry: Entry): void {
+  stopped(batch: Batch): void {
     this.inFlight--
-    if (this.#isHeldByProbing(entry)) this.#heldInFlight--
+    if (this.#isHeldByProbing(batch)) this.#heldInFlight--
   }
 
   /** `counts` is false while only notices fail, so that one notice never leads to another. */
@@ -105,7 +106,7 @@ export class Pacing {
    */
   pickProbe(entries: Iterable<Entry>): Entry | undefined {
     const { lastAttempt } = this.observed
-    const free = [...entries].filter((entry) => canProbe(entry) && this.#isHeldByProbing(entry))
+    const free = [...entries].filter((entry) => canProbe(entry) && this.#isHeldByProbing(entry.queue))
     const rotates = this.#probes % 3 === 2 && lastAttempt !== undefined && mayBeTheMessage(lastAttempt)
     if (rotates) return free.at(-1 - (Math.floor(this.#probes / 3) % free.length))
     return free.find(({ queue }) => queue.kind === "once") ?? free[0]
@@ -118,7 +119,7 @@ export class Pacing {
     return healthOf(this.observed, this.probeAfter, { inFlight, pause, throttledUntil })
   }
 
-  #isHeldByProbing({ queue }: Entry): boolean {
-    return this.probingHoldsRepeating || queue.kind === "once"
+  #isHeldByProbing({ kind }: Pick<Batch, "kind">): boolean {
+    return this.probingHoldsRepeating || kind === "once"
   }
 }

@@ -1,12 +1,13 @@
 /** What dispatch tells the outbox, and what the outbox tells every actor. */
 import type { FinalState } from "../events/History.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
+import type { Flushes } from "./Flushes.ts"
 
 export type Report = { readonly target: string } & (
   | { readonly _tag: "Started" }
-  /** An attempt failed, and the delivery waits for the next. */
-  | { readonly _tag: "Retrying"; readonly delivery: QueuedDelivery }
-  | { readonly _tag: "Ended"; readonly delivery: QueuedDelivery; readonly state: FinalState }
+  /** An attempt failed, and its deliveries wait for the next. */
+  | { readonly _tag: "Retrying"; readonly deliveries: ReadonlyArray<QueuedDelivery> }
+  | { readonly _tag: "Ended"; readonly deliveries: ReadonlyArray<QueuedDelivery>; readonly state: FinalState }
   /** An attempt finished after its delivery was abandoned. */
   | { readonly _tag: "LateAttempt"; readonly delivery: QueuedDelivery }
   /** An actor has stopped with these still pending. */
@@ -33,5 +34,6 @@ export interface Terms {
   readonly closingSince: number
   /** Whether a scope that closes does so for a shutdown, as opposed to a reload. */
   readonly isShuttingDown: boolean
+  readonly flushes?: Flushes
   readonly report: (report: Report) => void
 }

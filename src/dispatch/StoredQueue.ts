@@ -146,18 +146,18 @@ export class StoredQueue {
   /** Notes an actor's report for the next settlement. */
   record(report: Report): void {
     switch (report._tag) {
-      case "Retrying": {
-        const { delivery } = report
-        this.#settleLater(delivery, "pending")
-        if (this.#unconfirmed.has(delivery.id)) return this.#rewind()
-        return this.#noteRejection(delivery)
-      }
+      case "Retrying":
+        this.#settleLater(report.deliveries, "pending")
+        if (report.deliveries.some(({ id }) => this.#unconfirmed.has(id))) return this.#rewind()
+        return report.deliveries.forEach((delivery) => this.#noteRejection(delivery))
       case "Ended":
-        if (report.state === "dead" && isNotice(report.delivery.envelope.event.name)) {
-          this.shared.deadNotices = (this.shared.deadNotices ?? 0) + 1
+        for (const { envelope, id } of report.deliveries) {
+          if (report.state === "dead" && isNotice(envelope.event.name)) {
+            this.shared.deadNotices = (this.shared.deadNotices ?? 0) + 1
+          }
+          this.#unload(id)
         }
-        this.#unload(report.delivery.id)
-        return this.#settleLater(report.delivery, report.state)
+        return this.#settleLater(report.deliveries, report.state)
       case "Returned":
         for (const { id } of report.deliveries) this.#unload(id)
         return this.#rewind()
@@ -302,7 +302,7 @@ export class StoredQueue {
           this.#leftTopics.add(envelope.topic)
           break
         case "abandon":
-          this.#settleLater(delivery, "abandoned")
+          this.#settleLater([delivery], "abandoned")
           break
         case "send":
           if (!actor.offer(delivery)) return false
@@ -338,17 +338,21 @@ export class StoredQueue {
 
   #unload(id: number): void {
     this.#loaded.delete(id)
-    this.#rejected.delete(id)
-    this.#unconfirmed.delete(id)
+    if (this.#rejected.size > 0) this.#rejected.delete(id)
+    if (this.#unconfirmed.size > 0) this.#unconfirmed.delete(id)
   }
 
-  #settleLater({ attemptCount, attempts, dueAt, id }: QueuedDelivery, state: DeliveryState): void {
+  /** The deliveries of one report back off together. */
+  #settleLater(deliveries: ReadonlyArray<QueuedDelivery>, state: DeliveryState): void {
     let backoff: Progress["backoff"]
     if (state === "pending") {
       const now = this.#options.time.monotonic()
       const { toShared } = this.#options.clock
-      backoff = { failedAt: Math.floor(toShared(now)), dueAt: Math.floor(toShared(Math.max(now, dueAt ?? now))) }
+      const dueAt = Math.max(now, deliveries[0]?.dueAt ?? now)
+      backoff = { failedAt: Math.floor(toShared(now)), dueAt: Math.floor(toShared(dueAt)) }
     }
-    this.#unsettled.set(id, { id, state, attemptCount, attempts, backoff })
+    for (const { attemptCount, attempts, id } of deliveries) {
+      this.#unsettled.set(id, { id, state, attemptCount, attempts, backoff })
+    }
   }
 }

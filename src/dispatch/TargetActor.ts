@@ -2,21 +2,24 @@
  * One target's actor: deliveries go in, and reports come out. It owns its queues, connections and retries, has no fiber
  * or timer while it is idle, and drains when its Scope closes.
  */
+import type { NonEmptyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
-import * as Scope from "effect/Scope"
+import type * as Scope from "effect/Scope"
 import type { Target } from "../config/Settings.ts"
 import type { DeliveryService } from "../destinations/Delivery.ts"
-import { type Outcome, outcomeOf, type Sender } from "../destinations/Destination.ts"
-import { isNotice, type Kind } from "../events/Event.ts"
-import { type Attempt, type DeliveryState, type FinalState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
+import { isUnsendable, type Outcome, outcomeOf } from "../destinations/Destination.ts"
+import type { Envelope } from "../events/Envelope.ts"
+import { isNotice, type Kind, kinds } from "../events/Event.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
-import { makeWarn } from "../telemetry/warn.ts"
 import { type Entry, makeBacklog, type QueuedDelivery, type Topics } from "./Backlog.ts"
-import { isRetryable, makeBackoffs } from "./Backoff.ts"
+import { type Batch, Batches } from "./Batch.ts"
+import { drain } from "./drain.ts"
 import type { Health, Observed, PauseReason } from "./Health.ts"
+import { openSender } from "./openSender.ts"
+import { type Closing, makeOutcomes } from "./Outcomes.ts"
 import { Pacing, type Waits } from "./Pacing.ts"
 import type { Report, Terms } from "./Report.ts"
 
@@ -61,232 +64,132 @@ export interface ActorOptions {
   readonly tasks: Tasks
 }
 
-const WARNINGS_PER_WINDOW = 10
-/** After a reload, an actor stops draining once it has had no success for this long. */
-const DRAIN_PATIENCE_MS = 60_000
-
-const plain = ({ attemptCount, attempts, dueAt, envelope, id, offeredAt, replayOf }: Entry): QueuedDelivery => {
-  return { id, envelope, offeredAt, attemptCount, attempts, dueAt, replayOf }
-}
-
 const matters = ({ envelope }: Entry) => !isNotice(envelope.event.name)
 
-/** If a user's Layer dies while it opens the target, each attempt opens it again, and fails or succeeds with that. */
-const openSender = ({ delivery, target, tasks }: ActorOptions): Effect.Effect<Sender, never, Scope.Scope> =>
-  Effect.gen(function* () {
-    const open = Scope.extend(
-      Effect.suspend(() => delivery.open(target)),
-      yield* Effect.scope
-    )
-    const first = target.routeOnly
-      ? undefined
-      : yield* Effect.catchAllDefect(open, (defect) => Effect.sync(() => tasks.logDefect(defect, target.name)))
-    if (first) return first
-    let sender: Sender | undefined
-    const reopen = Effect.suspend(() =>
-      sender ? Effect.succeed(sender) : Effect.tap(open, (opened) => void (sender = opened))
-    )
-    return {
-      prepare: (envelopes) => {
-        let message: ReturnType<Sender["prepare"]> | undefined
-        return {
-          attempt: (number) =>
-            Effect.flatMap(reopen, ({ prepare }) => (message ??= prepare(envelopes)).attempt(number)),
-          close: (state) => message?.close(state)
-        }
-      }
-    }
-  })
+const envelopesOf = ({ entries }: Batch) => entries.map(({ envelope }) => envelope) as NonEmptyArray<Envelope>
 
 export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, never, Scope.Scope> =>
   Effect.gen(function* () {
     const { target, tasks, terms, waits } = options
     const { name, shutdown } = target
     const { time } = tasks
-    const sender = yield* openSender(options)
-    let oncePolicy = target.once ?? target
+    const sender = yield* openSender(options.delivery, target, tasks)
+    const oncePolicy = target.once ?? target
+    const closing: Closing = { hasBegun: false, fate: undefined, oncePolicy, lastSuccessAt: -Infinity }
     const capacity = { once: oncePolicy.maxQueue, repeating: target.maxQueue }
     const backlog = yield* makeBacklog(capacity, options.topics, () => wake())
     const { entries } = backlog
+    const batches = new Batches(target, backlog, tasks)
     const pacing = new Pacing(target, waits)
     const watch = makeWatch(tasks)
-    const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
     const alarm = tasks.alarm(() => fillSlots())
     const started: Report = { _tag: "Started", target: name }
     // Its counters are exported from now on, at zero.
     Metrics.ofTarget(name)
 
     // Not a Set, whose outgrown tables would keep every finished attempt alive until a full collection.
-    const slots: Array<Entry | undefined> = []
-    const sending = () => slots.filter((entry) => entry !== undefined)
+    const slots: Array<Batch | undefined> = []
+    const sending = () => slots.filter((batch) => batch !== undefined)
     let isFilling = false
     let isWoken = false
-    /** Set once it has stopped: what becomes of the deliveries that it still holds. */
-    let fate: "pending" | "abandoned" | undefined
-    let lastSuccessAt = -Infinity
 
-    const remove = (entry: Entry, state: DeliveryState) => {
-      const { message } = entry
-      entry.cancelBackoff?.()
-      entry.message = entry.retries = entry.cancelBackoff = entry.dueAt = undefined
-      backlog.remove(entry)
+    const onRemoved = () => {
       if (entries.size === 0) alarm.set(Infinity)
-      if (message) tasks.guard(() => message.close(state), name)
-    }
-
-    const end = (entry: Entry, state: FinalState) => {
-      remove(entry, state)
-      terms.report({ _tag: "Ended", target: name, delivery: plain(entry), state })
-    }
-
-    const takeBack = (chosen: ReadonlyArray<Entry>) => {
-      for (const entry of chosen) remove(entry, "pending")
-      watch.notify()
-      return chosen
-    }
-
-    const waiting = () => [...entries.values()].filter(({ phase }) => phase !== "sending")
-
-    const letGo = () => {
-      const chosen = waiting()
-      if (chosen.length === 0) return
-      if (fate === "pending")
-        return terms.report({ _tag: "Returned", target: name, deliveries: takeBack(chosen).map(plain) })
-      for (const entry of chosen) end(entry, "abandoned")
-      warn("A target closed with events unsent; they are abandoned", { target: name, events: chosen.length })
       watch.notify()
     }
+    const outcomes = makeOutcomes({ ...options, batches, closing, onRemoved, onDue: () => fillSlots() })
+    const endBackoffs = () => batches.all().forEach(outcomes.backoffs.end)
+    const letGoIfReplaced = () => void (closing.fate && !terms.isShuttingDown && outcomes.letGo(backlog.waiting()))
 
-    const logFailure = ({ attemptCount, attempts, envelope: { event } }: Entry, decision: string) => {
-      const { failure, status } = attempts.at(-1) ?? {}
-      const fields = { target: name, event: event.name, event_id: event.id, attempt: attemptCount, failure }
-      warn(`A delivery failed; ${decision}`, status ? { ...fields, status } : fields)
+    const startAttempt = (head: Entry, now: number) => {
+      const isEarly = head.phase === "backoff"
+      // A probe is paced by its kind, so it takes no delivery of the other.
+      const batch = batches.take(head, pacing.isProbing ? [head.queue.kind] : kinds)
+      const free = slots.indexOf(undefined)
+      const slot = free === -1 ? slots.length : free
+      const sent = batch.entries
+      slots[slot] = batch
+      batch.sending = sent
+      batch.startedAt = time.wall()
+      pacing.started(batch, now)
+      terms.report(started)
+      if (batch.attemptCount > 0) Metrics.ofTarget(name).retries(sent.length)
+      const cancel = tasks.start(
+        () => (batch.message ??= sender.prepare(envelopesOf(batch))).attempt(batch.attemptCount + 1),
+        (outcome) => finishAttempt(batch, outcome, isEarly),
+        name
+      )
+      if (slots[slot] === batch) batch.cancelAttempt = cancel
     }
 
-    const retrying = (entry: Entry, decision: string) => {
-      terms.report({ _tag: "Retrying", target: name, delivery: plain(entry) })
-      logFailure(entry, decision)
+    /** Gives the deliveries that were sent. */
+    const freeSlot = (batch: Batch) => {
+      const sent = batch.sending ?? []
+      slots[slots.indexOf(batch)] = batch.sending = batch.cancelAttempt = undefined
+      pacing.stopped(batch)
+      if (sent !== batch.entries) for (const entry of sent) entry.queue.release(entry)
+      return sent
     }
 
-    const backoffs = makeBackoffs({
-      tasks,
-      isDurable: () => terms.isDurable,
-      onDue: () => fillSlots(),
-      onScheduled: (entry) => {
-        const waitMs = Math.max(entry.dueAt ?? 0, waits.throttledUntil) - time.monotonic()
-        retrying(entry, `retrying in ${Math.round(waitMs)} ms`)
-      }
-    })
-
-    const requeue = (entry: Entry, decision: string) => {
-      backoffs.end(entry)
-      entry.queue.add(entry)
-      retrying(entry, decision)
-    }
-
-    /** A probe that comes before the delivery is due costs it no attempt, and nor does a receiver that is gone. */
-    const failed = (entry: Entry, outcome: Outcome, wasEarly: boolean) => {
-      if (outcome._tag === "Gone") return requeue(entry, "the target is gone, and paused until it is resumed")
-      const { retry } = entry.queue.kind === "once" ? oncePolicy : target
-      if (!wasEarly) entry.attemptCount++
-      if (!isRetryable(target, outcome) || (!wasEarly && entry.attemptCount >= retry.maxAttempts)) {
-        end(entry, "dead")
-        return logFailure(entry, "the event is dead")
-      }
-      if (fate && !terms.isShuttingDown) return requeue(entry, "the target has changed meanwhile")
-      if (!wasEarly) entry.dueAt = time.monotonic()
-      entry.queue.add(entry)
-      if (wasEarly) retrying(entry, "probing on")
-      else backoffs.next(entry, retry)
-    }
-
-    const succeeded = (entry: Entry, { at, durationMs }: Attempt) => {
-      Metrics.ofTarget(name).deliverySeconds(Math.max(0, at + durationMs - entry.offeredAt) / 1000)
-      entry.attemptCount++
-      end(entry, "delivered")
-    }
-
-    /** False for a delivery that was abandoned meanwhile. Its attempt is reported, and changes nothing else. */
-    const recordAttempt = (entry: Entry, attempt: Attempt) => {
-      slots[slots.indexOf(entry)] = entry.cancelAttempt = undefined
-      pacing.stopped(entry)
-      entry.queue.release(entry)
-      entry.attempts =
-        entry.attempts.length === 0 ? [attempt] : [...entry.attempts.slice(1 - MAX_ATTEMPTS_KEPT), attempt]
-      if (entry.phase !== "ended") return true
-      terms.report({
-        _tag: "LateAttempt",
-        target: name,
-        delivery: { ...plain(entry), attemptCount: entry.attemptCount + 1 }
-      })
-      return false
-    }
-
-    const finishAttempt = (entry: Entry, given: Outcome | undefined, wasEarly: boolean) => {
-      const outcome = given?.attempt ? given : outcomeOf({ at: time.wall(), durationMs: 0, failure: "internal" })
+    const observe = (sent: ReadonlyArray<Entry>, outcome: Outcome) => {
+      const isDelivered = outcome._tag === "Delivered"
       const wasProbing = pacing.isProbing
       const now = time.monotonic()
-      pacing.observe(
-        outcome,
-        now,
-        outcome._tag !== "Delivered" && (matters(entry) || Iterable.some(entries.values(), matters))
-      )
+      pacing.observe(outcome, now, !isDelivered && (sent.some(matters) || Iterable.some(entries.values(), matters)))
       if (outcome._tag === "Gone") terms.report({ _tag: "Gone", target: name })
-      const isHeld = recordAttempt(entry, outcome.attempt)
-      if (outcome._tag === "Delivered") {
-        lastSuccessAt = now
-        if (wasProbing) entries.forEach(backoffs.end)
-        if (isHeld) succeeded(entry, outcome.attempt)
-      } else if (isHeld) failed(entry, outcome, wasEarly)
-      if (fate && !terms.isShuttingDown) letGo()
+      if (isDelivered) closing.lastSuccessAt = now
+      if (isDelivered && wasProbing) endBackoffs()
+    }
+
+    const finishAttempt = (batch: Batch, given: Outcome | undefined, wasEarly: boolean) => {
+      const outcome = given?.attempt ? given : outcomeOf({ at: time.wall(), durationMs: 0, failure: "internal" })
+      const { attempt } = outcome
+      const sent = freeSlot(batch)
+      // The rejection of several says nothing yet about any one of them, or about the receiver.
+      const isSplit = outcome._tag === "Rejected" && sent.length > 1
+      if (!isSplit) observe(sent, outcome)
+      if (!isSplit || !isUnsendable(attempt)) outcomes.record(sent, attempt)
+      if (batch.entries.length > 0) {
+        if (isSplit) outcomes.split(batch, attempt)
+        else if (outcome._tag === "Delivered") outcomes.succeeded(batch, attempt)
+        else outcomes.failed(batch, outcome, wasEarly)
+      }
+      letGoIfReplaced()
       fillSlots()
     }
 
-    const startAttempt = (entry: Entry, now: number) => {
-      const isEarly = entry.phase === "backoff"
-      const free = slots.indexOf(undefined)
-      const slot = free === -1 ? slots.length : free
-      slots[slot] = entry
-      entry.startedAt = time.wall()
-      entry.queue.take(entry, "sending")
-      pacing.started(entry, now)
-      terms.report(started)
-      if (entry.attemptCount > 0) Metrics.ofTarget(name).retries(1)
-      const cancel = tasks.start(
-        () => (entry.message ??= sender.prepare([entry.envelope])).attempt(entry.attemptCount + 1),
-        (outcome) => finishAttempt(entry, outcome, isEarly),
-        name
-      )
-      if (slots[slot] === entry) entry.cancelAttempt = cancel
-    }
-
     const abort = () => {
-      for (const entry of sending()) {
-        const at = entry.startedAt
-        tasks.guard(() => entry.cancelAttempt?.(), name)
-        const attempt: Attempt = {
-          at,
-          durationMs: Math.max(0, time.wall() - at),
-          failure: "timeout",
-          detail: "cut_off"
-        }
-        if (recordAttempt(entry, attempt)) requeue(entry, "the attempt was cut off")
+      for (const batch of sending()) {
+        const at = batch.startedAt
+        tasks.guard(() => batch.cancelAttempt?.(), name)
+        const durationMs = Math.max(0, time.wall() - at)
+        outcomes.record(freeSlot(batch), { at, durationMs, failure: "timeout", detail: "cut_off" })
+        if (batch.entries.length > 0) outcomes.requeue(batch, "the attempt was cut off")
       }
-      if (fate && !terms.isShuttingDown) letGo()
+      letGoIfReplaced()
       watch.notify()
     }
 
     const maySend = (now: number) =>
-      !fate && !target.routeOnly && now < terms.leasedUntil && now - terms.closingSince < shutdown.drainMs
+      !closing.fate && !target.routeOnly && now < terms.leasedUntil && now - terms.closingSince < shutdown.drainMs
 
-    /** The delivery to start now. With none, it sets the alarm for when there may be one. */
+    /** Holds `head` back while its batch may wait for more events. */
+    const onceFull = (head: Entry | undefined, now: number) => {
+      if (!head || !target.batch) return head
+      const dueAt = closing.hasBegun || terms.flushes?.isOn ? now : batches.dueAt(head)
+      if (dueAt <= now) return head
+      terms.flushes?.waiting.add(wake)
+      return void alarm.set(dueAt)
+    }
+
+    /** The first delivery of the batch to start now. With none, it sets the alarm for when there may be one. */
     const pick = (now: number): Entry | undefined => {
       if (pacing.pause) return void alarm.set(Infinity)
       const { isProbing, nextProbeAt, notBefore } = pacing
       // Of a stored target's waits, only that of `rate_limit` keeps the process alive.
       if (notBefore > now)
         return void alarm.set(notBefore, terms.isDurable && (isProbing || waits.throttledUntil > now))
-      if (!isProbing) return backlog.peek("once") ?? backlog.peek("repeating")
+      if (!isProbing) return onceFull(backlog.peek("once") ?? backlog.peek("repeating"), now)
       const hasHeld = pacing.probingHoldsRepeating || backlog.room("once") < capacity.once
       alarm.set(hasHeld && nextProbeAt > now ? nextProbeAt : Infinity, terms.isDurable)
       const probe = hasHeld && nextProbeAt <= now ? pacing.pickProbe(entries.values()) : undefined
@@ -319,76 +222,50 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
     }
 
     const stop: TargetActor["stop"] = (how) => {
-      fate = how === "return" || terms.isDurable ? "pending" : "abandoned"
+      closing.fate = how === "return" || terms.isDurable ? "pending" : "abandoned"
       alarm.set(Infinity)
-      letGo()
+      outcomes.letGo(backlog.waiting())
     }
 
-    /** After a reload it delivers under its old settings, for as long as that gets anywhere. */
-    const drainAfterReload = Effect.gen(function* () {
-      const since = time.monotonic()
-      const patienceMs = () => Math.max(since, lastSuccessAt) + DRAIN_PATIENCE_MS - time.monotonic()
-      const isOver = () => entries.size === 0 || terms.isShuttingDown || fate !== undefined
-      while (!isOver() && patienceMs() > 0) yield* watch.until(isOver, patienceMs())
+    yield* Effect.addFinalizer(() => {
+      closing.hasBegun = true
+      terms.flushes?.waiting.delete(wake)
+      if (target.batch) wake()
+      return drain({ ...options, closing, backlog, batches, pacing, outcomes, time, watch, fillSlots, stop, abort })
     })
-
-    /** Without a store, what is not sent at shutdown is lost. So deliveries that have begun get a few retries. */
-    const drainAtShutdown = Effect.gen(function* () {
-      const isFarOff = (at: number) => at - time.monotonic() > target.retry.maxDelayMs
-      if (oncePolicy !== target) {
-        oncePolicy = target
-        pacing.probeAfter = target.probeAfter
-        for (const entry of entries.values()) {
-          entry.retries = undefined
-          if (entry.attemptCount >= target.retry.maxAttempts || isFarOff(entry.dueAt ?? 0)) backoffs.end(entry)
-        }
-        fillSlots()
-      }
-      const isOver = () => entries.size === 0 || !!pacing.pause || pacing.isProbing || isFarOff(waits.throttledUntil)
-      yield* watch.until(isOver, shutdown.drainMs)
-      if (shutdown.inFlight === "abort") return
-      for (const entry of waiting()) if (entry.attemptCount === 0) end(entry, "abandoned")
-      yield* watch.until(() => isOver() || isFarOff(waits.nextStartAt))
-    })
-
-    yield* Effect.addFinalizer(() =>
-      Effect.gen(function* () {
-        if (entries.size > 0) yield* drainAfterReload
-        if (entries.size > 0 && !fate && terms.isShuttingDown && !terms.isDurable) yield* drainAtShutdown
-        const stopNow = () => stop(terms.isShuttingDown || fate === "abandoned" ? "abandon" : "return")
-        stopNow()
-        yield* watch.until(() => pacing.inFlight === 0 || (terms.isShuttingDown && shutdown.inFlight === "abort"))
-        abort()
-        stopNow()
-      })
-    )
 
     const health = () => pacing.health(time.monotonic(), time.wall())
 
     return {
       target,
       deliveries: entries,
-      inFlight: () => sending().map(({ id, startedAt }) => ({ id, since: startedAt })),
+      inFlight: () =>
+        sending().flatMap(({ sending = [], startedAt }) => sending.map(({ id }) => ({ id, since: startedAt }))),
       room: backlog.room,
       offer: (delivery, force = false) => {
-        const entry = fate ? undefined : backlog.offer(delivery, force)
+        const entry = closing.fate ? undefined : backlog.offer(delivery, force)
         if (!entry) return false
         const { observed } = pacing
         if (observed.lastAttempt?.failure && observed.failingSince === undefined && matters(entry)) {
           pacing.observed = { ...observed, failingSince: time.wall() }
           terms.report({ _tag: "Stuck", target: name })
         }
-        if (entry.dueAt !== undefined) backoffs.resume(entry)
+        const backingOff = batches.add(entry)
+        if (backingOff) outcomes.backoffs.resume(backingOff)
         wake()
         return true
       },
       abandon: (id) => {
         const entry = entries.get(id)
-        if (entry) end(entry, "abandoned")
-        watch.notify()
+        if (entry) outcomes.end([entry], "abandoned")
         return entry !== undefined
       },
-      recall: (isChosen) => takeBack(waiting().filter(isChosen)).map(({ id }) => id),
+      recall: (isChosen) => {
+        const chosen = backlog.waiting().filter(isChosen)
+        batches.remove(chosen, "pending")
+        onRemoved()
+        return chosen.map(({ id }) => id)
+      },
       stop,
       abort,
       pause: (reason) => {
@@ -397,7 +274,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       },
       resume: () => {
         pacing.resume()
-        entries.forEach(backoffs.end)
+        endBackoffs()
         wake()
       },
       notBefore: () => pacing.notBefore,

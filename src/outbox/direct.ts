@@ -4,6 +4,7 @@ import { constTrue, constVoid } from "effect/Function"
 import type { Mutable } from "effect/Types"
 import type { Settings } from "../config/Settings.ts"
 import type { QueuedDelivery } from "../dispatch/Backlog.ts"
+import { Flushes } from "../dispatch/Flushes.ts"
 import type { HealthListener } from "../dispatch/Health.ts"
 import type { Report } from "../dispatch/Report.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
@@ -48,6 +49,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   const accounts = new Map<string, Account>()
   const removed = new Set<string>()
   const history = new MemoryHistory()
+  const flushes = new Flushes()
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, 1)
   const alertHistory: Array<AlertRecord> = []
@@ -97,12 +99,14 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     const { target } = report
     switch (report._tag) {
       case "Ended":
-        return end(target, report.delivery, report.state)
+        for (const delivery of report.deliveries) end(target, delivery, report.state)
+        return
       case "Stuck":
         return listener(target, "failure")
       case "Retrying":
         listener(target, "failure")
-        return history.record({ target, delivery: report.delivery, state: "pending" })
+        for (const delivery of report.deliveries) history.record({ target, delivery, state: "pending" })
+        return
       case "LateAttempt":
         for (const entry of history.ended())
           if (entry.delivery.id === report.delivery.id) entry.delivery = report.delivery
@@ -121,7 +125,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       }
     }
   }
-  registry.unsafeSetTerms({ report })
+  registry.unsafeSetTerms({ report, flushes })
 
   const rememberAlert = ({ alerts }: Account, topic: string, delivery: QueuedDelivery) => {
     alerts.delete(topic)
@@ -252,7 +256,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     },
     ingest: Effect.sync,
     persisted: Effect.void,
-    flush: (timeoutMs) => watch.until(() => pending === 0, timeoutMs),
+    flush: (timeoutMs) => flushes.during(watch.until(() => pending === 0, timeoutMs)),
     isIdle: () => pending === 0,
     isReachable: constTrue,
     ledger: (target) => ({ ...(accounts.get(target)?.ledger ?? emptyLedger) }),

@@ -6,6 +6,7 @@ import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings } from "../config/Settings.ts"
 import { makeStoredDispatch } from "../dispatch/StoredDispatch.ts"
+import { Flushes } from "../dispatch/Flushes.ts"
 import type { HealthListener } from "../dispatch/Health.ts"
 import { BY_OPERATOR } from "../dispatch/SharedState.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
@@ -56,6 +57,8 @@ export const makeStoredOutbox = ({
       catchUp: config.catchUp ?? Effect.void
     })
     const { leases } = dispatch
+    const flushes = new Flushes()
+    registry.unsafeSetTerms({ flushes })
     const commit: StoreService["commit"] = (batch) => Effect.flatMap(dispatch.stamp(batch), store.commit)
     const committer = makeCommitter({ store: { ...store, commit }, clock, historyLimit }, tasks, dispatch.receive)
     const caughtUp = dispatch.until(() => true, CATCH_UP_MS, "give up")
@@ -85,7 +88,7 @@ export const makeStoredOutbox = ({
     const keepHouse = yield* FiberHandle.runtime(housekeeper)()
     let isOn = false
     yield* store.onChange(() => void (isOn && dispatch.refresh()))
-    yield* Effect.addFinalizer(() => dispatch.close(committer.close))
+    yield* Effect.addFinalizer(() => flushes.during(dispatch.close(committer.close)))
     // The first snapshot is taken here, so that `stats` and pauses are right from the start.
     if (settings().enabled) yield* Effect.ignore(Effect.zipRight(leases.sync, keepRecent))
     yield* config.subscribe(({ enabled, targets }) =>
@@ -162,7 +165,7 @@ export const makeStoredOutbox = ({
           const deadline = time.monotonic() + timeoutMs
           const isFlushed =
             (yield* committer.flush(timeoutMs)) &&
-            (yield* dispatch.until(nothingPending, deadline - time.monotonic(), "wait"))
+            (yield* flushes.during(dispatch.until(nothingPending, deadline - time.monotonic(), "wait")))
           if (isFlushed) yield* keepRecent
           // With no time to ask the store, it goes by what it last heard.
           return isFlushed || isIdle()

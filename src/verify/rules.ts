@@ -5,6 +5,7 @@ import type {
   ContinuumPayload,
   LumenPayload,
   OllamaGatewayPayload,
+  StandardBatch,
   StandardPayload
 } from "../destinations/webhook/formats/payloads.ts"
 
@@ -29,6 +30,8 @@ export interface Rules<Field extends string = string> extends Signing.Scheme {
   readonly timeField?: Field
   /** Top-level fields that tell this format's body from any other JSON signed with the same secret. */
   readonly fields: ReadonlyArray<Field>
+  /** What stands in place of a list of events, if the body has the format's batch form. */
+  readonly batchOf?: (payload: object) => unknown
 }
 
 const standardRules = {
@@ -39,8 +42,16 @@ const standardRules = {
 
 export const rules: { readonly [Name in SignedFormat]: Rules<keyof VerifiedEvents[Name] & string> } = {
   continuum: { ...Signing.continuumScheme, fields: ["id", "event", "subject", "detail"] },
-  standard: { ...standardRules, fields: ["type", "data"] },
-  cloudevents: { ...standardRules, fields: ["specversion", "id", "source", "type", "data"] },
+  standard: {
+    ...standardRules,
+    fields: ["type", "data"],
+    batchOf: ({ data, type }: Partial<StandardBatch>) => (type === "batch" ? (data?.events ?? null) : undefined)
+  },
+  cloudevents: {
+    ...standardRules,
+    fields: ["specversion", "id", "source", "type", "data"],
+    batchOf: (payload) => (Array.isArray(payload) ? payload : undefined)
+  },
   lumen: { ...Signing.lumenScheme, timeField: "ts", fields: ["id", "event", "subject_id", "ts"] },
   "ollama-gateway": { ...Signing.ollamaGatewayScheme, fields: ["version", "event"] }
 }

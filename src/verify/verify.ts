@@ -104,6 +104,8 @@ const checkAge = (ageSeconds: number, toleranceSeconds: number): void => {
   )
 }
 
+const isObject = (value: unknown): value is object => typeof value === "object" && value !== null
+
 const parseJson = (body: Uint8Array | string): unknown => {
   try {
     return JSON.parse(typeof body === "string" ? body : decoder.decode(body))
@@ -116,6 +118,9 @@ const parseJson = (body: Uint8Array | string): unknown => {
 /**
  * Checks a webhook's signature and timestamp, and returns its event. Throws a `VerificationError` otherwise.
  *
+ * With `batch: true` it returns a list: the events of a batch, or the one event of any other request. Without it, a
+ * batch is returned as it was sent.
+ *
  * The time of a `lumen` request is that of its event, also on a retry days later. So its age is limited only if
  * `toleranceSeconds` is given, and it is deduplication by `id` that stops a replay.
  *
@@ -123,7 +128,11 @@ const parseJson = (body: Uint8Array | string): unknown => {
  * const event = verify({ format: "continuum", secret: process.env.WEBHOOK_SECRET, headers: request.headers, body })
  * if (event.event === "quota_low") console.log(event.subject.key_id, event.detail.remaining)
  */
-export const verify = <Name extends SignedFormat>(options: VerifyOptions<Name>): VerifiedEvents[Name] => {
+export function verify<Name extends SignedFormat>(
+  options: VerifyOptions<Name> & { readonly batch: true }
+): ReadonlyArray<VerifiedEvents[Name]>
+export function verify<Name extends SignedFormat>(options: VerifyOptions<Name>): VerifiedEvents[Name]
+export function verify(options: VerifyOptions & { readonly batch?: boolean }): unknown {
   requireOption(typeof options === "object" && options !== null, "options", "{ format, secret, headers, body }")
   const { format, headers, now = Date.now(), toleranceSeconds = DEFAULT_TOLERANCE_SECONDS } = options
   const rules = rulesOf(format)
@@ -158,7 +167,10 @@ export const verify = <Name extends SignedFormat>(options: VerifyOptions<Name>):
   }
 
   const payload = parseJson(body)
-  if (typeof payload !== "object" || payload === null || !rules.fields.every((field) => field in payload)) {
+  const batch = isObject(payload) ? rules.batchOf?.(payload) : undefined
+  const events = batch === undefined ? [payload] : batch
+  const isEvent = (event: unknown) => isObject(event) && rules.fields.every((field) => field in event)
+  if (!isObject(payload) || !Array.isArray(events) || !events.every(isEvent)) {
     throw new VerificationError(
       "malformed_payload",
       `The signature matches, but the body is not in the ${format} format.`
@@ -168,5 +180,6 @@ export const verify = <Name extends SignedFormat>(options: VerifyOptions<Name>):
   const ageSeconds = unixSeconds(Number(now)) - Number(timeField ? Reflect.get(payload, timeField) : timestamp)
   if (timeField === undefined || options.toleranceSeconds !== undefined) checkAge(ageSeconds, toleranceSeconds)
   // Only a holder of the secret could have written the body, so its finer shape is taken on trust.
-  return (id === undefined ? payload : { ...payload, id }) as VerifiedEvents[Name]
+  const message = id === undefined || Array.isArray(payload) ? payload : { ...payload, id }
+  return options.batch ? (batch ?? [message]) : message
 }

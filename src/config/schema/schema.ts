@@ -49,6 +49,7 @@ const targetFields = <S>(secret: Schema.Schema<S>) => ({
   timeout: optional(duration(1)),
   propagate_trace: optional(Flag),
   ...Shared.fields,
+  batch: optional(Schema.Struct({ max_events: optional(whole(1, 1000)), max_wait: optional(duration(0, 60_000)) })),
   on_jump: optional(oneOf("each", "highest")),
   retry_on: optional(oneOf("all", "transient")),
   max_retry_after: optional(orOff(duration(0))),

@@ -132,6 +132,9 @@ export const readTarget = (
   const inherited = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
   const thresholds = readThresholds(own.thresholds, inherited, format, field.at("thresholds"))
   const policy = policyOf(written, format, durable)
+  if (policy.batch && known && !known.batch) {
+    field.at("batch").problem(`is not used by the ${known.name} format: remove it, or use standard or cloudevents`)
+  }
 
   const present = written.name === undefined ? undefined : readOptions.present(written.name)
   const kept = present === undefined ? {} : Redacted.value(present.credentials)

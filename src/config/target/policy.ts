@@ -15,6 +15,7 @@ type Policy = Pick<
   | "propagateTrace"
   | "maxQueue"
   | "concurrency"
+  | "batch"
   | "shutdown"
   | "retry"
   | "once"
@@ -53,13 +54,14 @@ const patienceOf = (
 
 export const policyOf = (written: WrittenTarget, format: Format, durable: boolean): Policy => {
   const { defaults } = format
-  const { shutdown } = written
+  const { batch, shutdown } = written
   const once = { ...patienceOf(written, format, true), maxQueue: written.max_queue ?? MAX_PENDING }
   return {
     timeoutMs: written.timeout ?? defaults?.timeoutMs ?? 5000,
     propagateTrace: written.propagate_trace ?? false,
     maxQueue: written.max_queue ?? 10_000,
     concurrency: written.concurrency ?? 16,
+    ...(batch && { batch: { maxEvents: batch.max_events ?? 100, maxWaitMs: batch.max_wait ?? 1000 } }),
     shutdown: { drainMs: shutdown?.drain ?? 5000, inFlight: shutdown?.in_flight ?? "finish" },
     ...patienceOf(written, format, durable),
     ...(!durable && { once }),
@@ -72,13 +74,14 @@ export const policyOf = (written: WrittenTarget, format: Format, durable: boolea
 
 /** A default that depends on the kind of event is left out, so that a `PUT` of what a `GET` gave keeps both values. */
 export const spellPolicy = (policy: Policy): Omit<TargetBody, "url"> => {
-  const { maxQueue, probeAfter, retry, shutdown } = policy
+  const { batch, maxQueue, probeAfter, retry, shutdown } = policy
   const once = policy.once ?? policy
   return {
     timeout: spellDuration(policy.timeoutMs),
     propagate_trace: policy.propagateTrace,
     ...(maxQueue === once.maxQueue && { max_queue: maxQueue }),
     concurrency: policy.concurrency,
+    ...(batch && { batch: { max_events: batch.maxEvents, max_wait: spellDuration(batch.maxWaitMs) } }),
     shutdown: { drain: spellDuration(shutdown.drainMs), in_flight: shutdown.inFlight },
     retry: {
       ...(retry.maxAttempts === once.retry.maxAttempts && { max_attempts: retry.maxAttempts }),

@@ -1,8 +1,12 @@
 /** The webhook destination: a format writes and signs the body, and the `Transport` posts it. */
+import { hash } from "node:crypto"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import * as Redacted from "effect/Redacted"
 import type { Target } from "../../config/Settings.ts"
+import type { Envelope } from "../../events/Envelope.ts"
+import type { Event } from "../../events/Event.ts"
 import type { Attempt } from "../../events/History.ts"
 import { retryAfterMs } from "../../events/time.ts"
 import { traceHeaders } from "../../telemetry/spans.ts"
@@ -25,6 +29,15 @@ import { type Channel, type Reply, type Request, Transport } from "./Transport.t
 
 export { sharedFields } from "./proxy.ts"
 export { fields } from "./settings.ts"
+
+const MAX_BATCH_BYTES = 1024 * 1024
+
+interface SignableBody {
+  readonly body: Uint8Array
+  readonly sign: (attempt: number, timestamp: number) => Record<string, string> | undefined
+}
+
+const eventOf = ({ event }: Envelope) => event
 
 const judge = (format: Format, reply: Reply, at: number, durationMs: number): Outcome => {
   if (reply._tag === "Failed") {
@@ -50,14 +63,25 @@ const makeClient = (target: Target & WebhookSettings, channel: Channel): Client<
   const forBody = { routingKey: target.routingKey && Redacted.value(target.routingKey) }
   const { host, port } = receiverHop(target)
 
+  const writeOne = (event: Event): SignableBody => {
+    const body = Buffer.from(format.body(event, forBody))
+    return { body, sign: (attempt, timestamp) => format.headers?.({ event, body, attempt, timestamp, secrets }) }
+  }
+
+  const writeBatch = (form: NonNullable<Format["batch"]>, events: Arr.NonEmptyArray<Event>): SignableBody => {
+    const body = Buffer.from(form.body(events))
+    if (body.length > MAX_BATCH_BYTES && events.length > 1) throw new RangeError("The batch is too large")
+    const id = `batch_${hash("sha256", body).slice(0, 32)}`
+    return { body, sign: (attempt, timestamp) => form.headers({ id, body, attempt, timestamp, secrets }) }
+  }
+
   return {
     write: (envelopes) => {
-      if (envelopes.length > 1) throw new TypeError(`The ${format.name} format takes one event at a time`)
-      const { event } = envelopes[0]
-      const body = Buffer.from(format.body(event, forBody))
+      const form = target.batch && format.batch
+      if (!form && envelopes.length > 1) throw new TypeError("The target takes one event at a time")
+      const { body, sign } = form ? writeBatch(form, Arr.map(envelopes, eventOf)) : writeOne(envelopes[0].event)
       return (attempt, at, trace) => {
-        const signed = format.headers?.({ event, body, attempt, timestamp: Math.floor(at / 1000), secrets })
-        const headers: Record<string, string> = Object.assign({}, fixedHeaders, signed)
+        const headers: Record<string, string> = Object.assign({}, fixedHeaders, sign(attempt, Math.floor(at / 1000)))
         if (trace && target.propagateTrace) Object.assign(headers, traceHeaders(trace))
         return { headers, body, codes: format.goneCodes }
       }

@@ -120,6 +120,12 @@ export type StandardPayload =
   | Standard<AlertEvent["name"], AlertFields>
   | Standard<TargetEvent["name"], TargetFields>
 
+/** The body of a `standard` webhook to a target with `batch`. Its `timestamp` is that of its latest event. */
+export type StandardBatch = Standard<
+  "batch",
+  { readonly events: ReadonlyArray<StandardPayload & { readonly id: string }> }
+>
+
 type CloudEvent<Payload> =
   Payload extends Standard<infer Name, infer Data>
     ? {
@@ -138,6 +144,9 @@ type CloudEvent<Payload> =
 
 /** The body of a `cloudevents` webhook, told apart by `type`. Its `data` is that of `standard`. */
 export type CloudEventsPayload = CloudEvent<StandardPayload>
+
+/** The body of a `cloudevents` webhook to a target with `batch`. */
+export type CloudEventsBatch = ReadonlyArray<CloudEventsPayload>
 
 interface Lumen<Name> {
   readonly id: string

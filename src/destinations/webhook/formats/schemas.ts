@@ -142,6 +142,14 @@ const StandardEvents = Schema.Union(
 
 const Standard = describing<Payloads.StandardPayload>()(StandardEvents)
 
+const BatchedEvent = Schema.Union(
+  ...StandardEvents.members.map(({ fields: { data, type } }) =>
+    Schema.Struct({ id: Text, type, timestamp: Time, data })
+  )
+)
+
+const StandardBatch = standard(Schema.Literal("batch"), Schema.Struct({ events: Schema.Array(BatchedEvent) }))
+
 const CloudEvents = Schema.Union(
   ...StandardEvents.members.map(({ fields: { data, type } }) =>
     Schema.Struct({
@@ -206,7 +214,9 @@ const Slack = describing<Payloads.SlackPayload>()(
 export const payloadSchemas: Readonly<Record<string, Schema.Schema.AnyNoContext>> = {
   continuum: Continuum,
   standard: Standard,
+  "standard-batch": StandardBatch,
   cloudevents: CloudEvents,
+  "cloudevents-batch": Schema.Array(CloudEvents),
   lumen: Lumen,
   "ollama-gateway": OllamaGateway,
   inferplane: Inferplane,

@@ -40,6 +40,7 @@ export const standardScheme: Scheme & { readonly idHeader: string } = {
 }
 
 export const CLOUDEVENTS_CONTENT_TYPE = "application/cloudevents+json"
+export const CLOUDEVENTS_BATCH_CONTENT_TYPE = "application/cloudevents-batch+json"
 
 const STANDARD_PREFIX = "whsec_"
 const MIN_STANDARD_KEY_BYTES = 24

@@ -1,8 +1,8 @@
 /** Standard Webhooks 1.0: `{ type, timestamp, data }`, with one signature per secret. */
 import type { Event } from "../../../events/Event.ts"
 import { alertFields, budgetFields, keyFields, rateLimitFields, targetFields } from "./fields.ts"
-import type { Format, Message } from "../../Format.ts"
-import type { StandardPayload } from "./payloads.ts"
+import type { BatchMessage, Format } from "../../Format.ts"
+import type { StandardBatch, StandardPayload } from "./payloads.ts"
 import { checkStandardSecret, type SigningKey, standardKey, standardScheme as scheme } from "./signing.ts"
 import { isoMillis } from "../../../events/time.ts"
 
@@ -33,6 +33,12 @@ export const payloadOf = (event: Event): StandardPayload => {
   }
 }
 
+const batchOf = (events: ReadonlyArray<Event>): StandardBatch => ({
+  type: "batch",
+  timestamp: isoMillis(Math.max(...events.map(({ occurredAt }) => occurredAt))),
+  data: { events: events.map((event) => Object.assign({ id: event.id }, payloadOf(event))) }
+})
+
 // Keyed by the target's own list, so that a key is decoded once and is forgotten with the target.
 const decodedKeys = new WeakMap<ReadonlyArray<string>, ReadonlyArray<SigningKey>>()
 
@@ -44,11 +50,14 @@ const keysOf = (secrets: ReadonlyArray<string>): ReadonlyArray<SigningKey> => {
   return keys
 }
 
-export const signedHeaders = ({ body, event, secrets, timestamp }: Message): Record<string, string> => {
+export const signedHeaders = (
+  id: string,
+  { body, secrets, timestamp }: Omit<BatchMessage, "id">
+): Record<string, string> => {
   const sentAt = String(timestamp)
-  const headers: Record<string, string> = { [scheme.idHeader]: event.id, [scheme.timestampHeader]: sentAt }
+  const headers: Record<string, string> = { [scheme.idHeader]: id, [scheme.timestampHeader]: sentAt }
   if (secrets.length > 0) {
-    const signatures = keysOf(secrets).map((key) => scheme.sign(key, body, sentAt, event.id))
+    const signatures = keysOf(secrets).map((key) => scheme.sign(key, body, sentAt, id))
     headers[scheme.signatureHeader] = signatures.join(" ")
   }
   return headers
@@ -69,5 +78,6 @@ export const standard: Format = {
   pausesWhenGone: true,
   defaults: { timeoutMs: 15_000 },
   body: (event) => JSON.stringify(payloadOf(event)),
-  headers: signedHeaders
+  headers: (message) => signedHeaders(message.event.id, message),
+  batch: { body: (events) => JSON.stringify(batchOf(events)), headers: (message) => signedHeaders(message.id, message) }
 }
