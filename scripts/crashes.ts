@@ -1,6 +1,6 @@
 /** Kills Tollbell with `kill -9` under load, many times, on each store. Exits 1 if anything confirmed went wrong. */
 import { parseArgs } from "node:util"
-import { crashRounds, type Outcome, sharedCrashRounds } from "../test/durability/crashes.ts"
+import { BATCHING, crashRounds, type Outcome, sharedCrashRounds } from "../test/durability/crashes.ts"
 import { type Defer, openSite, type StoreKind } from "../test/durability/site.ts"
 import { hasPostgres } from "../test/support/postgres.ts"
 
@@ -17,13 +17,14 @@ interface Trial {
   readonly name: string
   readonly kind: StoreKind
   readonly crash: typeof crashRounds
+  readonly target?: object
 }
 
-const run = async ({ name, kind, crash }: Trial): Promise<Outcome> => {
+const run = async ({ name, kind, crash, target }: Trial): Promise<Outcome> => {
   const undos: Array<Parameters<Defer>[0]> = []
   const onRound = (round: number) => round % 20 === 0 && console.error(`${name}: ${round} of ${rounds}`)
   try {
-    return await crash(await openSite((undo) => undos.unshift(undo), kind), { rounds, seed, onRound })
+    return await crash(await openSite((undo) => undos.unshift(undo), kind), { rounds, seed, onRound, target })
   } finally {
     for (const undo of undos) await undo()
   }
@@ -46,6 +47,7 @@ const report = (trial: string, { confirmed, faults, ledger, refusals, repeats, r
 console.log(`Seed ${seed}`)
 const trials: Array<Trial> = [
   { name: "SQLite", kind: "sqlite", crash: crashRounds },
+  { name: "SQLite, batches", kind: "sqlite", crash: crashRounds, target: BATCHING },
   { name: "SQLite, three processes", kind: "sqlite", crash: sharedCrashRounds }
 ]
 if (hasPostgres("the rounds on PostgreSQL")) trials.push({ name: "PostgreSQL", kind: "postgres", crash: crashRounds })

@@ -87,13 +87,14 @@ export class Batches {
     }
   }
 
-  /** When a batch that begins with `head` should go, on the monotonic clock. */
+  /** When a batch that begins with `head` should go, on the monotonic clock. A retry, or half of a split, is due. */
   dueAt(head: Entry): number {
     const { batch, maxQueue } = this.#target
     // A queue that is half full does not wait, lest it drop events.
-    if (!batch || head.attempts.length > 0 || this.#loose >= Math.min(batch.maxEvents, maxQueue / 2)) return -Infinity
-    const other = this.#backlog.peek("repeating")
-    return other?.attempts.length ? -Infinity : Math.min(head.queuedAt, other?.queuedAt ?? Infinity) + batch.maxWaitMs
+    if (!batch || this.#loose >= Math.min(batch.maxEvents, maxQueue / 2)) return -Infinity
+    const waitsUntil = (entry: Entry) =>
+      entry.batch || entry.batchLimit < batch.maxEvents ? -Infinity : entry.queuedAt + batch.maxWaitMs
+    return Math.min(waitsUntil(head), waitsUntil(this.#backlog.peek("repeating") ?? head))
   }
 
   /** Takes the batch of `head` for sending. If it has none, it makes one, and fills it from the queues of `from`. */

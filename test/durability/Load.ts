@@ -1,7 +1,7 @@
 /** Clients that report without end. Each sends a report again until it is confirmed, as the manual asks. */
 import { setTimeout as sleep } from "node:timers/promises"
 import type { Receiver } from "../support/receiver.ts"
-import { crossing, factOf, refusal, type Report, rotation, together } from "./facts.ts"
+import { crossing, factOf, refusal, type Report, rotation, together, unbatched } from "./facts.ts"
 import { type Replica, until } from "./processes.ts"
 
 const CLIENTS = 8
@@ -53,7 +53,7 @@ export const arrival = async ({ requests }: Receiver, facts: Iterable<string>, s
   const missing = new Set(facts)
   for (let seen = 0, heardAt = performance.now(); performance.now() - heardAt < silenceMs; await sleep(20)) {
     if (requests.length > seen) heardAt = performance.now()
-    for (const request of requests.slice(seen)) missing.delete(factOf(request))
+    for (const request of unbatched(requests.slice(seen))) missing.delete(factOf(request))
     seen = requests.length
     if (missing.size === 0) return
   }

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest"
 import { LEASE_MS } from "../../src/store/Store.ts"
 import { hasPostgres } from "../support/postgres.ts"
-import { crashRounds, sharedCrashRounds } from "./crashes.ts"
+import { BATCHING, crashRounds, sharedCrashRounds } from "./crashes.ts"
 import { audit, noFaults } from "./facts.ts"
 import { openSite, type StoreKind } from "./site.ts"
 
@@ -29,6 +29,14 @@ it("kill -9 among three processes on one SQLite file loses nothing", async ({ on
   expect({ faults, refusals }).toEqual({ faults: noFaults, refusals: [] })
   expect(ledger.delivered).toBe(ledger.offered)
   expect(resumedAfterMs.length).toBeGreaterThan(0)
+})
+
+it("kill -9 loses, doubles and reorders nothing of a target that batches", async ({ onTestFinished }) => {
+  const site = await openSite(onTestFinished, "sqlite")
+  const { faults, ledger } = await crashRounds(site, { rounds: 3, seed: 1, target: BATCHING })
+  expect(faults).toEqual(noFaults)
+  expect(ledger.delivered).toBe(ledger.offered)
+  expect(site.receiver.requests.length).toBeLessThan(ledger.offered)
 })
 
 it("the audit tells a repeat from a loss, a double and a swap", () => {

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { Ledger } from "../../src/events/History.ts"
-import { audit, factOf, type Faults } from "./facts.ts"
+import { audit, factOf, type Faults, unbatched } from "./facts.ts"
 import { arrival, Load } from "./Load.ts"
 import { finalLedger, type Replica, until } from "./processes.ts"
 import { after, type Site } from "./site.ts"
@@ -27,8 +27,12 @@ const SHARING = 3
 export interface Rounds {
   readonly rounds: number
   readonly seed: number
+  /** Added to the target's settings. */
+  readonly target?: object
   readonly onRound?: (round: number) => void
 }
+
+export const BATCHING = { batch: { max_events: 20, max_wait: "20ms" } }
 
 const dice = (seed: number) => {
   const random = Random.make(seed)
@@ -58,7 +62,7 @@ const outcomeOf = async (
 }
 
 /** One process at a time. */
-export const crashRounds = async (site: Site, { onRound, rounds, seed }: Rounds): Promise<Outcome> => {
+export const crashRounds = async (site: Site, { onRound, rounds, seed, target }: Rounds): Promise<Outcome> => {
   const upTo = dice(seed)
   const { receiver } = site
   const load = new Load()
@@ -69,12 +73,12 @@ export const crashRounds = async (site: Site, { onRound, rounds, seed }: Rounds)
 
   const start = async (way: "plain" | "serve", round: number) => {
     const sender = `${round}`
-    for (const request of receiver.requests.slice(read)) arrived.add(factOf(request))
+    for (const request of unbatched(receiver.requests.slice(read))) arrived.add(factOf(request))
     read = receiver.requests.length
     receiver.script(after(5))
     const hasBacklog = load.confirmed.some((fact) => !arrived.has(fact))
     const launchedAt = performance.now()
-    const replica = await site.start(way, { target: { headers: { "x-sender": sender } } })
+    const replica = await site.start(way, { target: { ...target, headers: { "x-sender": sender } } })
     const readyAt = performance.now()
     startUpMs = readyAt - launchedAt
     if (!hasBacklog) return replica
@@ -113,7 +117,7 @@ export const crashRounds = async (site: Site, { onRound, rounds, seed }: Rounds)
 }
 
 /** Several processes at once, each under load. Every other kill hits the one that delivers, and no lease is cut short. */
-export const sharedCrashRounds = async (site: Site, { onRound, rounds, seed }: Rounds): Promise<Outcome> => {
+export const sharedCrashRounds = async (site: Site, { onRound, rounds, seed, target }: Rounds): Promise<Outcome> => {
   const upTo = dice(seed)
   const { receiver } = site
   const resumedAfterMs: Array<number> = []
@@ -121,7 +125,7 @@ export const sharedCrashRounds = async (site: Site, { onRound, rounds, seed }: R
   receiver.script(after(5))
 
   const start = async (place: number, load: Load) => {
-    const settings = { target: { headers: { "x-sender": `${place}` } } }
+    const settings = { target: { ...target, headers: { "x-sender": `${place}` } } }
     const replica = await site.start(place % 2 === 0 ? "serve" : "plain", settings)
     const stop = load.run(replica)
     await load.confirms(1)

@@ -39,6 +39,19 @@ const read = ({ body }: Pick<Received, "body">) => {
 
 export const factOf = (request: Pick<Received, "body">): string => read(request).fact
 
+type Arrival = Pick<Received, "body" | "headers">
+
+/** A batch counts as the requests that its events would have had alone. */
+export const unbatched = (requests: ReadonlyArray<Arrival>): ReadonlyArray<Arrival> =>
+  requests.flatMap((request) => {
+    const events: ReadonlyArray<{ id: string }> | undefined = JSON.parse(request.body.toString()).data.events
+    const alone = events?.map(({ id, ...event }) => ({
+      headers: { "webhook-id": id },
+      body: Buffer.from(JSON.stringify(event))
+    }))
+    return alone ?? [request]
+  })
+
 export interface Faults {
   /** Confirmed, and never arrived. */
   readonly lost: ReadonlyArray<string>
@@ -50,8 +63,6 @@ export interface Faults {
 
 export const noFaults: Faults = { lost: [], doubled: [], disordered: [] }
 
-type Arrival = Pick<Received, "body" | "headers">
-
 export const audit = (
   requests: ReadonlyArray<Arrival>,
   confirmed: Iterable<string>
@@ -60,7 +71,8 @@ export const audit = (
   const places = new Map<string, number>()
   const doubled: Array<string> = []
   const disordered: Array<string> = []
-  for (const request of requests) {
+  const arrivals = unbatched(requests)
+  for (const request of arrivals) {
     const { fact, place, subject } = read(request)
     const first = firsts.get(fact)
     if (first) {
@@ -74,5 +86,5 @@ export const audit = (
     else places.set(subject, place)
   }
   const lost = [...confirmed].filter((fact) => !firsts.has(fact))
-  return { faults: { lost, doubled, disordered }, repeats: requests.length - firsts.size }
+  return { faults: { lost, doubled, disordered }, repeats: arrivals.length - firsts.size }
 }

@@ -102,7 +102,8 @@ describe.each(stores)("batches, on %s", (store) => {
 
   it.scoped("no body passes 1 MiB, and keeping to that shows in no history", () =>
     Effect.gen(function* () {
-      const { admin, ledger, sent, signals } = yield* start(batching({ max_events: 1000 }), store)
+      const big = target("app", { format: "cloudevents", batch: { max_events: 1000 } })
+      const { admin, ledger, sent, signals } = yield* start(notifications({ router_id: "é".repeat(30) }, big), store)
       const long = "\ud83d\ude00".repeat(200)
       for (let n = 0; n < 1000; n++) signals.keyChanged({ change: "rotated", id: n + long, name: long, team: long })
       yield* pass("1 second")
