@@ -1,4 +1,4 @@
-/** Each short guide, followed from an empty folder to a verified webhook. Only the ports differ from a user's. */
+/** The README and each guide, followed from an empty folder. Only the ports and the install differ from a user's. */
 import { hash } from "node:crypto"
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
@@ -12,12 +12,13 @@ const blocksOf = (page: string, language: string) =>
     ([, code]) => code
   )
 
-const follow = async (files: Record<string, string>, commands: ReadonlyArray<string>) => {
+const start = async (files: Record<string, string>, commands: ReadonlyArray<string>) => {
   const { directory, launch } = workspace()
-  const [server, listener] = await freePorts()
-  const onFreePorts = (text: string) => text.replace(/8470|8080/g, server).replaceAll("8471", listener)
+  const [server, listener, replica] = await freePorts(3)
+  const onFreePorts = (text: string) =>
+    text.replace(/\b(847[012]|8080)\b/g, (port) => ({ 8471: listener, 8472: replica })[port] ?? server)
   const tollbell = `#!/bin/sh
-case $1 in serve) set -- "$@" --port ${server};; listen) set -- "$@" --port ${listener};; esac
+case $* in *--port*) ;; serve*) set -- "$@" --port ${server};; listen*) set -- "$@" --port ${listener};; esac
 exec "${process.execPath}" "${MAIN}" "$@"\n`
   // The packages are linked, in place of an install.
   const programs = { "bin/tollbell": tollbell, "bin/npx": '#!/bin/sh\nexec "$@"\n', "bin/npm": "#!/bin/sh\n" }
@@ -30,9 +31,26 @@ exec "${process.execPath}" "${MAIN}" "$@"\n`
   for (const name of ["express", "@hono"])
     symlinkSync(resolve("node_modules", name), join(directory, "node_modules", name))
   const script = onFreePorts([...commands, "wait"].join("\n"))
-  const shell = launch("bash", ["-ec", script], { PATH: `${directory}/bin:${process.env.PATH}` })
+  const env = { PATH: `${directory}/bin:${process.env.PATH}`, TOLLBELL_URL: `http://127.0.0.1:${server}` }
+  const shell = launch("bash", ["-ec", script], env)
   shell.child.on("exit", (code) => code && process.kill(-Number(shell.child.pid)))
-  return JSON.parse(await shell.said(/Z verified continuum (.*)\n/))
+  return shell
+}
+
+const VERIFIED = /Z verified \w+ (.*)\n/
+
+const follow = async (files: Record<string, string>, commands: ReadonlyArray<string>) =>
+  JSON.parse(await (await start(files, commands)).said(VERIFIED))
+
+const eventsIn = (stdout: string) =>
+  Array.from(stdout.matchAll(new RegExp(VERIFIED, "g")), ([, json]) => JSON.parse(json))
+
+const [, install, ...readme] = blocksOf("README.md", "sh")
+
+/** Saves the page's first configuration, and its TypeScript under these names, and runs its commands. */
+const startGuide = (page: string, scripts: ReadonlyArray<string> = [], commands = blocksOf(page, "sh")) => {
+  const files = Object.fromEntries(scripts.map((name, index) => [name, blocksOf(page, "ts")[index]]))
+  return start({ "tollbell.yaml": blocksOf(page, "yaml")[0], ...files }, [install, ...commands])
 }
 
 const slow = { timeout: 120_000 }
@@ -56,17 +74,49 @@ it("mounting", slow, async () => {
   expect(event).toMatchObject({ event: "rate_limit_exceeded" })
 })
 
+it("the README", slow, async () => {
+  const { stdout } = await (await startGuide("README.md", ["gateway.mjs"], readme)).ended
+  expect(eventsIn(stdout)).toMatchObject([{ type: "budget.threshold", data: { threshold: 80 } }])
+})
+
+it("warning customers", slow, async () => {
+  const { stdout } = await (await startGuide("docs/warn-customers.md", ["gateway.mjs"])).ended
+  const types = eventsIn(stdout).map(({ type }) => type)
+  expect(types.toSorted()).toEqual(["budget.threshold", "rate_limit_exceeded"])
+})
+
+it("topping up", slow, async () => {
+  const { stdout } = await (await startGuide("docs/top-up.md", ["billing.mjs", "gateway.mjs"])).ended
+  expect(stdout).toBe("Top up user-7 at 4 left\nTop up user-7 at 3 left\n")
+})
+
 it("LiteLLM, played by curl", slow, async () => {
-  const { environment_variables: variables } = load(blocksOf("docs/litellm.md", "yaml")[0])
-  const key = hash("sha256", "sk-test")
-  const metadata = { user_api_key_hash: key, user_api_key_spend: 79, user_api_key_max_budget: 100 }
-  const event = await follow({ "batch.json": JSON.stringify([{ status: "success", response_cost: 2, metadata }]) }, [
-    serverStarted.replace(
-      "> tollbell.yaml",
-      "$& && echo 'tollbell: { ingest_token: your-ingest-token }' >> tollbell.yaml"
-    ),
-    targetStored.replace("key-42", key),
-    `curl -s -H '${variables.GENERIC_LOGGER_HEADERS.replace("=", ": ")}' ${variables.GENERIC_LOGGER_ENDPOINT} -d @batch.json`
-  ])
-  expect(event).toMatchObject({ event: "budget.threshold", subject: { key_id: key } })
+  const page = "docs/litellm.md"
+  const event = JSON.parse(await (await startGuide(page)).said(VERIFIED))
+  expect(event).toMatchObject({ type: "budget.threshold", data: { subject: { id: hash("sha256", "sk-test") } } })
+
+  const { environment_variables: variables } = load(blocksOf(page, "yaml")[1])
+  expect(blocksOf(page, "sh")[0]).toContain(variables.GENERIC_LOGGER_ENDPOINT)
+  expect(blocksOf(page, "sh")[0]).toContain(variables.GENERIC_LOGGER_HEADERS.replace("=", ": "))
+})
+
+it("the portal", slow, async () => {
+  const link = new URL(await (await startGuide("docs/portal.md")).said(/"url":"(.*?)"/))
+  const headers = { authorization: `Bearer ${link.hash.replace("#token=", "")}` }
+  expect((await fetch(link)).status).toBe(200)
+  const reply = await fetch(new URL("budgets", link), { headers })
+  expect(await reply.json()).toMatchObject({ budgets: [{ spent: 40, limit: 100 }] })
+})
+
+it("replicas", slow, async () => {
+  const shell = await startGuide("docs/replicas.md", [], [...blocksOf("docs/replicas.md", "sh"), "echo listed"])
+  await shell.said(VERIFIED)
+  const output = await shell.said(/^[^]*listed/)
+  expect(output.match(/"accepted":1/g)).toHaveLength(2)
+  expect(output.match(/budget.threshold +key key-42/g)).toHaveLength(1)
+})
+
+it("finding out why", slow, async () => {
+  const shell = await startGuide("docs/why.md")
+  expect(await shell.said(/no_team.*\n/)).toBe(blocksOf("docs/why.md", "text")[0])
 })

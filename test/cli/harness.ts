@@ -61,9 +61,9 @@ export const withTarget = (url: string, target: object = {}) => ({
   }
 })
 
-/** Two, for pages whose commands name their ports. */
-export const freePorts = async () => {
-  const holders = [await startReceiver(), await startReceiver()]
+/** For pages whose commands name their ports. */
+export const freePorts = async (count = 2) => {
+  const holders = await Promise.all(Array.from({ length: count }, () => startReceiver()))
   for (const { close } of holders) await close()
   return holders.map(({ port }) => String(port))
 }
