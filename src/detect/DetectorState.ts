@@ -35,6 +35,8 @@ export interface DetectorState {
   readonly confirm: (owner: object, expected: () => ReadonlyArray<Offer>, update: () => Update) => void
   /** The cache entry `owner` has changed, and the store may hear later. Nothing if no store needs to. */
   readonly defer: Committer["defer"]
+  /** Stops deferring the update of `owner`, so that it takes effect before whatever comes next. */
+  readonly release: (owner: object) => void
   /** Waits until all updates so far, deferred ones too, have taken effect. */
   readonly settled: Stored<void>
   /** The watched states, by key. */
@@ -81,6 +83,7 @@ export const localState = (offer: (offer: Offer) => void, settings: () => Settin
     },
     confirm: (_, expected) => expected().forEach(offer),
     defer: constUndefined,
+    release: constVoid,
     settled: Effect.void,
     watched: (kind) =>
       Effect.sync(() => new Map(all(kind).flatMap(({ id, state, watched }) => (watched ? [[id, state]] : [])))),
@@ -118,6 +121,7 @@ export const storedState = (committer: Committer, store: StoreService, time: Tim
       add(update())
     },
     defer,
+    release,
     settled: Effect.zipRight(Effect.sync(release), committed),
     watched: (kind) =>
       Effect.map(Effect.zipRight(committed, store.watchedStates), (rows) => new Map(decoded(kind, rows))),

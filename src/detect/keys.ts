@@ -4,6 +4,7 @@ import type { KeyEvent } from "../events/Event.ts"
 import { derivedId } from "../events/ids.ts"
 import type { Clean } from "../events/readSignal.ts"
 import type { StateKind } from "../outbox/Offer.ts"
+import type { Budgets } from "./budgets/Budgets.ts"
 import { aboutOf, type Environment, subjectOf, topicOf } from "./Detector.ts"
 import type { Notes } from "./notes.ts"
 
@@ -11,12 +12,13 @@ import type { Notes } from "./notes.ts"
 const said: StateKind<true> = { name: "keys", decode: (json) => Schema.decodeUnknownSync(Schema.Literal(true))(json) }
 
 export const makeKeys =
-  ({ nextId, outbox, routes, settings, state, time, trace }: Environment, notes: Notes) =>
+  ({ nextId, outbox, routes, settings, state, time, trace }: Environment, notes: Notes, budgets: Budgets) =>
   (signal: Clean<"keyChanged">): void => {
     const name = `key.${signal.change}` as const
     const about = aboutOf("key", signal.id, signal)
     const targets = routes().match(name, about)
     if (targets.length === 0) return notes.add(about, "no_subscriber", name)
+    budgets.releaseKey(about.id)
 
     const { idempotencyKey, limit, spent } = signal
     const event: KeyEvent = {

@@ -69,7 +69,7 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
       return Effect.timeoutOption(Effect.interruptible(alerts.evaluate), LAST_EVALUATION_MS)
     })
     watchTargets(environment, registry, tasks)
-    const keyChanged = makeKeys(environment, notes)
+    const keyChanged = makeKeys(environment, notes, budgets)
     const door = yield* makeFrontDoor({ refusals, budgets, alerts, keyChanged, notes }, config, tasks)
 
     const stats = (): Stats => {

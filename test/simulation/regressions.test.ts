@@ -141,3 +141,13 @@ test("a straggler just after a smaller plan has fired a level re-arms nothing", 
   const steps = [at(1, first), at(60, straggler), at(61, budget("budgetSettled", 85, 100)), at(62, late(straggler))]
   expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold"/g)).toHaveLength(1)
 })
+
+test("a key's event does not overtake a crossing that only the store could see", () => {
+  const steps = [
+    at(1, budget("budgetSettled", 85, 100)),
+    at(60, budget("budgetAdjusted", 0, 100), 1),
+    at(120, budget("budgetSettled", 86, 100)),
+    at(120, rotated("k0"))
+  ]
+  passes({ stored, replicas: 2 }, { steps })
+})

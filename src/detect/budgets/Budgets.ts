@@ -21,6 +21,8 @@ type Stored<A> = Effect.Effect<A, StoreError>
 /** Its methods take whole ids. */
 export interface Budgets {
   readonly report: (signal: BudgetSignal, kind: Report["kind"]) => void
+  /** Sends the store a key's deferred reports. They may yet make events, which a later event must not overtake. */
+  readonly releaseKey: (id: string) => void
   readonly find: (query: Omit<StateQuery, "prefix">) => Stored<Found<Budget>>
   /** Re-arms the subject's budgets, and counts them. */
   readonly reset: (subject: SubjectRef) => Stored<number>
@@ -133,6 +135,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
       if (cached.unsaved?.follow(kind, spent, at)) return
       state.defer(cached, makeUnsaved)?.add(reportOf(environment, signal, kind), false)
     },
+    releaseKey: (id) => cache.forEachOf("key", id, state.release),
     find,
     reset: (subject) =>
       Effect.gen(function* () {

@@ -95,6 +95,16 @@ export class BudgetCache {
     return (isSame ? last : (this.#lastUsed = this.#table(scope, unit, wholeId(window))))?.get(wholeId(id))
   }
 
+  /** Every budget of a subject. Takes a whole id. */
+  forEachOf(scope: SubjectScope, id: string, visit: (cached: Cached) => void): void {
+    for (const tables of this.#byWindow.values()) {
+      for (const table of tables) {
+        const cached = table.scope === scope && table.get(id)
+        if (cached) visit(cached)
+      }
+    }
+  }
+
   add({ about: { id, scope }, unit, window }: Report, capacity: number): Cached {
     let home = this.#table(scope, unit, window)
     if (home === undefined) {
