@@ -2,7 +2,8 @@
 import { expect } from "vitest"
 import type { Replacements, Violation } from "../../src/testing.ts"
 import type { BudgetFact, Fact, Setup, Target } from "../../src/testing/checker/History.ts"
-import type { Action, Illness, Plan, Step } from "../../src/testing/simulator/plan.ts"
+import { Dice } from "../../src/testing/simulator/Dice.ts"
+import { type Action, type Illness, pickPlan, type Plan, type Step } from "../../src/testing/simulator/plan.ts"
 import { simulate, simulatePlan } from "../../src/testing/simulator/simulate.ts"
 
 const target: Target = {
@@ -69,6 +70,7 @@ export const passes = (setup: Partial<Setup>, plan: Partial<Plan>, seed = 1): st
     illnesses: [],
     storeFaults: [],
     scaleDownAt: 1_000_000,
+    healedAt: 1_100_000,
     ...plan
   }
   const { requests, violations } = simulatePlan(whole, seed, { trace: (line) => lines.push(line) })
@@ -77,11 +79,16 @@ export const passes = (setup: Partial<Setup>, plan: Partial<Plan>, seed = 1): st
   return lines.join("\n")
 }
 
-const SEEDS_TO_CATCH_ONE = 200
+const SEEDS_TO_CATCH_ONE = 300
 
-/** The first seed in which a planted bug breaks `rule`. */
-export const seedThatBreaks = (rule: Violation["rule"], replace?: Replacements): number => {
+/** The first seed in which a planted bug breaks `rule`. Only seeds whose setup `isFit` are run. */
+export const seedThatBreaks = (
+  rule: Violation["rule"],
+  replace?: Replacements,
+  isFit: (setup: Setup) => unknown = () => true
+): number => {
   for (let seed = 1; seed <= SEEDS_TO_CATCH_ONE; seed++) {
+    if (!isFit(pickPlan(new Dice(seed, 0)).setup)) continue
     if (simulate(seed, { replace }).violations.some((each) => each.rule === rule)) return seed
   }
   return expect.unreachable(`No seed broke the rule "${rule}".`)

@@ -6,7 +6,8 @@ const AT_A_TIME = 25
 const HOUR_MS = 3_600_000
 
 /** How many of the seeds must get there. */
-const rare: Readonly<Record<Simulation["reached"][number], number>> = {
+const rare: Readonly<Record<Simulation["reached"][number] | "an hour", number>> = {
+  "an hour": 10,
   overflow: 50,
   "drain deadline": 20,
   takeover: 5,
@@ -18,6 +19,10 @@ const rare: Readonly<Record<Simulation["reached"][number], number>> = {
   probing: 5,
   "suppressed count": 50,
   replay: 50,
+  "commits lost in a failover": 10,
+  "deleted with a backlog": 3,
+  "backlog moved to new settings": 20,
+  "replicas disagree": 3,
   "store conflict": 20,
   "store reply lost": 20,
   "commit landed late": 10
@@ -31,7 +36,7 @@ describe(`${SEEDS} fixed seeds`, () => {
     for (let seed = first; seed < first + AT_A_TIME; seed++) {
       const simulation = simulate(seed)
       expect(simulation.violations, `npm run simulate -- --seed ${seed} --trace`).toEqual([])
-      expect(simulation.virtualMs).toBeGreaterThanOrEqual(HOUR_MS)
+      if (simulation.virtualMs >= HOUR_MS) reached.push("an hour")
       reached.push(...simulation.reached)
       // A run never yields, and the test runner's messages must get through.
       await new Promise(setImmediate)

@@ -46,6 +46,11 @@ export const revisionsOf = ({ setup }: History, name: string): ReadonlyArray<Tar
 export const settingsIn = ({ setup }: History, version: number, name: string): Target | undefined =>
   setup.versions[version]?.find((target) => target.name === name)
 
+/** Whether a pause of the target can end with its removal. With a store, only a `DELETE` takes it along. */
+export const mayLosePause = ({ setup }: History, name: string): boolean =>
+  (!setup.stored || setup.usesApi === true) &&
+  setup.versions.some((targets) => targets.every((target) => target.name !== name))
+
 /** The targets for which `holds` in every configuration of the book, so that no reload can excuse them. */
 export const steadyTargets = ({ history, lives }: Book, holds: (target: Target) => boolean): ReadonlyArray<Target> => {
   const versions = lives.flatMap(({ configs }) => configs.map(({ version }) => history.setup.versions[version] ?? []))

@@ -1,5 +1,5 @@
 /** Limits hold: on queues, on requests in flight, on attempts, and on how soon a request may start. */
-import { type Book, isTroubled, label, revisionsOf, type Rule, type Sent } from "./Book.ts"
+import { type Book, isTroubled, label, mayLosePause, revisionsOf, type Rule, type Sent } from "./Book.ts"
 import { CLOCK_ERROR_MS, endOf, groupBy, isCounted, isGone, NEWS_MS, pairs, retryAfterMs, sum } from "./terms.ts"
 
 export const bounds: Rule = function* (book) {
@@ -83,9 +83,12 @@ export const pace: Rule = function* (book) {
   for (const { at, succeededAt = Infinity, target, type } of commands) {
     const from = succeededAt + (history.setup.stored ? NEWS_MS : 0)
     const after = type === "pause" ? requests.find((each) => each.target === target && each.at > from) : undefined
-    // Without a store, a pause goes with a target that is removed.
-    const isSteady = history.setup.stored || revisionsOf(history, target).length === history.setup.versions.length
-    if (after && isSteady && !wasResumed(book, at, after) && !isTroubled(book, { from: at, to: after.at })) {
+    if (
+      after &&
+      !mayLosePause(history, target) &&
+      !wasResumed(book, at, after) &&
+      !isTroubled(book, { from: at, to: after.at })
+    ) {
       yield `request ${after.number} ignored the pause at ${at}`
     }
   }

@@ -79,10 +79,11 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
   const isPlain = (report: Heard) => {
     const { at, fact, heardAt, serial } = report
     if (fact.isLate || fact.isWrong || heardAt === Infinity || isOutdated(report)) return false
-    // A total that a later one overtook is a straggler. An adjustment still counts, if its time gives the order.
-    const counts = (newer: Heard) => fact.type === "budgetAdjusted" && timeOf(report) < timeOf(newer) - errorMs
-    if (!overtakers(report).every(counts)) return false
     const before = all.filter((other) => other.serial < serial)
+    // A total that a later one overtook is a straggler. An adjustment still counts, if its time shows its place.
+    const [later, earlier] = [overtakers(report), before.filter((other) => other.fact.booking < fact.booking)]
+    const hasPlace = [...earlier, ...later].every((other) => Math.abs(timeOf(other) - timeOf(report)) > errorMs)
+    if (later.length > 0 && !(fact.type === "budgetAdjusted" && hasPlace)) return false
     const upset = upsets.findLast((other) => other.serial <= serial)
     if (!upset || fact.type === "budgetAdjusted" || before.every((other) => other.at < at - windowMs)) return true
     // A fall is believed at the first report after one window, and totals from before it are doubted for one more.

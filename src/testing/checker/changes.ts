@@ -1,5 +1,5 @@
 /** A change of settings takes effect, and while processes disagree an event goes where its router meant it to. */
-import { type Book, type Delivery, isTroubled, label, type Rule, type Sent, settingsIn } from "./Book.ts"
+import { type Book, type Delivery, isTroubled, label, mayLosePause, type Rule, type Sent, settingsIn } from "./Book.ts"
 import type { Life, Target } from "./History.ts"
 import { endOf, isSuccess, NEWS_MS } from "./terms.ts"
 
@@ -25,7 +25,7 @@ export const whileRouterLives = (book: Book, { cause, target }: Delivery, until:
 }
 
 /** Whether an operator's pause of the target was surely in force throughout the moments before `at`. */
-export const wasPaused = ({ commands, history }: Book, target: string, at: number): boolean => {
+const wasPaused = ({ commands, history }: Book, target: string, at: number): boolean => {
   const own = commands.filter((each) => each.target === target && each.at <= at)
   const knownAt = at - (history.setup.stored ? NEWS_MS : 0)
   return own.some(
@@ -60,8 +60,10 @@ export const change: Rule = function* (book) {
 
     const reload = lives.find(({ name }) => name === by)?.configs.find(({ version }) => version >= outdatedIn)
     if (!reload || reload.at >= at || isTroubled(book, { from: reload.at - NEWS_MS, to: reload.at })) continue
-    const isRemoved = !history.setup.stored && versions.some((targets) => targets.every(({ name }) => name !== target))
-    if (wasFailing(book, request, reload.at) || (!isRemoved && wasPaused(book, target, reload.at))) {
+    if (
+      wasFailing(book, request, reload.at) ||
+      (!mayLosePause(history, target) && wasPaused(book, target, reload.at))
+    ) {
       yield `request ${number} has settings that were replaced at ${reload.at}, while ${target} was paused or failing`
     }
   }

@@ -1,7 +1,7 @@
 /** No event waits without a reason: least of all for another target. */
-import { type Book, label, revisionsOf, type Rule } from "./Book.ts"
+import { type Book, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
 import type { Period } from "./History.ts"
-import { endOf, isGone, overlaps, retryAfterMs } from "./terms.ts"
+import { endOf, isGone, isSuccess, overlaps, retryAfterMs } from "./terms.ts"
 
 const TAKEOVER_MS = 30_000
 const PROBE_MS = 10_000
@@ -41,6 +41,21 @@ export const isolation: Rule = function* (book) {
   }
 }
 
+/** From each change of a failing target that no replica can dispute, to the next attempt on its backlog. */
+const afterChanges = ({ deliveries, history, lives, requests }: Book, name: string): ReadonlyArray<Period> => {
+  if (history.setup.replicas > 1 && !history.setup.usesApi) return []
+  const own = requests.filter(({ target }) => target === name)
+  return lives.flatMap(({ configs, name: by }) =>
+    configs.flatMap(({ at, version }) => {
+      const [last, next] = [own.findLast((each) => each.at <= at), own.find((each) => each.at > at)]
+      const isQuiet = own.every((each) => each.at > at || endOf(each) < at)
+      const isChanged = last?.by === by && last.settings !== settingsIn(history, version, name)
+      const isRetried = deliveries.some(({ attempts }) => attempts.slice(0, -1).some((each) => each === last))
+      return next && isQuiet && isChanged && isRetried && !isSuccess(last) ? [{ from: at, to: next.at }] : []
+    })
+  )
+}
+
 /** A target with work to do is silent only while it backs off, or is told to wait. */
 export const stall: Rule = function* (book) {
   const { commands, deliveries, history, lives, requests } = book
@@ -67,6 +82,11 @@ export const stall: Rule = function* (book) {
             : { from: each.at, to: endOf(each) + retryAfterMs(each.settings, each) }
         )
     ]
+    for (const period of afterChanges(book, name)) {
+      const silentMs = longestUnexcused(period, excuses)
+      if (silentMs > PROMPT_MS.stored)
+        yield `${name} changed at ${period.from}, and its backlog waited ${silentMs} ms more`
+    }
     const patienceMs = Math.max(...revisions.map(({ maxDelayMs }) => maxDelayMs)) + 2 * PROBE_MS
     for (const delivery of deliveries.filter(({ target }) => target === name)) {
       const [from, to] = [delivery.cause?.at ?? delivery.attempts[0]?.at, delivery.attempts.at(-1)?.at]

@@ -55,11 +55,14 @@ export interface Plan {
   readonly storeFaults: ReadonlyArray<StoreFault>
   /** From then on there is one replica, which inherits the others' work. */
   readonly scaleDownAt: number
+  /** Every fault has healed by then. */
+  readonly healedAt: number
 }
 
 const MINUTE_MS = 60_000
-/** Every fault has healed by then. */
-export const HEALED_AT = 55 * MINUTE_MS
+const HOUR_MS = 60 * MINUTE_MS
+/** Long enough for the last restart, or the last shutdown, to be over. */
+const CALM_MS = 90_000
 const LAST_STORM_AT = 10 * MINUTE_MS
 const LONGEST_FAULT_MS = 10 * MINUTE_MS
 
@@ -100,7 +103,7 @@ export const pickPlan = (dice: Dice): Plan => {
   const lagMs = dice.pick([5000, 5 * MINUTE_MS])
   const changedAt = versions
     .slice(1)
-    .map(someMoment)
+    .map(() => dice.pick(bursts) + dice.upTo(10_000))
     .sort((a, b) => a - b)
   const reloads = changedAt.flatMap((at, index): ReadonlyArray<Step> => {
     const action = { type: "reload", version: index + 1 } as const
@@ -108,7 +111,26 @@ export const pickPlan = (dice: Dice): Plan => {
     return dice.several(replicas, replicas, (slot) => ({ at: at + slot * dice.between(0, lagMs), slot, action }))
   })
 
-  const pauses = sometimes(1, () => ({ type: "pause", target: dice.pick(sick) }))
+  // Targets are most often changed while they are paused or failing, with a backlog.
+  const repairs = changedAt.flatMap((at, index) =>
+    (versions[index] ?? [])
+      .filter((target) => !target.isWell && !versions[index + 1]?.includes(target) && dice.chance(0.6))
+      .map(({ name }) => ({
+        target: name,
+        from: Math.max(0, at - 15_000),
+        to: at + dice.pick([0, lagMs]),
+        isPaused: dice.chance(0.3)
+      }))
+  )
+  const pauses = [
+    ...sometimes(1, () => ({ type: "pause", target: dice.pick(sick) })),
+    ...repairs
+      .filter(({ isPaused }) => isPaused)
+      .flatMap(({ from, target, to }): ReadonlyArray<Step> => [
+        { at: from, slot: someSlot(), action: { type: "pause", target } },
+        { at: to + dice.upTo(MINUTE_MS), slot: someSlot(), action: { type: "resume", target } }
+      ])
+  ]
   const steps = [
     ...signals,
     ...reloads,
@@ -129,15 +151,35 @@ export const pickPlan = (dice: Dice): Plan => {
     const period = dice.chance(0.4) ? { from, to: to + dice.upTo(LONGEST_FAULT_MS) } : somePeriod()
     return { ...period, target: dice.pick(sick), ailments: dice.some(ailments, 0.12), share }
   })
+  for (const { isPaused, ...repair } of repairs) {
+    if (!isPaused) illnesses.push({ ...repair, ailments: dice.some(ailments, 0.12), share: 1 })
+  }
   const storeFaults = dice.several(0, stored ? 3 : 0, (): StoreFault => {
     const slot = dice.chance(0.5) ? someSlot() : undefined
     return { ...somePeriod(), type: dice.pick(["down", "down", "flaky", "flaky", "slow"]), slot }
   })
   const scaleDownAt = Math.max(...steps.map(({ at }) => at)) + dice.upTo(LONGEST_FAULT_MS)
-  const lagsFrom = someMoment() - dice.pick([0, 1000])
+  const lagsFrom = dice.pick(bursts) + dice.pick([-100, 50, 1000])
   const failover = { from: lagsFrom, to: lagsFrom + dice.pick([200, 3000, 30_000]) }
   const failsOver = stored && !setup.usesApi && dice.chance(0.4)
-  return { setup: failsOver ? { ...setup, failover } : setup, storms, steps, illnesses, storeFaults, scaleDownAt }
+  const restarts = steps.map(({ action, at }) => at + ("downMs" in action ? action.downMs : 0))
+  const calmAt = Math.max(
+    scaleDownAt,
+    failover.to,
+    ...restarts,
+    ...[...storms, ...illnesses, ...storeFaults].map(({ to }) => to)
+  )
+  // An idle replica's heartbeats cost more than a storm does, so only some runs last an hour.
+  const healedAt = dice.chance(0.05) ? HOUR_MS : calmAt + CALM_MS + 1
+  return {
+    setup: failsOver ? { ...setup, failover } : setup,
+    storms,
+    steps,
+    illnesses,
+    storeFaults,
+    scaleDownAt,
+    healedAt
+  }
 }
 
 export const covers = ({ from, to }: Period, at: number): boolean => from <= at && at < to

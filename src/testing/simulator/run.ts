@@ -6,15 +6,14 @@ import { command, perform, report } from "./actions.ts"
 import { Cluster, statementOf } from "./Cluster.ts"
 import { makeDatabase } from "./database.ts"
 import type { Dice } from "./Dice.ts"
-import { HEALED_AT, type Plan } from "./plan.ts"
+import type { Plan } from "./plan.ts"
 import type { Process, Replacements } from "./Process.ts"
 import { EVALUATION_MS } from "./setup.ts"
 import { sources } from "./workload.ts"
 import type { World } from "./World.ts"
 
-const HOUR_MS = 3_600_000
 /** Longer than any backoff, `Retry-After` or shutdown that a plan can bring about. */
-const PATIENCE_MS = 3 * HOUR_MS
+const PATIENCE_MS = 3 * 3_600_000
 const LOOK_EVERY_MS = 10_000
 
 export const makeWorld = (plan: Plan, dice: Dice, trace: ((line: string) => void) | undefined): World => {
@@ -96,11 +95,10 @@ export const run = (world: World, replacements: Replacements): void => {
   const cluster = new Cluster(world, replacements)
   for (const step of plan.steps) loop.schedule(step.at, () => perform(world, cluster, step))
   loop.schedule(plan.scaleDownAt, () => cluster.shrink(1))
-  loop.runUntil(HEALED_AT)
+  loop.runUntil(plan.healedAt)
 
   const process = cluster.reach(0)
   if (process) heal(world, process)
-  loop.runUntil(HOUR_MS)
   cluster.shrink(0)
   loop.runUntil(loop.now + PATIENCE_MS, () => !cluster.isClosing)
   // Time for anything that outlived its process to show itself.

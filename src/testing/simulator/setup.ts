@@ -82,8 +82,8 @@ const revise = (dice: Dice, target: Target, revision: number): Target => ({
   revision,
   ...(dice.chance(0.6) && policy(dice)),
   ...(dice.chance(0.3) && { secrets: secrets(dice, target.format) }),
-  ...(dice.chance(0.2) && { url: `https://${target.name}.test/${revision}` }),
-  ...(dice.chance(0.2) && { filter: filter(dice) }),
+  ...(dice.chance(0.5) && { url: `https://${target.name}.test/${revision}` }),
+  ...(dice.chance(0.3) && { filter: filter(dice) }),
   ...(dice.chance(0.2) && { thresholds: thresholds(dice, target.format) }),
   ...(target.isWell && unhindered)
 })
@@ -109,7 +109,7 @@ export const pickSetup = (dice: Dice): Setup => {
   const reloads = dice.pick([0, 1, 2, 4])
   const later = dice.several(reloads, reloads, (index) => {
     targets = targets.map((target) => (dice.chance(0.5) ? target : revise(dice, target, index + 1)))
-    const present = targets.filter((target) => target.isWell || index === reloads - 1 || dice.chance(0.85))
+    const present = targets.filter((target) => target.isWell || index === reloads - 1 || dice.chance(0.8))
     // One that comes back is a new actor, and the checker tells actors apart by revision.
     targets = targets.map((target) => (present.includes(target) ? target : { ...target, revision: index + 100 }))
     return present

@@ -48,7 +48,7 @@ export const simulatePlan = (
 }
 
 /**
- * Runs the pipeline through an hour or more of virtual time, with the configuration, traffic and faults that `seed`
+ * Runs the pipeline on virtual time, with the configuration, traffic and faults that `seed`
  * picks, and checks what it did.
  *
  * @example
