@@ -229,12 +229,15 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     const members = all.filter((about) => scope === "team" && about?.team === id)
     const nameOf = (about: About | undefined) => `${about?.scope}:${about?.id}`
     const names = new Set([{ scope, id }, ...members].map(nameOf))
-    const isChosen = ({ delivery }: HistoryEntry) => names.has(nameOf(delivery.envelope.about))
+    // A key that has moved keeps what it has under its other team.
+    const isErased = (about: About | undefined) =>
+      names.has(nameOf(about)) && (scope !== "team" || (about?.team ?? id) === id)
+    const isChosen = ({ delivery }: HistoryEntry) => isErased(delivery.envelope.about)
     for (const { delivery, target } of held().filter(isChosen)) {
       registry.unsafeGenerations(target).some((actor) => actor.abandon(delivery.id))
     }
     history.remove(isChosen)
-    return { states: 0, deliveries: all.filter((about) => names.has(nameOf(about))).length }
+    return { states: 0, deliveries: all.filter(isErased).length }
   }
 
   const isAlertPending = (topic: string, target: string) => {

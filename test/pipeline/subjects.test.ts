@@ -112,13 +112,14 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 
-  it.scoped("erasing a team spares a group that was reported with it", () =>
+  it.scoped("erasing a team spares a group that was reported with it, and what a key has under another team", () =>
     Effect.gen(function* () {
       const { admin, events, signals } = yield* start(notifications({ thresholds: [80] }), store)
       const shared = key("shared", 85, { scope: "group", team: "acme" })
       yield* promptly(admin.pause("app"))
       signals.budgetSettled(shared)
       signals.keyChanged({ change: "rotated", id: "moved", team: "acme" })
+      signals.keyChanged({ change: "disabled", id: "moved", team: "other" })
       yield* pass("1 second")
       expect((yield* promptly(admin.budgets({ team: "acme" }))).budgets).toEqual([])
       expect(yield* promptly(admin.erase({ scope: "team", id: "acme" }))).toEqual({ budgets: 0, deliveries: 1 })
@@ -126,7 +127,7 @@ describe.each(stores)("with %s", (store) => {
       signals.budgetSettled({ ...shared, spent: 86 })
       yield* promptly(admin.resume("app"))
       yield* pass("1 second")
-      expect(events().map(({ event }) => event)).toEqual(["budget.threshold"])
+      expect(events().map(({ event }) => event)).toEqual(["budget.threshold", "key.disabled"])
     })
   )
 })
