@@ -23,7 +23,7 @@ export interface Committer extends DeferredUpdates {
   readonly committed: Effect.Effect<void, StoreError>
   /** Whether all that was accepted was committed within `timeoutMs`, through any outage. */
   readonly flush: (timeoutMs: number) => Effect.Effect<boolean>
-  /** Commits the rest, for as long as that gets anywhere. */
+  /** Commits the rest. It gives up if the store is down, or a commit takes over `CLOSING_PATIENCE_MS`. */
   readonly close: Effect.Effect<void>
   readonly isEmpty: () => boolean
   readonly isReachable: () => boolean
@@ -60,8 +60,9 @@ export const makeCommitter = (
   const warn = makeWarn(tasks, 1)
   const commit = makeCommit(options, tasks)
   let batch: ReturnType<typeof batchOf> | undefined
+  /** Set while `ingest` reports an HTTP request's signals, so that their writes can be withdrawn together. */
   let request: Write["request"]
-  /** The requests that wait for the next batch share one flush of the deferred updates, which ends at number `last`. */
+  /** `ingest` must also wait for the deferred updates. The next batch adds them once for all waiters, up to write `last`. */
   let sharedFlush: { last: number; withdrawn: boolean } | undefined
   let lastNumber = 0
   let shedCount = 0

@@ -81,6 +81,7 @@ export const makeFrontDoor = (
         lastSignal.hear()
         let signal: Clean<Type> | undefined
         try {
+          // A reader does not throw at a bad field: it counts a miss, so that a clean signal costs one comparison.
           const before = misses.count
           signal = read(raw)
           if (misses.count !== before) signal = mend(type, signal)

@@ -18,6 +18,7 @@ const saving = (budget: Budget): Decision<Budget>["save"] => ({
   percent: percentOf(budget.periods[0])
 })
 
+/** The update that re-arms a stored budget's levels. */
 export const resetting = (environment: Environment, budget: Budget): Update<Budget> => ({
   of: storedBudgets,
   key: keyOf(budget),
@@ -32,6 +33,7 @@ export const resetting = (environment: Environment, budget: Budget): Update<Budg
 /** A report, and whether this process's cache ignored it. */
 type Seen = readonly [report: Report, wasIgnored: boolean]
 
+/** The update that applies reports, in order, to the stored budget, and makes offers of the levels that fire there. */
 export const reporting = (environment: Environment, first: Seen, ...rest: ReadonlyArray<Seen>): Update<Budget> => ({
   of: storedBudgets,
   key: keyOf(first[0]),
