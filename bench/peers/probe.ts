@@ -11,31 +11,49 @@ type Peer = (url: string, store: string) => Promise<Sender>
 const QUEUE = "webhooks"
 const ATTEMPTS = 3
 
-/** No retry, promise or ledger: each reply starts the next request. */
-const bare: Peer = async (url) => {
-  const { path, pool } = Webhook.poolOf(url)
-  const { count, delivered } = makeTally()
-  const waiting: Array<Refusal> = []
-  let [next, inFlight] = [0, 0]
-  const onAccepted = () => {
-    inFlight--
-    count()
-    fill()
-  }
-  const fill = () => {
-    for (let refusal = waiting[next]; refusal && inFlight < IN_FLIGHT; refusal = waiting[++next]) {
-      inFlight++
-      pool.dispatch(Webhook.signed(refusal, path), Webhook.handlerOf(onAccepted, assert.ifError))
-    }
-  }
-  return {
-    delivered,
-    send: (keyIds) => {
-      waiting.push(...keyIds.map(refusalOf))
-      fill()
-    }
-  }
+/** How events become requests. */
+interface Wire<Message> {
+  readonly messagesOf: (refusals: ReadonlyArray<Refusal>) => ReadonlyArray<Message>
+  readonly sizeOf: (message: Message) => number
+  readonly sign: Webhook.Sign<Message>
 }
+
+const singly: Wire<Refusal> = { messagesOf: (refusals) => refusals, sizeOf: () => 1, sign: Webhook.signed }
+
+const batched: Wire<ReadonlyArray<Refusal>> = {
+  messagesOf: Webhook.inBatches,
+  sizeOf: ({ length }) => length,
+  sign: Webhook.signedBatch
+}
+
+/** No retry, promise or ledger: each reply starts the next request. */
+const bare =
+  <Message>({ messagesOf, sign, sizeOf }: Wire<Message>): Peer =>
+  async (url) => {
+    const { path, pool } = Webhook.poolOf(url)
+    const { add, delivered } = makeTally()
+    const waiting: Array<Message> = []
+    let [next, inFlight] = [0, 0]
+    const fill = () => {
+      for (let message = waiting[next]; message && inFlight < IN_FLIGHT; message = waiting[++next]) {
+        const size = sizeOf(message)
+        const onAccepted = () => {
+          inFlight--
+          add(size)
+          fill()
+        }
+        inFlight++
+        pool.dispatch(sign(message, path), Webhook.handlerOf(onAccepted, assert.ifError))
+      }
+    }
+    return {
+      delivered,
+      send: (keyIds) => {
+        waiting.push(...messagesOf(keyIds.map(refusalOf)))
+        fill()
+      }
+    }
+  }
 
 const pQueue =
   (via: (url: string) => Post): Peer =>
@@ -78,29 +96,34 @@ const graphileWorker: Peer = async (url, connectionString) => {
 }
 
 /** Bulk inserts and large batches. It polls twice a second at most, so its workers are told when there is work. */
-const pgBoss: Peer = async (url, connectionString) => {
-  const { default: PgBoss } = await import("pg-boss")
-  const [post, { count, delivered }] = [viaDispatch(url), makeTally()]
-  const boss = await new PgBoss({ connectionString }).start()
-  await boss.createQueue(QUEUE, { name: QUEUE, retryLimit: ATTEMPTS - 1 })
-  const options = { batchSize: 1000, priority: false, pollingIntervalSeconds: 0.5 }
-  const wake = (): void => workers.forEach((worker) => boss.notifyWorker(worker))
-  const handle = (jobs: ReadonlyArray<{ data: Refusal }>) =>
-    Promise.all(jobs.map(({ data }) => post(data).then(count))).then(wake)
-  const workers = await Promise.all(range(3).map(() => boss.work(QUEUE, options, handle)))
-  return {
-    // Its plans need the statistics that autovacuum gives a database in use.
-    prepare: () => boss.getDb().executeSql("ANALYZE", []),
-    delivered,
-    send: (keyIds) => boss.insert(keyIds.map((id) => ({ name: QUEUE, data: refusalOf(id) }))).then(wake)
+const pgBoss =
+  <Message>({ messagesOf, sign, sizeOf }: Wire<Message>): Peer =>
+  async (url, connectionString) => {
+    const { default: PgBoss } = await import("pg-boss")
+    const [post, { add, delivered }] = [Webhook.dispatching(url, sign), makeTally()]
+    const send = (message: Message) => post(message).then(() => add(sizeOf(message)))
+    const boss = await new PgBoss({ connectionString }).start()
+    await boss.createQueue(QUEUE, { name: QUEUE, retryLimit: ATTEMPTS - 1 })
+    const options = { batchSize: 1000, priority: false, pollingIntervalSeconds: 0.5 }
+    const wake = (): void => workers.forEach((worker) => boss.notifyWorker(worker))
+    const handle = (jobs: ReadonlyArray<{ data: Refusal }>) =>
+      Promise.all(messagesOf(jobs.map(({ data }) => data)).map(send)).then(wake)
+    const workers = await Promise.all(range(3).map(() => boss.work(QUEUE, options, handle)))
+    return {
+      // Its plans need the statistics that autovacuum gives a database in use.
+      prepare: () => boss.getDb().executeSql("ANALYZE", []),
+      delivered,
+      send: (keyIds) => boss.insert(keyIds.map((id) => ({ name: QUEUE, data: refusalOf(id) }))).then(wake)
+    }
   }
-}
 
 const peers = {
-  bare,
+  bare: bare(singly),
+  bareBatched: bare(batched),
   bullmq,
   graphileWorker,
-  pgBoss,
+  pgBoss: pgBoss(singly),
+  pgBossBatched: pgBoss(batched),
   pQueueDispatch: pQueue(viaDispatch),
   pQueueRequest: pQueue(Webhook.viaRequest),
   pQueueFetch: pQueue(Webhook.viaFetch)

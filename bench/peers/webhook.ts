@@ -1,8 +1,9 @@
-/** What every peer's handler does: the body and headers of Tollbell's `continuum` format, and a POST. */
-import { createHmac } from "node:crypto"
+/** What every peer's handler does: the body and headers of Tollbell's `continuum` format, or of a `standard` batch, and a POST. */
+import { createHmac, randomUUID } from "node:crypto"
 import { type Dispatcher, Pool } from "undici"
 import { SECRET } from "../support/inProbe.ts"
-import { IN_FLIGHT } from "../support/Sender.ts"
+import { range } from "../support/numbers.ts"
+import { BATCH, IN_FLIGHT } from "../support/Sender.ts"
 
 export const TIMEOUT_MS = 5000
 
@@ -24,6 +25,8 @@ const timeOf = (at: number) => {
   if (second !== stamp.second) stamp = { second, text: new Date(second * 1000).toISOString().replace(".000", "") }
   return stamp.text
 }
+
+export type Sign<Message> = (message: Message, path: string) => Dispatcher.DispatchOptions
 
 export const signed = ({ at, id, keyId }: Refusal, path: string) => {
   const body = JSON.stringify({
@@ -47,6 +50,34 @@ export const signed = ({ at, id, keyId }: Refusal, path: string) => {
   return { method: "POST", path, headers, body, blocking: false }
 }
 
+let exact = { at: 0, text: "" }
+const exactTimeOf = (at: number) => (at === exact.at ? exact : (exact = { at, text: new Date(at).toISOString() })).text
+
+export const signedBatch = (refusals: ReadonlyArray<Refusal>, path: string): Dispatcher.DispatchOptions => {
+  const events = refusals.map(({ at, id, keyId }) => ({
+    id,
+    type: "rate_limit_exceeded",
+    timestamp: exactTimeOf(at),
+    data: {
+      limit_type: "rpm",
+      retry_after_seconds: 30,
+      limit: 600,
+      subject: { scope: "key", id: keyId },
+      suppressed: 0
+    }
+  }))
+  const body = Buffer.from(JSON.stringify({ type: "batch", timestamp: events.at(-1)?.timestamp, data: { events } }))
+  const [id, timestamp] = [`batch_${randomUUID()}`, String(Math.floor(Date.now() / 1000))]
+  const headers = {
+    "content-type": "application/json",
+    "user-agent": "tollbell",
+    "webhook-id": id,
+    "webhook-timestamp": timestamp,
+    "webhook-signature": `v1,${createHmac("sha256", SECRET).update(`${id}.${timestamp}.`).update(body).digest("base64")}`
+  }
+  return { method: "POST", path, headers, body, blocking: false }
+}
+
 export const poolOf = (url: string): { readonly pool: Pool; readonly path: string } => {
   const { origin, pathname } = new URL(url)
   return { pool: new Pool(origin, { connections: IN_FLIGHT, headersTimeout: TIMEOUT_MS }), path: pathname }
@@ -66,10 +97,15 @@ export const handlerOf = (onAccepted: () => void, onError: (error: Error) => voi
 
 export type Post = (refusal: Refusal) => Promise<void>
 
-export const viaDispatch = (url: string): Post => {
+export const dispatching = <Message>(url: string, sign: Sign<Message>): ((message: Message) => Promise<void>) => {
   const { path, pool } = poolOf(url)
-  return (refusal) => new Promise((resolve, reject) => pool.dispatch(signed(refusal, path), handlerOf(resolve, reject)))
+  return (message) => new Promise((resolve, reject) => pool.dispatch(sign(message, path), handlerOf(resolve, reject)))
 }
+
+export const viaDispatch = (url: string): Post => dispatching(url, signed)
+
+export const inBatches = (refusals: ReadonlyArray<Refusal>): Array<ReadonlyArray<Refusal>> =>
+  range(Math.ceil(refusals.length / BATCH)).map((index) => refusals.slice(index * BATCH, (index + 1) * BATCH))
 
 export const viaRequest = (url: string): Post => {
   const { path, pool } = poolOf(url)
@@ -94,8 +130,10 @@ export const viaFetch =
 export const makeTally = () => {
   let accepted = 0
   let awaited = { total: 0, resolve: () => {} }
+  const add = (events: number): void => void ((accepted += events) === awaited.total && awaited.resolve())
   return {
-    count: (): void => void (++accepted === awaited.total && awaited.resolve()),
+    count: (): void => add(1),
+    add,
     delivered: (total: number) =>
       new Promise<void>((resolve) => (accepted >= total ? resolve() : (awaited = { total, resolve })))
   }

@@ -1,8 +1,8 @@
 /** Tollbell as a `Sender`, through the plain API. */
 import assert from "node:assert/strict"
 import { createNotifier } from "tollbell/plain"
-import { answer, configOf } from "../support/inProbe.ts"
-import { drive, IN_FLIGHT, type Storm, type Trickle } from "../support/Sender.ts"
+import { answer, configOf, STANDARD_SECRET } from "../support/inProbe.ts"
+import { BATCH, drive, IN_FLIGHT, type Storm, type Trickle } from "../support/Sender.ts"
 
 const SPANS_PER_EVENT = 2
 
@@ -21,23 +21,26 @@ const startTracing = async () => {
   return { provider, exported: () => provider.forceFlush().then(() => exported) }
 }
 
-await answer((input: { work: Storm | Trickle; store: string; cooldown?: string; traced?: boolean }) =>
-  drive(async (url) => {
-    const { cooldown = "0s", store, traced, work } = input
-    const tracing = traced ? await startTracing() : undefined
-    // In memory the queue must hold the whole storm, as the peers' do.
-    const queue = store === "memory" ? { max_queue: work.events } : {}
-    const config = configOf([{ url }], { cooldown, concurrency: IN_FLIGHT, ...queue }, store)
-    const notifier = await createNotifier({ config, tracerProvider: tracing?.provider })
-    return {
-      send: (keyIds) => {
-        for (const keyId of keyIds) notifier.rateLimited({ keyId, limitType: "rpm", limit: 600, retryAfterSeconds: 30 })
-      },
-      delivered: async (total) => {
-        await notifier.flush()
-        assert.equal(notifier.stats().targets["target-0"]?.delivered, total)
-        if (tracing) assert.equal(await tracing.exported(), total * SPANS_PER_EVENT)
+await answer(
+  (input: { work: Storm | Trickle; store: string; cooldown?: string; traced?: boolean; batched?: boolean }) =>
+    drive(async (url) => {
+      const { batched, cooldown = "0s", store, traced, work } = input
+      const tracing = traced ? await startTracing() : undefined
+      // In memory the queue must hold the whole storm, as the peers' do.
+      const queue = store === "memory" ? { max_queue: work.events } : {}
+      const batch = batched && { format: "standard", signing_secret: STANDARD_SECRET, batch: { max_events: BATCH } }
+      const config = configOf([{ url, ...batch }], { cooldown, concurrency: IN_FLIGHT, ...queue }, store)
+      const notifier = await createNotifier({ config, tracerProvider: tracing?.provider })
+      return {
+        send: (keyIds) => {
+          for (const keyId of keyIds)
+            notifier.rateLimited({ keyId, limitType: "rpm", limit: 600, retryAfterSeconds: 30 })
+        },
+        delivered: async (total) => {
+          await notifier.flush()
+          assert.equal(notifier.stats().targets["target-0"]?.delivered, total)
+          if (tracing) assert.equal(await tracing.exported(), total * SPANS_PER_EVENT)
+        }
       }
-    }
-  }, input.work)
+    }, input.work)
 )

@@ -1,14 +1,19 @@
 import { barChart } from "../support/chart.ts"
 import { inTurn, median, show } from "../support/numbers.ts"
 import { atLeast, compared, type Section } from "../support/Section.ts"
-import { durablePeers, isDurable, isPeer, type Name, names, race } from "../support/senders.ts"
+import { BATCH } from "../support/Sender.ts"
+import { durablePeers, everyone, isBatched, isDurable, isPeer, type Name, names, race } from "../support/senders.ts"
 import { startNginx } from "../support/servers.ts"
 
 export const delivery: Section = async ({ runs, size }) => {
   await using nginx = await startNginx()
   const work = { url: `${nginx.origin}/ok`, warmUp: size(10_000), events: size(50_000) }
-  const results = await inTurn(runs, names, (name) =>
-    nginx.expecting(work.warmUp + work.events, () => race(name, work))
+  const total = work.warmUp + work.events
+  // A flush, or a poll that finds few jobs, sends a batch before it is full.
+  const results = await inTurn(runs, everyone, (name) =>
+    isBatched(name)
+      ? nginx.expecting(total / BATCH, () => race(name, work), (2 * total) / BATCH)
+      : nginx.expecting(total, () => race(name, work))
   )
 
   const rates = (name: Name) => results(name).map((result) => result.rate)
@@ -39,7 +44,11 @@ export const delivery: Section = async ({ runs, size }) => {
       versus("Tollbell, SQLite, cooldowns", fastestPeer),
       versus("Tollbell, PostgreSQL", "bare undici"),
       ...durablePeers.map((peer) => versus("Tollbell, PostgreSQL", peer, 1)),
-      versus("Tollbell, PostgreSQL, cooldowns", fastestPeer)
+      versus("Tollbell, PostgreSQL, cooldowns", fastestPeer),
+      versus("Tollbell, SQLite, batches", "pg-boss, batches", 2),
+      versus("Tollbell, SQLite, batches", "bare undici, batches"),
+      versus("Tollbell, PostgreSQL, batches", "pg-boss, batches", 1.5),
+      versus("Tollbell, PostgreSQL, batches", "bare undici, batches")
     ]
   }
 }

@@ -6,6 +6,8 @@ import { percentile, range } from "./numbers.ts"
 import { listen } from "./receiver.ts"
 
 export const IN_FLIGHT = 16
+/** Events in a request, for those who batch. */
+export const BATCH = 100
 
 const AT_A_TIME = 1000
 /** Sent one after another, so that V8 has compiled the path, as it has in a process that has run for a while. */

@@ -2,6 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises"
 
 export const SECRET = "a-signing-secret-for-the-benchmark"
+/** The same key, as the `standard` format takes it. */
+export const STANDARD_SECRET = `whsec_${btoa(SECRET)}`
 
 /** Runs `measure` on the probe's argument, prints the result and ends the process. */
 export const answer = async <Input>(measure: (input: Input) => Promise<unknown>): Promise<void> => {

@@ -9,6 +9,7 @@ interface Entrant {
   readonly peer?: string
   readonly cooldown?: string
   readonly traced?: boolean
+  readonly batched?: boolean
 }
 
 const entrants = {
@@ -25,12 +26,21 @@ const entrants = {
   "Tollbell, PostgreSQL, cooldowns": { store: "postgres", cooldown: "1m" },
   "pg-boss": { store: "postgres", peer: "pgBoss" },
   "graphile-worker": { store: "postgres", peer: "graphileWorker" },
-  BullMQ: { store: "redis", peer: "bullmq" }
+  BullMQ: { store: "redis", peer: "bullmq" },
+  "bare undici, batches": { store: "memory", peer: "bareBatched", batched: true },
+  "Tollbell, SQLite, batches": { store: "sqlite", batched: true },
+  "Tollbell, PostgreSQL, batches": { store: "postgres", batched: true },
+  "pg-boss, batches": { store: "postgres", peer: "pgBossBatched", batched: true }
 } satisfies Record<string, Entrant>
 
 export type Name = keyof typeof entrants
 
-export const names = Object.keys(entrants) as Array<Name>
+export const isBatched = (name: Name): boolean => "batched" in entrants[name]
+
+export const everyone = Object.keys(entrants) as Array<Name>
+
+/** Those who send one event a request. */
+export const names: ReadonlyArray<Name> = everyone.filter((name) => !isBatched(name))
 
 export const isDurable = (name: Name): boolean => entrants[name].store !== "memory"
 export const isPeer = (name: Name): boolean => "peer" in entrants[name]

@@ -8,8 +8,8 @@ import { listen } from "./receiver.ts"
 export interface Nginx extends AsyncDisposable {
   /** `/ok` answers 204, `/reject` answers 403, and `/dead` hangs up. */
   readonly origin: string
-  /** Runs `work`, and fails unless nginx took exactly `expected` requests meanwhile. */
-  readonly expecting: <A>(expected: number, work: () => Promise<A>) => Promise<A>
+  /** Runs `work`, and fails unless nginx took `expected` requests meanwhile, or up to `most`. */
+  readonly expecting: <A>(expected: number, work: () => Promise<A>, most?: number) => Promise<A>
 }
 
 export const startNginx = async (): Promise<Nginx> => {
@@ -32,12 +32,13 @@ export const startNginx = async (): Promise<Nginx> => {
   return {
     ...server,
     origin: `https://127.0.0.1:${port}`,
-    expecting: async (expected, work) => {
+    expecting: async (expected, work, most = expected) => {
       const before = await requests()
       const result = await work()
       // Less the request that asks.
       const received = (await requests()) - before - 1
-      if (received !== expected) throw new Error(`nginx took ${received} requests, where ${expected} were due`)
+      if (received < expected || received > most)
+        throw new Error(`nginx took ${received} requests, where ${expected} were due`)
       return result
     }
   }
