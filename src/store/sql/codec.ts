@@ -10,6 +10,7 @@ import type { AlertRecord, DeliveryState } from "../../events/History.ts"
 import { scopes } from "../../events/Signal.ts"
 import type { Progress, SharedHealth } from "../Store.ts"
 import type { Database } from "./Database.ts"
+import { guardOf } from "./guardOf.ts"
 
 const { Literal, Number, optional, String, Struct } = Schema
 
@@ -86,8 +87,8 @@ export interface Decoder {
 
 const logged = new WeakMap<Database, Set<string>>()
 
-const [isEnvelope, isProgress, isAlert] = [Schema.is(StoredEnvelope), Schema.is(StoredProgress), Schema.is(StoredAlert)]
-const isHealth = Schema.is(StoredHealth)
+const [isEnvelope, isProgress, isAlert] = [guardOf(StoredEnvelope), guardOf(StoredProgress), guardOf(StoredAlert)]
+const isHealth = guardOf(StoredHealth)
 
 /** Runs `read`, and logs the rows that it could not decode. */
 export const decoding = <A>(db: Database, read: (decode: Decoder) => A): Effect.Effect<A> =>
