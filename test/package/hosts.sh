@@ -3,7 +3,7 @@
 set -euo pipefail
 hosts=$(dirname "$(realpath "$0")")/hosts
 step() { printf '\n== %s\n' "$*"; }
-fails_with() { ! "${@:2}" >failure.txt 2>&1 && grep -E '^\w*Error: ' failure.txt | grep -F -- "$1"; }
+fails_with() { ! "${@:2}" >failure.txt 2>&1 && grep -E '^(\S+ \[)?\w*Error\]?: ' failure.txt | grep -F -- "$1"; }
 
 npm install --no-save --ignore-scripts esbuild@0.28 jest@29 typescript5@npm:typescript@5 @types/node@20
 cp "$hosts"/gateway.ts host.ts
