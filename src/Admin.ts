@@ -47,6 +47,8 @@ export interface AdminService {
   /** Whether the store is reachable, as last seen. */
   readonly ready: Effect.Effect<boolean>
   readonly targets: Effect.Effect<ReadonlyArray<TargetStatus>>
+  /** The sum of all ledgers, those of removed targets included. */
+  readonly totalLedger: Effect.Effect<Ledger>
   readonly target: (name: string) => Effect.Effect<TargetStatus, UnknownTarget>
   /** Sends a sample event along the target's real path, past its queues, pauses and ledger. */
   readonly test: (name: string, options?: TestOptions) => Effect.Effect<TestResult, UnknownTarget>

@@ -1,10 +1,30 @@
 import type * as FanOut from "../probes/fanOut.ts"
 import type * as Routing from "../probes/routing.ts"
+import type * as SmallHeap from "../probes/smallHeap.ts"
+import type * as Stored from "../probes/storedTargets.ts"
 import type * as Targets from "../probes/targets.ts"
 import { medians, show } from "../support/numbers.ts"
-import { probe } from "../support/processes.ts"
-import { atMost, compared, figure, type Section } from "../support/Section.ts"
-import { startNginx } from "../support/servers.ts"
+import { output, probe, probeArguments } from "../support/processes.ts"
+import { atMost, compared, figure, type Row, type Section } from "../support/Section.ts"
+import { startNginx, withStore } from "../support/servers.ts"
+
+/** Filling the store takes far longer than measuring it, so it is measured once. */
+const storeOf = (targets: number) =>
+  withStore("sqlite", async (store) => {
+    const input = { targets, store, url: "https://127.0.0.1/unused" }
+    await probe<typeof Stored.measure>("storedTargets", { ...input, step: "fill" })
+    return probe<typeof Stored.measure>("storedTargets", { ...input, step: "measure" })
+  })
+
+const inSmallHeap = (what: string, input: Omit<Parameters<typeof SmallHeap.measure>[0], "store">): Promise<Row> =>
+  withStore("sqlite", async (store) => {
+    const flags = ["--max-old-space-size=256", ...probeArguments("smallHeap", { ...input, store })]
+    const result = await output(process.execPath, flags).then(
+      (text) => `${show(JSON.parse(text).megabytes)} MB at most`,
+      () => "fails"
+    )
+    return { measure: `A 256 MB heap, ${what}`, result, goal: "runs", met: result !== "fails" }
+  })
 
 export const targets: Section = async ({ runs, size }) => {
   await using nginx = await startNginx()
@@ -13,6 +33,9 @@ export const targets: Section = async ({ runs, size }) => {
   const cost = await medians(runs, () => probe<typeof Targets.measure>("targets", input))
   const crowd = { ...input, targets: size(1000) }
   const fanOut = await medians(runs, () => probe<typeof FanOut.measure>("fanOut", crowd))
+  const [few, full] = [await storeOf(100), await storeOf(size(100_000))]
+  const stored = `${show(size(100_000))} stored targets`
+  const budgets = size(1_000_000)
   const many = `${show(input.targets)} targets`
   const routed = (name: string, keys: "hot" | "spread") =>
     compared(name, routing(`${keys}Many`), "ns", ["one target", routing(`${keys}One`)], atMost(1.5))
@@ -28,7 +51,14 @@ export const targets: Section = async ({ runs, size }) => {
       figure("Reload that changes none of them", cost("same"), "ms"),
       figure("Reload that changes one", cost("one"), "ms"),
       figure("Reload that changes all", cost("all"), "ms"),
-      figure("Closing them", cost("close"), "ms")
+      figure("Closing them", cost("close"), "ms"),
+      figure(`CPU of a start with ${stored}`, full.start / 1000, "s", atMost(5)),
+      figure("An idle stored target", full.bytes / 1000, "KB", atMost(2)),
+      figure("CPU of a page of their list", full.page, "ms", atMost(50)),
+      compared("CPU of a PUT beside them", full.put, "ms", ["beside 100", few.put], atMost(1.3)),
+      compared("CPU of a replica that learns of it", full.learn, "ms", ["beside 100", few.learn], atMost(1.3)),
+      await inSmallHeap(`an event for each of ${many}`, { work: "targets", count: input.targets, url: input.url }),
+      await inSmallHeap(`${show(budgets)} budgets`, { work: "budgets", count: budgets, url: input.url })
     ]
   }
 }

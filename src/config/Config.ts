@@ -3,13 +3,19 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Format } from "../destinations/Format.ts"
 import type { ConfigError } from "./ConfigError.ts"
-import type { Settings } from "./Settings.ts"
+import type { Settings, Target } from "./Settings.ts"
 
 /** Where the configuration comes from: an object, or a YAML, TOML or JSON file that is watched for changes. */
 export type ConfigOptions = ({ readonly config: object } | { readonly file: string }) & {
   /** Wire formats of one's own, beside the built-in ones. */
   readonly formats?: ReadonlyArray<Format>
 }
+
+/** The targets that differ from the settings before, by name. `undefined` is one that is gone. */
+export type TargetChanges = ReadonlyMap<string, Target | undefined>
+
+/** Without `changes`, any target may have changed. */
+export type Subscriber = (settings: Settings, changes?: TargetChanges) => Effect.Effect<void>
 
 export interface ConfigService {
   readonly current: Effect.Effect<Settings>
@@ -18,7 +24,7 @@ export interface ConfigService {
   /** Takes up at once the targets that other processes have stored. */
   readonly catchUp?: Effect.Effect<void, Error>
   /** Runs `apply` with the present settings, and again after each change, one at a time, until the scope closes. */
-  readonly subscribe: (apply: (settings: Settings) => Effect.Effect<void>) => Effect.Effect<void, never, Scope.Scope>
+  readonly subscribe: (apply: Subscriber) => Effect.Effect<void, never, Scope.Scope>
 }
 
 /** The live configuration. */

@@ -2,12 +2,12 @@
 import { resolve } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
+import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import { Resolver } from "../network/Resolver.ts"
-import type { ConfigOptions, ConfigService } from "./Config.ts"
-import { ConfigError, configError, logRefusedReload, type Problem } from "./ConfigError.ts"
+import type { ConfigOptions, ConfigService, Subscriber } from "./Config.ts"
+import { ConfigError, logRefusedReload, type Problem } from "./ConfigError.ts"
 import type { Stamps } from "./file/files.ts"
-import { MAX_TARGETS, tooManyTargets } from "./file/limits.ts"
 import { type Source, sourceOf } from "./file/source.ts"
 import { makeWatcher } from "./file/watch.ts"
 import { load, type FileConfig } from "./load.ts"
@@ -60,8 +60,9 @@ export const makeLiveConfig = (
       effect.pipe(Effect.provideService(Resolver, resolver), Effect.withConfigProvider(variables))
 
     const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
-    const subscribers = new Set<(settings: Settings) => Effect.Effect<void>>()
-    const merged = new MergedConfig(first.file)
+    const subscribers = new Set<Subscriber>()
+    const fork = Runtime.runFork(yield* Effect.runtime())
+    const merged = new MergedConfig(first.file, (line) => void fork(Effect.logWarning(line)))
     const plan = (change: Change): Effect.Effect<Plan> => inEnvironment(merged.plan(change))
 
     const commit = (planned: Plan, { quiet = false } = {}): Effect.Effect<void> =>
@@ -72,7 +73,8 @@ export const makeLiveConfig = (
         if (changes.length > 0) yield* Effect.logInfo(`The configuration changed: ${changes.join("; ")}`)
         for (const warning of firstOf(new Set(report.warnings))) yield* Effect.logWarning(warning)
         if (merged.settings === before) return
-        for (const apply of subscribers) yield* Effect.catchAllCause(apply(merged.settings), Effect.logError)
+        for (const apply of subscribers)
+          yield* Effect.catchAllCause(apply(merged.settings, report.targets), Effect.logError)
       }).pipe(Effect.uninterruptible)
 
     const initial = yield* plan(first)
@@ -91,7 +93,7 @@ export const makeLiveConfig = (
         const file = yield* inEnvironment(load(source, { ...options, ...configFile }, running))
         const planned = yield* plan({ file: keepProcess(file, present) })
         yield* refuse(faultsOfFile(planned))
-        return planned.count > MAX_TARGETS ? yield* configError("configuration", tooManyTargets) : planned
+        return planned
       })
 
     const reload = (choose: () => Source): Effect.Effect<void, ConfigError> =>
@@ -119,7 +121,7 @@ export const makeLiveConfig = (
       subscribe: (apply) =>
         Effect.gen(function* () {
           // Wrapped, so that one function can subscribe twice.
-          const subscriber = (settings: Settings): Effect.Effect<void> => apply(settings)
+          const subscriber: Subscriber = (settings, changes) => apply(settings, changes)
           yield* subscriber(merged.settings)
           yield* Effect.acquireRelease(
             Effect.sync(() => subscribers.add(subscriber)),

@@ -99,7 +99,7 @@ export const load = (
     if (problems.length > 0) return yield* new ConfigError({ problems })
     return {
       on,
-      general: generalOf(notifications),
+      general: generalOf(notifications, globals.durable),
       alerts: alertsOf(alerts),
       process,
       globals,

@@ -3,12 +3,15 @@
  * nothing, and then committed. Only the targets that it names are worked out again, unless the file changed.
  */
 import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import type { TargetChanges } from "./Config.ts"
 import type { Problem } from "./ConfigError.ts"
 import type { FileConfig } from "./load.ts"
 import { sectionChanges, targetChanges } from "./masked.ts"
 import type { Settings, Target } from "./Settings.ts"
 import { WEBHOOKS } from "./target/blocks.ts"
 import { asRouteOnly, type Globals, type TargetDefinition } from "./target/definition.ts"
+import { type Outline, StandIns } from "./target/StandIns.ts"
 import { type StoredKey, takesSigningKey, withSigningKey } from "./target/signingKey.ts"
 import { subscriptionWarnings, targetPath } from "./warnings.ts"
 
@@ -19,7 +22,11 @@ export interface Resolved {
 }
 
 /** A stored target, read under the file's shared settings. */
-export type Override = (globals: Globals) => Resolved
+export interface Override {
+  readonly read: (globals: Globals) => Resolved
+  /** Far quicker than `read`, and nothing if it takes `read` to tell how the target stands. */
+  readonly outline: (globals: Globals) => Outline | undefined
+}
 
 export interface Change {
   readonly file?: FileConfig
@@ -50,11 +57,21 @@ export interface Plan {
   readonly count: number
 }
 
+/** Past this many targets, a stored one is kept in outline, and read whole only while it is in use. */
+const KEPT_WHOLE = 1000
+/** How far back a target in outline looks for shared settings that it can run under. */
+const GLOBALS_KEPT = 16
+
 const NONE: ReadonlyArray<never> = []
 
 const signed = (resolved: Resolved, key: StoredKey): Effect.Effect<Resolved> => {
   const { definition } = resolved
-  if (definition === undefined || definition.target.routeOnly || !takesSigningKey(definition))
+  if (
+    definition === undefined ||
+    StandIns.has(definition) ||
+    definition.target.routeOnly ||
+    !takesSigningKey(definition)
+  )
     return Effect.succeed(resolved)
   return Effect.match(withSigningKey(definition, key), {
     onSuccess: (withKey) => ({ definition: withKey, faults: NONE }),
@@ -67,7 +84,7 @@ const warningsOf = (
   file: FileConfig,
   { faults, override, running }: Omit<Merged, "warnings">
 ): ReadonlyArray<Problem> => {
-  const warnings = running ? [...subscriptionWarnings(running, file.on.alerts)] : []
+  const warnings = running && !StandIns.has(running) ? [...subscriptionWarnings(running, file.on.alerts)] : []
   if (name === WEBHOOKS && running?.target.routeOnly && faults.length === 0) {
     const message = "signs with a stored key that this process cannot open, so its events are left to one that can"
     warnings.push({ path: targetPath(name), message })
@@ -96,8 +113,8 @@ const sectionWarnings = (file: FileConfig, count: number): ReadonlyArray<Problem
 
 const line = ({ message, path }: Problem): string => `${path}: ${message}`
 
-const remarksOf = (merged: Merged | undefined): ReadonlyArray<string> => {
-  if (merged === undefined) return NONE
+const remarksOf = (merged: Pick<Merged, "faults" | "running" | "warnings"> | undefined): ReadonlyArray<string> => {
+  if (merged === undefined || merged.faults.length + merged.warnings.length === 0) return NONE
   const { faults, running, warnings } = merged
   const fate = !running
     ? "the target is off"
@@ -118,8 +135,11 @@ function* lazily<A>(first: Iterable<string>, items: Iterable<A>, linesOf: (item:
 const routeOnlyTwins = new WeakMap<Target, Target>()
 
 /** Only the settings say so. The definition keeps its secrets, so that this process can still change a stored target. */
-const undelivered = (target: Target): Target => {
-  const twin = routeOnlyTwins.get(target) ?? { ...target, routeOnly: true }
+const asDelivered = (file: FileConfig, definition: TargetDefinition | undefined): Target | undefined => {
+  const target = definition?.target
+  if (file.process.deliver || target === undefined) return target
+  // A stand-in has most of its keys from its prototype.
+  const twin = routeOnlyTwins.get(target) ?? { __proto__: Object.getPrototypeOf(target), ...target, routeOnly: true }
   routeOnlyTwins.set(target, twin)
   return twin
 }
@@ -127,7 +147,7 @@ const undelivered = (target: Target): Target => {
 const settingsOf = (file: FileConfig, targets: Settings["targets"], storeVersion = 0): Settings => ({
   enabled: file.on.notifications || file.on.alerts || targets.length > 0,
   ...file.general,
-  targets: file.process.deliver ? targets : targets.map(undelivered),
+  targets,
   ...(file.on.alerts && { alerts: file.alerts }),
   process: file.process,
   storeVersion
@@ -138,6 +158,16 @@ export interface Report {
   readonly changes: Iterable<string>
   /** The warnings that have just become true. */
   readonly warnings: Iterable<string>
+  /** Left out after a change of the file. */
+  readonly targets: TargetChanges | undefined
+}
+
+/** Each copy is one quick move of memory, where a walk over all targets is not. */
+const FEW_CHANGES = 16
+
+const swapped = (targets: ReadonlyArray<Target>, before?: Target, after?: Target): ReadonlyArray<Target> => {
+  if (before === undefined) return targets.concat(after ?? [])
+  return after ? targets.with(targets.indexOf(before), after) : targets.toSpliced(targets.indexOf(before), 1)
 }
 
 export class MergedConfig {
@@ -146,15 +176,42 @@ export class MergedConfig {
   #signingKey: StoredKey = "none"
   #targets = new Map<string, Merged>()
   #warnings: ReadonlyArray<string> = []
+  /** The shared settings that have been in force, the latest first. */
+  #globals: ReadonlyArray<Globals> = []
+  readonly #standIns = new StandIns()
+  readonly #warn: (line: string) => void
 
-  /** It has no target until the first commit. */
-  constructor(file: FileConfig) {
+  /** It has no target until the first commit. `warn` hears of the faults that show only once a target is read whole. */
+  constructor(file: FileConfig, warn: (line: string) => void = constVoid) {
+    this.#warn = warn
     this.file = file
     this.settings = settingsOf(file, [])
   }
 
   get targets(): ReadonlyMap<string, Merged> {
     return this.#targets
+  }
+
+  /** `globals` are the present ones and then earlier ones, so that a faulty target keeps its last good settings. */
+  #inOutline(override: Override, globals: ReadonlyArray<Globals>): Resolved | undefined {
+    const outline = globals[0] && override.outline(globals[0])
+    return (
+      outline && {
+        definition: this.#standIns.make(outline, this.#readWhole.bind(this, override, globals)),
+        faults: NONE
+      }
+    )
+  }
+
+  #readWhole(override: Override, globals: ReadonlyArray<Globals>): TargetDefinition | undefined {
+    const [first, ...earlier] = globals
+    const { definition, faults } = override.read(first ?? this.file.globals)
+    if (faults.length === 0) return definition
+    const running =
+      earlier.map((each) => override.read(each)).find((each) => each.faults.length === 0)?.definition ?? definition
+    if (this.file.process.deliver)
+      for (const remark of remarksOf({ faults, running, warnings: NONE })) this.#warn(remark)
+    return running
   }
 
   plan(change: Change): Effect.Effect<Plan> {
@@ -171,11 +228,20 @@ export class MergedConfig {
 
       const targets = new Map<string, Merged>()
       let count = this.settings.targets.length
+      const present = [file.globals]
+      const history = [file.globals, ...this.#globals]
       for (const name of names) {
         const before = this.#targets.get(name)
         const override = overrides.has(name) ? overrides.get(name) : before?.override
         const isRead = override === before?.override && file.globals === this.file.globals
-        const stored = isRead ? before?.stored : override?.(file.globals)
+        const wasInOutline = override === before?.override && StandIns.has(before?.running)
+        const isInOutline =
+          name !== WEBHOOKS && (wasInOutline || (override !== before?.override && count >= KEPT_WHOLE))
+        const stored = isRead
+          ? before?.stored
+          : override &&
+            ((isInOutline && this.#inOutline(override, wasInOutline ? history : present)) ||
+              override.read(file.globals))
         const inFile = file.definitions.get(name)
         const { definition, faults } = yield* signed(
           stored ?? { definition: inFile?.on ? inFile : undefined, faults: NONE },
@@ -184,14 +250,16 @@ export class MergedConfig {
         // A faulty target keeps its last good settings, unless it was stored anew: then those must send no more.
         const last = before?.running
         let running = definition
-        if (faults.length > 0 && last) running = override === before.override ? last : (definition ?? asRouteOnly(last))
+        if (faults.length > 0 && last)
+          running = override === before.override ? last : (definition ?? asRouteOnly(StandIns.whole(last)))
         // A target that did not change keeps its identity, by which its actor is left alone.
         const kept = before?.running?.target
-        if (running && kept !== running.target && kept?.fingerprint === running.target.fingerprint) {
+        const isComparable = !StandIns.has(running) && !StandIns.has(last)
+        if (isComparable && running && kept !== running.target && kept?.fingerprint === running.target.fingerprint) {
           running = { ...running, target: kept }
         }
-        const merged = { override, stored, running, faults }
-        targets.set(name, { ...merged, warnings: warningsOf(name, file, merged) })
+        const warnings = warningsOf(name, file, { override, stored, running, faults })
+        targets.set(name, { override, stored, running, faults, warnings })
         count += Number(running !== undefined) - Number(kept !== undefined)
       }
       return { file, signingKey, storeVersion, targets, count }
@@ -212,21 +280,37 @@ export class MergedConfig {
       else this.#targets.delete(name)
     }
     const sameSections = JSON.stringify(settingsOf(file, [])) === JSON.stringify(settingsOf(this.file, []))
-    if (!sameSections || pairs.some(({ after, before }) => after.running?.target !== before?.running?.target)) {
-      const running = []
-      for (const merged of this.#targets.values()) if (merged.running) running.push(merged.running.target)
+    const changed = pairs.filter(({ after, before }) => after.running?.target !== before?.running?.target)
+    const isOfFile = file !== this.file || this.#globals.length === 0
+    if (!isOfFile && changed.length > 0 && changed.length <= FEW_CHANGES) {
+      const running = changed.reduce(
+        (all, { after, before }) => swapped(all, asDelivered(file, before?.running), asDelivered(file, after.running)),
+        this.settings.targets
+      )
+      this.settings = settingsOf(file, running, storeVersion)
+    } else if (!sameSections || changed.length > 0) {
+      const running = [...this.#targets.values()].flatMap((merged) => asDelivered(file, merged.running) ?? [])
       this.settings = settingsOf(file, running, storeVersion)
     } else if (storeVersion !== this.settings.storeVersion) {
       this.settings = { ...this.settings, storeVersion }
     }
+    if (file.globals !== this.#globals[0]) this.#globals = [file.globals, ...this.#globals].slice(0, GLOBALS_KEPT)
     this.file = file
     this.#signingKey = signingKey
     this.#warnings = warnings
     return {
-      changes: lazily(changes, pairs, ({ after, before, name }) => targetChanges(name, before?.running, after.running)),
+      targets: isOfFile
+        ? undefined
+        : new Map(changed.map(({ after, name }) => [name, asDelivered(file, after.running)])),
+      changes: lazily(changes, pairs, ({ after, before, name }) =>
+        // Telling what new shared settings mean for a target in outline would take reading it whole.
+        isOfFile && StandIns.has(after.running) ? NONE : targetChanges(name, before?.running, after.running)
+      ),
       warnings: lazily(fresh, pairs, ({ after, before }) =>
         // A process that sends nothing has no use for the secrets that it cannot read.
-        !file.process.deliver && after.running?.target.routeOnly ? NONE : added(remarksOf(after), remarksOf(before))
+        !file.process.deliver && !StandIns.has(after.running) && after.running?.target.routeOnly
+          ? NONE
+          : added(remarksOf(after), remarksOf(before))
       )
     }
   }

@@ -25,7 +25,7 @@ export const destinationFields = <S>(secret: Schema.Schema<S>) => {
 const keysOf = new Map<Destination, ReadonlyArray<string>>(
   modules.map(({ destination, fields }) => [destination, Object.keys(fields(Schema.String))])
 )
-const allKeys = new Set([...keysOf.values()].flat())
+export const allKeys: ReadonlySet<string> = new Set([...keysOf.values()].flat())
 
 /** Whether a target's key belongs only to other destinations. */
 export const isForeignKey = (destination: Destination, key: string): boolean =>

@@ -37,7 +37,7 @@ export const healthInRow = (
   const { target } = actor
   const { health, notBefore } = row
   const waitMs = clock.toMonotonic(notBefore) - time.monotonic()
-  const isGone = target.routeOnly && row.pause?.startsWith(GONE)
+  const isGone = row.pause?.startsWith(GONE) && target.routeOnly
   return healthOf(observedIn(row), target.probeAfter, {
     pause: actor.health().pause ?? (isGone ? "gone" : undefined),
     throttledUntil: waitMs > target.spacingMs ? Math.round(notBefore) : undefined,

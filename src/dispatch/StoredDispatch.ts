@@ -5,6 +5,7 @@
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
 import * as Struct from "effect/Struct"
+import type { TargetChanges } from "../config/Config.ts"
 import type { Target } from "../config/Settings.ts"
 import { kinds } from "../events/Event.ts"
 import { makeChore } from "../outbox/Chore.ts"
@@ -25,8 +26,8 @@ import type { TargetRegistryService } from "./TargetRegistry.ts"
 
 export interface StoredDispatch {
   readonly leases: Leases
-  /** Takes the targets of a new configuration. */
-  readonly configure: (targets: ReadonlyArray<Target>) => void
+  /** Takes the targets of a new configuration, and if they are known, the changes that led to it. */
+  readonly configure: (targets: ReadonlyArray<Target>, changes?: TargetChanges) => void
   /** Stamps a batch with this replica's settings for its targets, once the other replicas can know them. */
   readonly stamp: (batch: Batch) => Effect.Effect<Batch, StoreError>
   /** This replica has committed these deliveries. */
@@ -96,6 +97,7 @@ export const makeStoredDispatch = ({
   let waiters = 0
   let isLingering = false
   let isClosing = false
+  let isConfigured = false
 
   const hasActor = (name: string) => registry.unsafeGenerations(name).length > 0
   const manifests = makeManifests(store, clock.replica, warn)
@@ -106,7 +108,7 @@ export const makeStoredDispatch = ({
     manifests,
     catchUp,
     onHealthChange,
-    isRunning: (name) => isClosing || hasActor(name)
+    isRunning: (name) => isClosing || registry.unsafeIsAwake(name)
   })
   const options = { registry, manifests, clock, time }
 
@@ -191,9 +193,20 @@ export const makeStoredDispatch = ({
     return undefined
   }
 
+  /** Whether the target has no actor running and its row says all there is to know, so that it needs no queue. */
+  const isDormant = (name: string) => {
+    const [row, queue, actor] = [leases.rows.get(name), queues.get(name), registry.unsafeActors().get(name)]
+    if (registry.unsafeIsAwake(name) || expected.has(name) || stranded.has(name)) return false
+    if (row && (row.ledger.pending > 0 || isPausedOrFailing(row) || (!actor && row.holder === clock.replica)))
+      return false
+    if (!queue) return true
+    const isWaiting = !actor || actor.notBefore() > time.monotonic() || actor.health().pause !== undefined
+    return !isWaiting && queue.isEmpty && !queue.hasUnsettled && !queue.wantsRead && !queue.wantsRelease
+  }
+
   /** Follows the rows that changed, acquires the targets that have work, and releases those that it cannot serve. */
   const review = Effect.suspend(() => {
-    const reviewed = [...unreviewed].map(queueOf)
+    const reviewed = [...unreviewed].filter((name) => queues.has(name) || !isDormant(name)).map(queueOf)
     const [wanted, unwanted]: [Array<string>, Array<StoredQueue>] = [[], []]
     const cleanUps: Array<Effect.Effect<boolean, StoreError>> = []
     unreviewed.clear()
@@ -228,6 +241,7 @@ export const makeStoredDispatch = ({
         expected.delete(queue.name)
         const isNeeded = queue.epoch !== undefined || !queue.isEmpty || queue.hasLeftTheFile || hasActor(queue.name)
         if (!isNeeded) queues.delete(queue.name)
+        else if (isDormant(queue.name) && queues.delete(queue.name)) active.delete(queue)
       }
     })
     return onFailure(work, () => reviewed.forEach(({ name }) => unreviewed.add(name)))
@@ -305,7 +319,10 @@ export const makeStoredDispatch = ({
     }).pipe(Effect.scoped)
 
   const heartbeat = Effect.flatMap(time.idle(HEARTBEAT_MS), () => {
-    for (const queue of queues.values()) if (queue.revisit(time.monotonic())) active.add(queue)
+    for (const queue of queues.values()) {
+      if (queue.revisit(time.monotonic())) active.add(queue)
+      if (isDormant(queue.name)) unreviewed.add(queue.name)
+    }
     for (const name of manifests.watchDisputes(time.monotonic())) unreviewed.add(name)
     refreshesAsked++
     return chore.run
@@ -326,9 +343,14 @@ export const makeStoredDispatch = ({
     leases,
     refresh: () => refresh(),
     until,
-    configure: (targets) => {
-      manifests.setTargets(targets)
-      refresh(true)
+    configure: (targets, changes) => {
+      const isOfFile = ([name, target]: [string, Target | undefined]) =>
+        target?.source === "config" || manifests.own().has(name)
+      const concernsFile = !changes || !isConfigured || Iterable.some(changes, isOfFile)
+      isConfigured = true
+      if (concernsFile) manifests.setTargets(targets)
+      else for (const name of changes.keys()) unreviewed.add(name)
+      refresh(concernsFile)
     },
     stamp: (batch) =>
       Effect.gen(function* () {

@@ -1,23 +1,22 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
-import * as Scope from "effect/Scope"
+import * as Runtime from "effect/Runtime"
 import type { Mutable } from "effect/Types"
-import { Config } from "../config/Config.ts"
+import { Config, type TargetChanges } from "../config/Config.ts"
 import type { Settings, Target } from "../config/Settings.ts"
-import { Delivery } from "../destinations/Delivery.ts"
+import { Delivery, type DeliveryService } from "../destinations/Delivery.ts"
 import { receiverOf } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import * as Tasks from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
-import { Topics } from "./Backlog.ts"
-import type { Waits } from "./Pacing.ts"
 import type { Terms } from "./Report.ts"
 import { makeRoutes, type Routes, stillTakes } from "./routes.ts"
+import { lendSenders } from "./Senders.ts"
 import { makeActor, type TargetActor } from "./TargetActor.ts"
+import { TargetHandle } from "./TargetHandle.ts"
 
 export interface TargetRegistryService {
   /** A new value after each reload, swapped in together with the actors. */
@@ -26,6 +25,8 @@ export interface TargetRegistryService {
   readonly unsafeActors: () => ReadonlyMap<string, TargetActor>
   /** Every actor of that name: any that still drain after a reload, and then the present one. */
   readonly unsafeGenerations: (name: string) => ReadonlyArray<TargetActor>
+  /** Whether an actor of that name is running. An idle target may have none, and answers all the same. */
+  readonly unsafeIsAwake: (name: string) => boolean
   /** Changes the terms of every actor. The outbox uses it to say where reports go, and to pass on its lease. */
   readonly unsafeSetTerms: (terms: Partial<Terms>) => void
   /** Drains every actor, as closing the layer's scope does. */
@@ -38,13 +39,10 @@ export const isStillWanted = (registry: TargetRegistryService, name: string, env
   return actor !== undefined && stillTakes(registry.unsafeRoutes(), actor.target, envelope)
 }
 
-/** An actor's scope, and what it hands on to the next actor of its target. */
-interface Parts {
-  readonly scope: Scope.CloseableScope
-  readonly receiver: string
-  readonly topics: Topics
-  readonly waits: Waits
-}
+/** This many targets have an actor and connections at all times. The others have them only while they are in use. */
+const RESIDENT_TARGETS = 1000
+/** An actor that is not resident is retired after it has been idle for this long, or twice that. */
+const IDLE_MS = 30_000
 
 const make = Effect.gen(function* () {
   const config = yield* Config
@@ -59,118 +57,187 @@ const make = Effect.gen(function* () {
     isShuttingDown: false,
     report: constVoid
   }
-  const running = new Map<TargetActor, Parts>()
-  const draining = new Map<string, ReadonlyArray<TargetActor>>()
-  let actors: ReadonlyMap<string, TargetActor> = new Map()
+  const runSync = Runtime.runSync(yield* Effect.runtime())
+  const lent = lendSenders(delivery, tasks)
+  const actors = new Map<string, TargetHandle>()
+  const draining = new Map<string, ReadonlyArray<TargetHandle>>()
+  const residents = new Set<TargetHandle>()
+  /** The other present targets that have an actor now. */
+  const visitors = new Set<TargetHandle>()
   let routes = makeRoutes([])
   let storeVersion: number | undefined
 
-  const generations = (name: string): ReadonlyArray<TargetActor> => {
+  const generations = (name: string): ReadonlyArray<TargetHandle> => {
     const present = actors.get(name)
     return [...(draining.get(name) ?? []), ...(present ? [present] : [])]
   }
 
-  /** Closes the actor's scope in the background. `first` runs once it counts as draining. */
-  const retire = (actor: TargetActor, first: (draining: ReadonlyArray<TargetActor>) => void = constVoid) => {
-    const { name } = actor.target
-    const scope = running.get(actor)?.scope
-    const all = [...(draining.get(name) ?? []), actor]
+  const isAwake = (name: string) => draining.has(name) || (actors.get(name)?.isAwake ?? false)
+
+  const start = (handle: TargetHandle, through: DeliveryService) =>
+    handle.start((topics, waits) =>
+      makeActor({ target: handle.target, topics, waits, terms, delivery: through, tasks })
+    )
+
+  const sweep = tasks.alarm(() => {
+    for (const handle of visitors) {
+      const wasInUse = handle.isInUse
+      handle.isInUse = handle.deliveries.size + handle.inFlight().length > 0
+      if (wasInUse || handle.isInUse) continue
+      visitors.delete(handle)
+      tasks.fork(Effect.uninterruptible(handle.sleep()))
+      if (!isAwake(handle.target.name)) Metrics.forgetTarget(handle.target.name)
+    }
+    isSweeping = false
+    sweepLater()
+  })
+  let isSweeping = false
+  const sweepLater = () => {
+    if (isSweeping || visitors.size === 0) return
+    isSweeping = true
+    sweep.set(tasks.time.monotonic() + IDLE_MS, true)
+  }
+
+  const host = {
+    time: tasks.time,
+    wake: (handle: TargetHandle) => {
+      if (actors.get(handle.target.name) !== handle) return
+      // A lent sender opens later, so nothing here waits.
+      runSync(start(handle, lent))
+      visitors.add(handle)
+      sweepLater()
+    }
+  }
+
+  /** Closes the handle in the background. `first` runs once it counts as draining. */
+  const retire = (handle: TargetHandle, first: (draining: ReadonlyArray<TargetActor>) => void = constVoid) => {
+    const { name } = handle.target
+    const all = [...(draining.get(name) ?? []), handle]
+    residents.delete(handle)
+    visitors.delete(handle)
     draining.set(name, all)
     first(all)
-    const forget = Effect.sync(() => {
-      const others = draining.get(name)?.filter((other) => other !== actor) ?? []
+    const forget = () => {
+      const others = draining.get(name)?.filter((other) => other !== handle) ?? []
       if (others.length > 0) draining.set(name, others)
       else draining.delete(name)
-      running.delete(actor)
       watch.notify()
       if (terms.isShuttingDown || generations(name).length > 0) return
       Metrics.forgetTarget(name)
       terms.report({ _tag: "Closed", target: name })
-    })
-    if (scope) tasks.fork(Effect.ensuring(Scope.close(scope, Exit.void), forget))
+    }
+    if (handle.isAwake) tasks.fork(Effect.ensuring(handle.close(), Effect.sync(forget)))
+    else forget()
   }
 
-  /** `unnamed` has the actors that lose their name, by receiver, so that a renamed target keeps its order and pace. */
-  const start = (target: Target, unnamed: Map<string, Parts>) =>
-    Effect.gen(function* () {
-      const receiver = receiverOf(target)
-      const earlier = generations(target.name).flatMap((actor) => running.get(actor) ?? [])
-      const sameReceiver = earlier.findLast((parts) => parts.receiver === receiver) ?? unnamed.get(receiver)
-      if (sameReceiver === unnamed.get(receiver)) unnamed.delete(receiver)
-      const topics = (earlier.at(-1) ?? sameReceiver)?.topics ?? new Topics()
-      const waits = sameReceiver?.waits ?? { throttledUntil: -Infinity, nextStartAt: -Infinity }
-      const scope = yield* Scope.make()
-      const actor = yield* Scope.extend(makeActor({ target, topics, waits, terms, delivery, tasks }), scope)
-      running.set(actor, { scope, receiver, topics, waits })
-      return actor
-    })
+  /** `unnamed` has the handles that lose their name, by receiver, so that a renamed target keeps its order and pace. */
+  const succeed = (target: Target, unnamed: Map<string, TargetHandle>) => {
+    const handle = new TargetHandle(target, host)
+    const earlier = generations(target.name).filter(({ waits }) => waits)
+    if (earlier.length + unnamed.size === 0) return handle
+    const receiver = receiverOf(target)
+    const sameReceiver = earlier.findLast((each) => receiverOf(each.target) === receiver) ?? unnamed.get(receiver)
+    if (sameReceiver === unnamed.get(receiver)) unnamed.delete(receiver)
+    handle.topics = earlier.findLast(({ topics }) => topics)?.topics ?? sameReceiver?.topics
+    handle.waits = sameReceiver?.waits
+    return handle
+  }
 
-  const apply = (settings: Settings) =>
+  const replace = (old: TargetHandle, settings: Settings, isByApi: boolean) => {
+    const { name } = old.target
+    const successor = actors.get(name)
+    const health = old.health()
+    if (health.lastAttempt) successor?.takeOver({ ...health, failuresInARow: 0 })
+    if (health.pause === "operator") successor?.pause(health.pause)
+    const how = isByApi ? "DELETE" : settings.enabled ? "file" : "off"
+    if (!successor) terms.report({ _tag: "Removed", target: name, how })
+    // Only a healthy target drains under its old settings, and only after a file's reload.
+    retire(old, (all) => {
+      for (const each of all) {
+        const { failing, pause } = each.health()
+        if (isByApi || failing || pause) each.stop(successor ? "return" : "abandon")
+      }
+    })
+  }
+
+  const apply = (settings: Settings, changes?: TargetChanges) =>
     Effect.gen(function* () {
-      const { targets } = settings
       const isByApi = settings.storeVersion !== storeVersion
       storeVersion = settings.storeVersion
-      const names = new Set(targets.map(({ name }) => name))
-      const unnamed = new Map<string, Parts>()
-      for (const [{ target }, parts] of running) if (!names.has(target.name)) unnamed.set(parts.receiver, parts)
-
-      const next = new Map<string, TargetActor>()
-      for (const target of targets) {
-        const present = actors.get(target.name)
-        const isSame = present?.target.fingerprint === target.fingerprint
-        next.set(target.name, isSame ? present : yield* start(target, unnamed))
+      const all = new Map(changes ?? settings.targets.map((target) => [target.name, target]))
+      if (!changes) for (const name of actors.keys()) if (!all.has(name)) all.set(name, undefined)
+      const unnamed = new Map<string, TargetHandle>()
+      for (const name of [...draining.keys(), ...all.keys()]) {
+        const isGone = all.has(name) ? !all.get(name) : !actors.has(name)
+        for (const each of isGone ? generations(name) : []) if (each.waits) unnamed.set(receiverOf(each.target), each)
       }
 
-      const previous = actors
-      actors = next
-      routes = makeRoutes([...next.values()].map((actor) => actor.target))
-      for (const name of next.keys()) if (!previous.has(name)) terms.report({ _tag: "Added", target: name })
-      const replaced = [...previous].filter(([name, actor]) => next.get(name) !== actor)
-      for (const [name, actor] of replaced) {
-        const successor = next.get(name)
-        const health = actor.health()
-        successor?.takeOver({ ...health, failuresInARow: 0 })
-        if (health.pause === "operator") successor?.pause(health.pause)
-        const how = isByApi ? "DELETE" : settings.enabled ? "file" : "off"
-        if (!successor) terms.report({ _tag: "Removed", target: name, how })
-        // Only a healthy target drains under its old settings, and only after a file's reload.
-        retire(actor, (all) => {
-          for (const old of all) {
-            const { failing, pause } = old.health()
-            if (isByApi || failing || pause) old.stop(successor ? "return" : "abandon")
-          }
-        })
+      const next = new Map<string, TargetHandle | undefined>()
+      const [replaced, added]: [Array<TargetHandle>, Array<TargetHandle>] = [[], []]
+      for (const [name, target] of all) {
+        const present = actors.get(name)
+        // A fingerprint can take reading the whole target, so a handle with nothing to lose is just replaced.
+        const isSame =
+          present &&
+          (present.target === target || (present.waits && present.target.fingerprint === target?.fingerprint))
+        const handle = isSame ? present : target && succeed(target, unnamed)
+        next.set(name, handle)
+        if (isSame) continue
+        if (present) replaced.push(present)
+        if (handle) added.push(handle)
       }
+      for (const old of replaced) residents.delete(old)
+      for (const handle of added.slice(0, RESIDENT_TARGETS - residents.size)) {
+        yield* start(handle, delivery)
+        residents.add(handle)
+      }
+
+      const newNames = added.map(({ target }) => target.name).filter((name) => !actors.has(name))
+      // Whole settings give the targets their order.
+      if (!changes) actors.clear()
+      for (const [name, handle] of next) {
+        if (handle) actors.set(name, handle)
+        else actors.delete(name)
+      }
+      const targetsOf = (handles: Iterable<TargetHandle>) => Array.from(handles, ({ target }) => target)
+      routes = changes ? routes.change(targetsOf(replaced), targetsOf(added)) : makeRoutes(targetsOf(actors.values()))
+      for (const name of newNames) terms.report({ _tag: "Added", target: name })
+      for (const old of replaced) replace(old, settings, isByApi)
     })
 
   const oneAtATime = (yield* Effect.makeSemaphore(1)).withPermits(1)
 
   const shutdown = Effect.gen(function* () {
     terms.isShuttingDown = true
-    for (const actor of running.keys()) actor.wake()
-    const present = [...actors.values()]
-    actors = new Map()
+    const present = [...residents, ...visitors]
+    for (const actor of [...present, ...[...draining.values()].flat()]) actor.wake()
+    actors.clear()
     routes = makeRoutes([])
     for (const actor of present) retire(actor)
-    yield* watch.until(() => running.size === 0)
+    yield* watch.until(() => draining.size === 0)
   }).pipe(oneAtATime, Effect.uninterruptible)
 
   yield* Effect.addFinalizer(() => shutdown)
-  yield* config.subscribe((settings) =>
-    Effect.when(apply(settings), () => !terms.isShuttingDown).pipe(Effect.asVoid, oneAtATime, Effect.uninterruptible)
+  yield* config.subscribe((settings, changes) =>
+    Effect.when(apply(settings, changes), () => !terms.isShuttingDown).pipe(
+      Effect.asVoid,
+      oneAtATime,
+      Effect.uninterruptible
+    )
   )
 
   return TargetRegistry.of({
     unsafeRoutes: () => routes,
     unsafeActors: () => actors,
     unsafeGenerations: generations,
+    unsafeIsAwake: isAwake,
     unsafeSetTerms: (changes) => void Object.assign(terms, changes),
     shutdown
   })
 })
 
 /**
- * Keeps one actor per configured target, and the routes to them. On a reload an unchanged target keeps its actor,
+ * Keeps one actor per target that is in use, and the routes to them. On a reload an unchanged target keeps its actor,
  * and a changed or removed one drains in the background if it is healthy.
  *
  * @example

@@ -1,6 +1,7 @@
-/** Which targets take an event. Lookups go by index, so they cost the same with one target or ten thousand. */
+/** Which targets take an event. Lookups go by index, so they cost the same with one target or 100,000. */
+import * as Record from "effect/Record"
 import type { Target } from "../config/Settings.ts"
-import { type EventName, eventNames, isNotice } from "../events/Event.ts"
+import { type EventName, isNotice } from "../events/Event.ts"
 import type { About, Envelope } from "../events/Envelope.ts"
 import { scopes, type SubjectScope, type Unit } from "../events/Signal.ts"
 import { isDollars } from "../events/money.ts"
@@ -14,66 +15,101 @@ export interface Routes {
   readonly watchers: (name: EventName, target: string, tenant: string | undefined) => ReadonlyArray<Target>
 }
 
-interface Index {
-  readonly everyone: Array<Target>
-  readonly by: Readonly<Record<SubjectScope, Map<string, Array<Target>>>>
+/** Routes, and the way to the next ones. */
+interface ChangingRoutes extends Routes {
+  /** It costs no more than the change is large. These routes must not be used afterwards. */
+  readonly change: (removed: ReadonlyArray<Target>, added: ReadonlyArray<Target>) => ChangingRoutes
 }
 
 const NONE: ReadonlyArray<Target> = []
+const EVERYONE = ""
 
-const inDollars = (unit: Unit | undefined) => unit === undefined || isDollars(unit)
+/** Lists of targets by key. Callers cache by a list's identity, so one that was given out is never altered. */
+class Lists {
+  readonly #lists = new Map<string, Array<Target>>()
+  readonly #keysOf: (target: Target) => Iterable<string>
 
-const indexOf = (targets: ReadonlyArray<Target>): Index => {
-  const by = { key: new Map(), team: new Map(), group: new Map(), user: new Map(), organization: new Map() }
-  const index: Index = { everyone: [], by }
-  for (const target of targets) {
-    if (!target.filter) index.everyone.push(target)
-    for (const scope of scopes) {
-      for (const id of target.filter?.[`${scope}s`] ?? []) {
-        if (!index.by[scope].get(id)?.push(target)) index.by[scope].set(id, [target])
+  constructor(keysOf: (target: Target) => Iterable<string>) {
+    this.#keysOf = keysOf
+  }
+
+  get(key: string): ReadonlyArray<Target> {
+    return this.#lists.get(key) ?? NONE
+  }
+
+  change(removed: ReadonlySet<Target>, added: ReadonlyArray<Target>): void {
+    const next = new Map<string, Array<Target>>()
+    const listOf = (key: string) => {
+      const list = next.get(key) ?? this.get(key).filter((target) => !removed.has(target))
+      next.set(key, list)
+      return list
+    }
+    for (const target of removed) for (const key of this.#keysOf(target)) listOf(key)
+    for (const target of added) for (const key of this.#keysOf(target)) listOf(key).push(target)
+    for (const [key, list] of next) {
+      // A copy has no spare capacity.
+      if (list.length > 0) this.#lists.set(key, list.slice())
+      else this.#lists.delete(key)
+    }
+  }
+}
+
+/** The same list if all of it takes the event. */
+const taking = (targets: ReadonlyArray<Target>, name: EventName, inDollars: boolean) => {
+  const takes = (target: Target) => target.events.has(name) && (inDollars || !target.format.dollarsOnly)
+  return targets.every(takes) ? targets : targets.filter(takes)
+}
+
+const union = (first: ReadonlyArray<Target>, second: ReadonlyArray<Target>) =>
+  second.length === 0 ? first : first.length === 0 ? second : [...new Set([...first, ...second])]
+
+export const makeRoutes = (targets: ReadonlyArray<Target>): ChangingRoutes => {
+  const unfiltered = new Lists(({ filter }) => (filter ? [] : [EVERYONE]))
+  const ofTenants = new Lists(({ events, tenant }) => (tenant && [...events].some(isNotice) ? [tenant] : []))
+  const by = Record.fromIterableWith(scopes, (scope) => [
+    scope,
+    new Lists(({ filter }) => filter?.[`${scope}s`] ?? [])
+  ]) as Record<SubjectScope, Lists>
+  const subscribers = new Map<EventName, number>()
+  const count = ({ events }: Target, step: number) => {
+    for (const name of events) subscribers.set(name, (subscribers.get(name) ?? 0) + step)
+  }
+
+  const change: ChangingRoutes["change"] = (removed, added) => {
+    const gone = new Set(removed)
+    for (const lists of [unfiltered, ofTenants, ...Object.values(by)]) lists.change(gone, added)
+    for (const target of removed) count(target, -1)
+    for (const target of added) count(target, 1)
+
+    const known = { dollars: new Map<EventName, typeof NONE>(), counts: new Map<EventName, typeof NONE>() }
+    const everyone = (name: EventName, inDollars: boolean) => {
+      const cache = inDollars ? known.dollars : known.counts
+      let found = cache.get(name)
+      if (!found) cache.set(name, (found = taking(unfiltered.get(EVERYONE), name, inDollars)))
+      return found
+    }
+    const and = (found: typeof NONE, named: typeof NONE, name: EventName, inDollars: boolean) =>
+      named === NONE ? found : union(found, taking(named, name, inDollars))
+
+    return {
+      change,
+      wants: (name) => (subscribers.get(name) ?? 0) > 0,
+      watchers: (name, target, tenant) => {
+        const operators = everyone(name, true).filter((each) => each.tenant === undefined)
+        const all = and(operators, tenant === undefined ? NONE : ofTenants.get(tenant), name, true)
+        return all.filter((each) => each.name !== target)
+      },
+      match: (name, about, unit) => {
+        const inDollars = unit === undefined || isDollars(unit)
+        if (!about) return everyone(name, inDollars)
+        const named = and(everyone(name, inDollars), by[about.scope].get(about.id), name, inDollars)
+        return about.scope === "key" && about.team !== undefined
+          ? and(named, by.team.get(about.team), name, inDollars)
+          : named
       }
     }
   }
-  return index
-}
-
-const union = (first: ReadonlyArray<Target>, second: ReadonlyArray<Target> | undefined) =>
-  !second ? first : first.length === 0 ? second : [...new Set([...first, ...second])]
-
-const lookUp = ({ everyone, by }: Index, about: About | undefined): ReadonlyArray<Target> => {
-  if (!about) return everyone
-  const named = union(everyone, by[about.scope].get(about.id))
-  return about.scope === "key" && about.team !== undefined ? union(named, by.team.get(about.team)) : named
-}
-
-export const makeRoutes = (targets: ReadonlyArray<Target>): Routes => {
-  const forAny = new Map<EventName, Index>()
-  const forCounts = new Map<EventName, Index>()
-  const ofTenants = new Map<string, Array<Target>>()
-  for (const name of eventNames) {
-    const subscribed = targets.filter((target) => target.events.has(name))
-    if (subscribed.length === 0) continue
-    for (const target of isNotice(name) ? subscribed.filter(({ tenant }) => tenant) : NONE) {
-      const key = `${name} ${target.tenant}`
-      if (!ofTenants.get(key)?.push(target)) ofTenants.set(key, [target])
-    }
-    const index = indexOf(subscribed)
-    const general = subscribed.filter((target) => !target.format.dollarsOnly)
-    forAny.set(name, index)
-    forCounts.set(name, general.length === subscribed.length ? index : indexOf(general))
-  }
-  return {
-    wants: (name) => forAny.has(name),
-    watchers: (name, target, tenant) => {
-      const unfiltered = forAny.get(name)?.everyone.filter((each) => each.tenant === undefined) ?? NONE
-      const own = tenant === undefined ? undefined : ofTenants.get(`${name} ${tenant}`)
-      return union(unfiltered, own).filter((each) => each.name !== target)
-    },
-    match: (name, about, unit) => {
-      const index = (inDollars(unit) ? forAny : forCounts).get(name)
-      return index ? lookUp(index, about) : NONE
-    }
-  }
+  return change(NONE, targets)
 }
 
 /** Whether `target` takes an event that was routed earlier, perhaps under other settings. */

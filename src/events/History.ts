@@ -121,3 +121,16 @@ export interface Stats {
   /** Detector entries forgotten at `max_subjects`. */
   readonly evicted: number
 }
+
+export const sumOfLedgers = (ledgers: Iterable<Ledger>): Ledger => {
+  const sum = { ...emptyLedger }
+  for (const { abandoned, dead, delivered, dropped, offered, pending } of ledgers) {
+    sum.offered += offered
+    sum.delivered += delivered
+    sum.dead += dead
+    sum.dropped += dropped
+    sum.abandoned += abandoned
+    sum.pending += pending
+  }
+  return sum
+}

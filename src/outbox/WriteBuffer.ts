@@ -1,6 +1,7 @@
 /** What waits in memory for the store. */
 import Denque from "denque"
 import * as Effect from "effect/Effect"
+import { fittingHeap } from "../runtime/heap.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import type { Write } from "./commit.ts"
 import type { DeferredUpdate, Update } from "./Offer.ts"
@@ -58,7 +59,9 @@ const TICK_MS = 250
 const LEAST_PER_TICK = 1000
 /** A crowd is spread over this many ticks, so that it neither holds up the host nor waits for over half a minute. */
 const MOST_TICKS = 60
-const MAX_DEFERRED = 1_000_000
+/** With the cache entry that it keeps alive. */
+const DEFERRED_BYTES = 800
+const MAX_DEFERRED = fittingHeap(DEFERRED_BYTES, 1_000_000)
 
 /** However often a deferred update changes, the store hears of it a few times a second at most. */
 export const makeDeferredUpdates = (
@@ -88,7 +91,8 @@ export const makeDeferredUpdates = (
     for (let most = 0; waiting.size > 0;) {
       yield* Effect.sleep(TICK_MS)
       most = Math.max(most, waiting.size)
-      if (!isHeldUp()) releaseOldest(Math.max(LEAST_PER_TICK, Math.ceil(most / MOST_TICKS)))
+      const excess = waiting.size - MAX_DEFERRED / 2
+      if (!isHeldUp()) releaseOldest(Math.max(LEAST_PER_TICK, Math.ceil(most / MOST_TICKS), excess))
     }
     isTicking = false
   })

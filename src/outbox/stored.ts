@@ -91,12 +91,12 @@ export const makeStoredOutbox = ({
     yield* Effect.addFinalizer(() => flushes.during(dispatch.close(committer.close)))
     // The first snapshot is taken here, so that `stats` and pauses are right from the start.
     if (settings().enabled) yield* Effect.ignore(Effect.zipRight(leases.sync, keepRecent))
-    yield* config.subscribe(({ enabled, targets }) =>
+    yield* config.subscribe(({ enabled, targets }, changes) =>
       Effect.sync(() => {
         // Once on it stays on: a target that was turned off still drains, under the lease.
         if (enabled && !isOn) keepHouse(Effect.interruptible(housekeeping))
         isOn ||= enabled
-        if (isOn) dispatch.configure(targets)
+        if (isOn) dispatch.configure(targets, changes)
       })
     )
 

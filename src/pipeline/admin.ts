@@ -13,7 +13,7 @@ import type { Target } from "../config/Settings.ts"
 import { Delivery, type DeliveryService } from "../destinations/Delivery.ts"
 import type { Outcome } from "../destinations/Destination.ts"
 import type { Environment } from "../detect/Detector.ts"
-import type { Attempt } from "../events/History.ts"
+import { type Attempt, sumOfLedgers } from "../events/History.ts"
 import { sampleEvent } from "../events/sample.ts"
 import type { Signals, SignalType } from "../events/Signal.ts"
 import { isRetryable, retryDelays } from "../dispatch/Backoff.ts"
@@ -85,6 +85,7 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       ingest: (batch) => outbox.ingest(() => batch.forEach(report)),
       ready: Effect.sync(outbox.isReachable),
       targets: Effect.sync(() => [...registry.unsafeActors().values()].map(statusOf)),
+      totalLedger: Effect.sync(() => sumOfLedgers(Array.from(outbox.targets(), outbox.ledger))),
       target: (name) => Effect.map(actorOf(name), statusOf),
       test: (name, options = {}) =>
         Effect.flatMap(actorOf(name), ({ target }) => sendSample(environment, delivery, target, options)),

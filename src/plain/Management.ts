@@ -34,6 +34,8 @@ export interface Management {
   /** Whether the store is reachable, as last seen. */
   readonly ready: () => Promise<boolean>
   readonly targets: () => Promise<ReadonlyArray<TargetStatus>>
+  /** The sum of all ledgers, those of removed targets included. */
+  readonly totalLedger: () => Promise<Ledger>
   readonly target: (name: string) => Promise<TargetStatus>
   /** Sends a sample event along the target's real path, past its queues, pauses and ledger. */
   readonly test: (

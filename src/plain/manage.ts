@@ -29,6 +29,7 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
     return run(admin.ingest(signals))
   },
   ready: () => run(admin.ready),
+  totalLedger: () => run(admin.totalLedger),
   targets: async () => (await run(admin.targets)).map(statusOf),
   target: (name) => run(admin.target(name)).then(statusOf),
   test: async (name, options = {}) => {

@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
-import { MAX_TARGETS, tooManyTargets } from "../config/file/limits.ts"
 import { type LiveConfig, refuse } from "../config/live.ts"
 import { tenantOf } from "../config/target/definition.ts"
 import * as Time from "../runtime/Time.ts"
@@ -12,6 +11,8 @@ import { changeOf, type RowChanges } from "./read.ts"
 import type { Keyring } from "./seal.ts"
 import { makeUpkeep } from "./upkeep.ts"
 
+/** Stored targets and the file's together. */
+const MAX_TARGETS = 100_000
 const POLL_MS = 1000
 const UPKEEP_MS = 60_000
 
@@ -80,6 +81,8 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
 
     const readChanges = Effect.gen(function* () {
       if ((yield* store.settingsVersion) === version) return
+      const news = store.settingsSince && (yield* store.settingsSince(version))
+      if (news) return yield* apply(news.version, changed(news.values))
       const latest = yield* store.settings
       const names = new Set([...texts.keys(), ...latest.values.keys()])
       yield* apply(latest.version, changed(Array.from(names, (row) => [row, latest.values.get(row)])))
@@ -103,7 +106,7 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
           const { count, targets } = yield* live.plan(changeOf(rows, keys))
           yield* refuse([...targets.values()].flatMap(({ faults }) => faults))
           if (count > Math.max(MAX_TARGETS, live.merged.settings.targets.length)) {
-            return yield* configError("configuration", tooManyTargets)
+            return yield* configError("configuration", "has more targets than the limit of 100,000: remove some")
           }
           if (yield* commit(rows, removed)) return result
         }

@@ -2,17 +2,22 @@
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import type { Problem } from "../config/ConfigError.ts"
 import { type Expand, refuseReference, refuseVariable } from "../config/file/references.ts"
-import type { Change, Override } from "../config/merge.ts"
+import type { Change, Override, Resolved } from "../config/merge.ts"
 import { decoder } from "../config/schema/decode.ts"
 import { Field } from "../config/schema/Field.ts"
 import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
+import type { Target } from "../config/Settings.ts"
 import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
 import { cannotSend, type Globals, type TargetDefinition, readTarget, tenantOf } from "../config/target/definition.ts"
 import { type CheckPems, pemChecker } from "../config/target/credentials.ts"
+import type { Outline } from "../config/target/StandIns.ts"
+import { filterOf } from "../config/target/subscription.ts"
 import { targetPath } from "../config/warnings.ts"
+import { allKeys } from "../destinations/all.ts"
 import type { Destination } from "../destinations/Destination.ts"
 import type { Format } from "../destinations/Format.ts"
 import {
@@ -27,6 +32,11 @@ import {
   unseal
 } from "./codec.ts"
 import type { Keyring } from "./seal.ts"
+
+const Ids = Schema.Array(Schema.String)
+const Subjects = Schema.Struct({ keys: Ids, teams: Ids, groups: Ids, users: Ids, organizations: Ids })
+const hasSubjects = Schema.is(Subjects)
+const subjectKeys = Struct.keys(Subjects.fields)
 
 const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
 
@@ -64,7 +74,7 @@ export const readSubmission = (
 
 export const routingOf = ({ masked, target: { format } }: TargetDefinition, { body }: Submission): Routing => ({
   settings: {
-    ...Struct.pick(masked, "events", "keys", "teams", "groups", "users", "organizations", "on_jump"),
+    ...Struct.pick(masked, "events", ...subjectKeys, "on_jump"),
     ...(body.thresholds != null && { thresholds: masked.thresholds })
   },
   format: { name: format.name, dollarsOnly: format.dollarsOnly, thresholds: format.defaults?.thresholds }
@@ -80,13 +90,12 @@ const elsewhere: Destination = {
   open: cannotSend
 }
 
-const routeOnly = (
-  name: string,
-  { format: facts, settings }: Routing,
-  options: ReadOptions
-): TargetDefinition | undefined => {
+const routingBody = ({ format, settings }: Routing): Submission["body"] => ({ ...settings, format: format.name })
+
+const routeOnly = (name: string, routing: Routing, options: ReadOptions): TargetDefinition | undefined => {
+  const facts = routing.format
   const format: Format = { ...facts, body: () => "", defaults: { thresholds: facts.thresholds } }
-  const submission = { route: "target", body: { ...settings, format: format.name } } as const
+  const submission = { route: "target", body: routingBody(routing) } as const
   const formats = new Map([[format.name, format]])
   // A later version may have written events or thresholds that this one does not know. They are passed over.
   return readSubmission(name, submission, { ...options, formats, destination: elsewhere }, Field.root("routing"))
@@ -97,13 +106,47 @@ const noKey = (keys: Keyring): Problem => ({
   message: keys.length > 0 ? "does not open a stored target" : "is needed to send to a stored target"
 })
 
-const overrideOf =
-  (name: string, text: string, keys: Keyring, checkPems: CheckPems): Override =>
-  (globals) => {
-    if (text === DELETED) return { faults: [] }
-    const options = { ...globals, checkPems }
+/** The keys of a body that say whom it is for, and where and how it is sent. */
+const ownKeys = new Set(["name", ...subjectKeys, ...allKeys])
+
+/** Targets that differ only in `ownKeys` share one reading of the rest. */
+const templates = new WeakMap<Globals, Map<string, Target | undefined>>()
+const MAX_TEMPLATES = 1000
+
+const templateOf = (body: Submission["body"], globals: Globals, checkPems: CheckPems): Target | undefined => {
+  const known = templates.get(globals) ?? new Map<string, Target | undefined>()
+  templates.set(globals, known)
+  const key = JSON.stringify(Object.entries(body).filter(([name]) => !ownKeys.has(name)))
+  if (!known.has(key)) {
+    if (known.size >= MAX_TEMPLATES) known.clear()
+    const field = Field.root("body")
+    const submission = { route: "target", body: { ...Object.fromEntries(JSON.parse(key)), keys: ["*"] } } as const
+    const definition = readSubmission("template", submission, { ...globals, checkPems, destination: elsewhere }, field)
+    known.set(key, field.problems.length === 0 ? definition?.target : undefined)
+  }
+  return known.get(key)
+}
+
+/** A class, since a process keeps one for each stored target. */
+class StoredTarget implements Override {
+  readonly #name: string
+  readonly #text: string
+  readonly #keys: Keyring
+  readonly #checkPems: CheckPems
+
+  constructor(name: string, text: string, keys: Keyring, checkPems: CheckPems) {
+    this.#name = name
+    this.#text = text
+    this.#keys = keys
+    this.#checkPems = checkPems
+  }
+
+  read(globals: Globals): Resolved {
+    const [name, keys] = [this.#name, this.#keys]
+    if (this.#text === DELETED) return { faults: [] }
+    const options = { ...globals, checkPems: this.#checkPems }
     const path = `stored ${targetPath(name)}`
-    const row = decodeRow(text)
+    const row = decodeRow(this.#text)
     const failed = (faults: ReadonlyArray<Problem>) => ({
       faults,
       definition: row?.routing && routeOnly(name, row.routing, options)
@@ -122,6 +165,26 @@ const overrideOf =
       : failed(root.problems.map((problem) => ({ ...problem, path: `${path}: ${problem.path}` })))
   }
 
+  outline(globals: Globals): Outline | undefined {
+    const name = this.#name
+    const row = decodeRow(this.#text)
+    const submission = row?.routing && openSubmission(this.#keys, name, row)
+    // Without the master key, the row's routing is all that there is to go by.
+    const body = submission?.body ?? (this.#keys.length === 0 && row?.routing && routingBody(row.routing))
+    const template = body && templateOf(body, globals, this.#checkPems)
+    const listed = row?.routing?.settings
+    if (!template || !hasSubjects(listed)) return undefined
+    // The routing is not sealed, so it counts only where the body says the same.
+    const isAsSealed = subjectKeys.every((key) => {
+      const ids = new Set([body[key] ?? []].flat())
+      return ids.size === listed[key].length && listed[key].every((id) => ids.has(id))
+    })
+    const { groups, keys, organizations, teams, users } = listed
+    const filter = filterOf({ keys, teams, groups, users, organizations })
+    return isAsSealed ? { name, tenant: tenantOf(name), filter, template } : undefined
+  }
+}
+
 /** By row name. `undefined` deletes a row. */
 export type RowChanges = ReadonlyMap<string, string | undefined>
 
@@ -132,7 +195,7 @@ export const changeOf = (rows: RowChanges, keys: Keyring): Change => {
   for (const [row, text] of rows) {
     const name = targetOfRow(row)
     if (name !== undefined)
-      overrides.set(name, text === undefined ? undefined : overrideOf(name, text, keys, checkPems))
+      overrides.set(name, text === undefined ? undefined : new StoredTarget(name, text, keys, checkPems))
   }
   if (!rows.has(SIGNING_KEY_ROW)) return { overrides }
   const text = rows.get(SIGNING_KEY_ROW)

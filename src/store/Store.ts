@@ -211,6 +211,11 @@ export interface Replayable {
   readonly superseded: boolean
 }
 
+export interface SettingsChanges {
+  readonly version: number
+  readonly values: ReadonlyMap<string, string | undefined>
+}
+
 type Stored<A> = Effect.Effect<A, StoreError>
 
 export interface StoreService {
@@ -295,6 +300,8 @@ export interface StoreService {
   readonly settingsVersion: Stored<number>
   /** Opaque text by name: stored targets and sealed secrets. */
   readonly settings: Stored<{ readonly version: number; readonly values: ReadonlyMap<string, string> }>
+  /** The settings written after `version` (`undefined` was deleted), or nothing if the store cannot tell any more. */
+  readonly settingsSince?: (version: number) => Stored<SettingsChanges | undefined>
   /**
    * Writes settings (`undefined` deletes one) if they are still at `version`, and says whether they were. With them,
    * the pause of the target `removed` becomes `REMOVED`.

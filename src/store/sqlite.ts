@@ -144,6 +144,7 @@ export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreS
       erase: writing("erase"),
       settingsVersion: reading("settingsVersion")(),
       settings: reading("settings")(),
+      settingsSince: reading("settingsSince"),
       writeSettings: writing("writeSettings")
     } satisfies StoreService
   })

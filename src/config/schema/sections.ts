@@ -1,4 +1,5 @@
 /** The settings of `notifications` and `alerts` that are not about one target, with their defaults, and back. */
+import { fittingHeap } from "../../runtime/heap.ts"
 import * as Struct from "effect/Struct"
 import { isCidr } from "../../network/address.ts"
 import { spellDuration } from "./durations.ts"
@@ -11,13 +12,17 @@ export type General = Pick<
   "routerId" | "cooldownMs" | "reorderWindowMs" | "failingAfterMs" | "quotaLowFraction" | "maxSubjects"
 >
 
-export const generalOf = (notifications: Document["notifications"] = {}): General => ({
+const MAX_SUBJECTS = 1_000_000
+const SUBJECT_BYTES = 400
+
+/** With a store, the subjects in memory are a cache, so by default there are no more than the heap has room for. */
+export const generalOf = (notifications: Document["notifications"] = {}, durable: boolean): General => ({
   routerId: notifications.router_id ?? "tollbell",
   cooldownMs: notifications.cooldown ?? 60_000,
   reorderWindowMs: notifications.reorder_window ?? 10_000,
   failingAfterMs: notifications.failing_after ?? 300_000,
   quotaLowFraction: notifications.quota_low_fraction ?? 0.9,
-  maxSubjects: notifications.max_subjects ?? 1_000_000
+  maxSubjects: notifications.max_subjects ?? (durable ? fittingHeap(SUBJECT_BYTES, MAX_SUBJECTS) : MAX_SUBJECTS)
 })
 
 export const spellGeneral = (general: General): object => ({

@@ -3,7 +3,6 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
 import { Admin, type TargetStatus, type UnknownTarget } from "../../Admin.ts"
 import type { ConfigError } from "../../config/ConfigError.ts"
-import { Notifier } from "../../Notifier.ts"
 import { StoredTargets } from "../../provisioning/StoredTargets.ts"
 import type { StoreError } from "../../store/Store.ts"
 import { Api } from "../api.ts"
@@ -19,7 +18,7 @@ const changing = <A>(change: Effect.Effect<A, ConfigError | StoreError>) =>
 
 export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
   Effect.gen(function* () {
-    const [admin, notifier, stored, intake] = yield* Effect.all([Admin, Notifier, StoredTargets, Intake])
+    const [admin, stored, intake] = yield* Effect.all([Admin, StoredTargets, Intake])
 
     const view = (status: TargetStatus) =>
       Effect.map(stored.masked(status.target.name), (masked) => targetView(status, { ...masked }))
@@ -47,8 +46,8 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
       .handle("list", ({ urlParams }) =>
         Effect.gen(function* () {
           const teams = urlParams.search ? yield* teamsOf(urlParams.search) : []
-          const ledgers = Object.values((yield* notifier.stats()).targets)
-          const page = pageOfTargets(yield* admin.targets, urlParams, { ledgers, teams })
+          const ledger = yield* admin.totalLedger
+          const page = pageOfTargets(yield* admin.targets, urlParams, { ledger, teams })
           return { ...page, targets: yield* Effect.forEach(page.targets, view) }
         })
       )

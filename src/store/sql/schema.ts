@@ -73,6 +73,8 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
       ...["receiver", "handled"].map((column) => `ALTER TABLE tollbell_progress ADD COLUMN ${column} ${text}`),
       // A lease's row is rewritten every few seconds, so the manifest, which can be large, has a table of its own.
       `CREATE TABLE tollbell_manifests (replica ${text} PRIMARY KEY, digest ${text} NOT NULL, manifest ${text} NOT NULL)`,
+      `CREATE TABLE tollbell_settings_log (
+        version ${integer} NOT NULL, name ${text} NOT NULL, PRIMARY KEY (version, name))`,
       `ALTER TABLE tollbell_deliveries ADD COLUMN scope ${text}`,
       `ALTER TABLE tollbell_deliveries ADD COLUMN team ${text}`,
       // `long_key` is the key where the label is only its hash. `team` is the subject's team, or the team itself.

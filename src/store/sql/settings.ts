@@ -1,8 +1,11 @@
 /** Opaque text by name, under one version. */
 import * as Effect from "effect/Effect"
-import { REMOVED } from "../Store.ts"
+import { REMOVED, type SettingsChanges } from "../Store.ts"
 import { type Database, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
+
+/** The log says which names each of this many versions wrote. A replica that is further behind reads everything. */
+const VERSIONS_LOGGED = 10_000
 
 export const settingsVersion = ({ sql }: Database): Query<number> =>
   sql<{ version: number }>`SELECT settings_version AS version FROM tollbell_state WHERE id = 1`.pipe(
@@ -22,6 +25,21 @@ export const settings = ({
     return { version: (yield* only(rows)).version, values }
   })
 
+export const settingsSince = ({ sql }: Database, since: number): Query<SettingsChanges | undefined> =>
+  Effect.gen(function* () {
+    const rows = yield* sql<{ latest: number; version: number | null; name: string | null; value: string | null }>`
+      SELECT settings_version AS latest, log.version, log.name, value FROM tollbell_state
+      LEFT JOIN tollbell_settings_log log ON log.version > ${since}
+      LEFT JOIN tollbell_settings settings ON settings.name = log.name WHERE id = 1`
+    const { latest } = yield* only(rows)
+    // A version is missing if the log was trimmed, or if the versions leapt ahead after a failover.
+    if (new Set(rows.flatMap(({ version }) => version ?? [])).size !== latest - since) return undefined
+    const values = new Map<string, string | undefined>()
+    for (const { name, value } of rows)
+      if (name !== null) values.set(fromText(name), value === null ? undefined : fromText(value))
+    return { version: latest, values }
+  })
+
 export const writeSettings = (
   db: Database,
   version: number,
@@ -37,6 +55,9 @@ export const writeSettings = (
       const rows = [...changes].flatMap(([name, value]) => (value === undefined ? [] : [[toText(name), toText(value)]]))
       yield* sql`DELETE FROM tollbell_settings WHERE name ${among([...changes.keys()].map(toText))}`
       yield* sql`INSERT INTO tollbell_settings (name, value) SELECT * FROM ${given({ name: "text", value: "text" }, rows)}`
+      const logged = [...changes.keys()].map((name) => [version + 1, toText(name)])
+      yield* sql`INSERT INTO tollbell_settings_log SELECT * FROM ${given({ version: "integer", name: "text" }, logged)}`
+      yield* sql`DELETE FROM tollbell_settings_log WHERE version <= ${version - VERSIONS_LOGGED}`
       if (removed === undefined) return true
       yield* sql`
         INSERT INTO tollbell_targets (name, pause, revision) VALUES (${toText(removed)}, ${REMOVED}, ${revision})

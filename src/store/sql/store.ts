@@ -8,10 +8,10 @@ import { dismiss, history, prune, purge, replayable } from "./history.ts"
 import { findStates, readStates, watchedStates } from "./states.ts"
 import { commit, reoffer } from "./offers.ts"
 import { abandon, giveUp, load, settle } from "./pending.ts"
-import { settings, settingsVersion, writeSettings } from "./settings.ts"
+import { settings, settingsSince, settingsVersion, writeSettings } from "./settings.ts"
 import { acquire, manifest, publish, release, setPause, sync } from "./targets.ts"
 
-export const makeSqlStore = (db: Database): Omit<StoreService, "onChange"> => {
+export const makeSqlStore = (db: Database): Omit<Required<StoreService>, "onChange"> => {
   const method =
     <Args extends ReadonlyArray<unknown>, A>(query: (db: Database, ...args: Args) => Query<A>) =>
     (...args: Args) =>
@@ -44,6 +44,7 @@ export const makeSqlStore = (db: Database): Omit<StoreService, "onChange"> => {
     erase: (subject) => erase(db, subject),
     settingsVersion: method(settingsVersion)(),
     settings: method(settings)(),
+    settingsSince: method(settingsSince),
     writeSettings: method(writeSettings)
   }
 }

@@ -146,6 +146,13 @@ export const stateRules: Rules = {
       expect(yield* write(1, { a: "3", b: undefined })).toBe(true)
       expect(yield* store.settings).toEqual({ version: 2, values: new Map([["a", "3"]]) })
       expect(yield* store.settingsVersion).toBe(2)
+      if (!store.settingsSince) return
+      const values = new Map(Object.entries({ a: "3", b: undefined }))
+      expect(yield* store.settingsSince(1)).toEqual({ version: 2, values })
+      expect(yield* store.settingsSince(2)).toEqual({ version: 2, values: new Map() })
+      // As after a restore, and after versions that were never logged.
+      expect(yield* store.settingsSince(3)).toBeUndefined()
+      expect(yield* store.settingsSince(-1)).toBeUndefined()
     }),
 
   "any string comes back as it went in, and stays apart from its neighbours": (store) =>
