@@ -74,7 +74,9 @@ export const listen = (input: Input): Effect.Effect<void, Error> =>
       )
 
     const address = yield* listenAt({ host: "127.0.0.1", port: input.port }, (request, response) => {
-      runFork(receive(request, response))
+      // A browser, or a script that waits for the port, is no failed delivery.
+      if (request.method === "POST") runFork(receive(request, response))
+      else response.writeHead(405, { allow: "POST" }).end()
     })
     yield* remark(
       `Listening on ${originOf(address)}${secret === undefined ? "; with no --secret, nothing is verified" : ""}`

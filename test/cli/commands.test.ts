@@ -95,6 +95,7 @@ describe("listen", () => {
     for (const { name } of targets)
       statuses.push((await call(`POST /admin/targets/${name}/test`)).json.attempts[0].status)
     expect(statuses).toEqual([204, 204, 204, 204, 204, 401, 401])
+    expect((await fetch(url)).status).toBe(405)
     const { code, stdout } = await listener.stop("SIGINT")
     expect(code).toBe(0)
     expect(
