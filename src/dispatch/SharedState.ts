@@ -37,9 +37,11 @@ export const healthInRow = (
   const { target } = actor
   const { health, notBefore } = row
   const waitMs = clock.toMonotonic(notBefore) - time.monotonic()
-  const isGone = row.pause?.startsWith(GONE) && target.routeOnly
+  const isGone = row.pause?.startsWith(GONE) && (target.routeOnly || row.pause === goneMark(actor))
+  // Just after a start the actor has not yet followed its row.
+  const pauseInRow = row.pause === BY_OPERATOR ? "operator" : isGone ? "gone" : undefined
   return healthOf(observedIn(row), target.probeAfter, {
-    pause: actor.health().pause ?? (isGone ? "gone" : undefined),
+    pause: actor.health().pause ?? pauseInRow,
     throttledUntil: waitMs > target.spacingMs ? Math.round(notBefore) : undefined,
     inFlight: isHeld ? (health?.inFlight.length ?? 0) : 0
   })

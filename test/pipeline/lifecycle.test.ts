@@ -138,6 +138,23 @@ it.scoped("a pause ends with its target", () =>
   })
 )
 
+it.scoped("a paused target shows as paused as soon as a notifier has started, however slow its store", () =>
+  Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    const first = yield* world.start(app(), store)
+    yield* promptly(Effect.zipRight(first.admin.pause("app"), first.close))
+
+    let syncs = 0
+    const slow: StoreService = {
+      ...store,
+      sync: (...args) =>
+        Effect.suspend(() => (syncs++ === 0 ? store.sync(...args) : Effect.delay(store.sync(...args), 100)))
+    }
+    const { admin } = yield* world.start(app(), slow)
+    expect(yield* admin.targets).toMatchObject([{ health: { status: "paused", pause: "operator" } }])
+  })
+)
+
 it.scoped("at shutdown a retry does not wait for a rate_limit that is slower than max_delay", () =>
   Effect.gen(function* () {
     const { close, ledger, script, signals } = yield* start(app({ rate_limit: "1/h" }))
