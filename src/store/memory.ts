@@ -1,5 +1,6 @@
 /** The whole port in memory, timed by Effect's `Clock`. */
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
 import type { About } from "../events/Envelope.ts"
 import { teamKey } from "../events/filter.ts"
 import { type AlertRecord, emptyLedger } from "../events/History.ts"
@@ -157,4 +158,5 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
  * @example
  * Layer.effect(Store, makeMemoryStore({ durable: true }))
  */
-export const makeMemoryStore: (options: Options) => Effect.Effect<StoreService> = makeMemoryStandby
+export const makeMemoryStore = (options: Options): Effect.Effect<StoreService> =>
+  Effect.map(makeMemoryStandby(options), Struct.omit("leapTo"))
