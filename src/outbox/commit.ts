@@ -102,10 +102,12 @@ export interface CommitOptions {
   readonly store: StoreService
   readonly clock: StoreClock
   readonly historyLimit: () => number
+  /** The offer, less the targets that no longer take it. */
+  readonly reroute: (offer: Offer) => Offer
 }
 
 /** After a failure it must be given the same writes again, because they may have landed. */
-export const makeCommit = ({ clock, historyLimit, store }: CommitOptions, tasks: Tasks): Commit => {
+export const makeCommit = ({ clock, historyLimit, reroute, store }: CommitOptions, tasks: Tasks): Commit => {
   const { time } = tasks
   const warn = makeWarn(tasks, 1)
   const { replica } = clock
@@ -157,7 +159,8 @@ export const makeCommit = ({ clock, historyLimit, store }: CommitOptions, tasks:
       }
       for (;;) {
         const rows = yield* read(writes)
-        const decided = (inDoubt = decide(writes, rows, clock.toShared(time.monotonic()), tasks, warn))
+        const decisions = decide(writes, rows, clock.toShared(time.monotonic()), tasks, warn)
+        const decided = (inDoubt = { ...decisions, offers: decisions.offers.map(reroute) })
         const result = yield* write(decided, shed)
         inDoubt = undefined
         if (result === "Conflict") continue

@@ -4,7 +4,7 @@ import * as FiberHandle from "effect/FiberHandle"
 import * as Iterable from "effect/Iterable"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
-import type { Settings } from "../config/Settings.ts"
+import type { Settings, Target } from "../config/Settings.ts"
 import { makeStoredDispatch } from "../dispatch/StoredDispatch.ts"
 import { Flushes } from "../dispatch/Flushes.ts"
 import type { HealthListener } from "../dispatch/Health.ts"
@@ -18,6 +18,7 @@ import type { Tasks } from "../runtime/Tasks.ts"
 import { toTheEnd } from "../store/limits.ts"
 import type { Replayable, StoreError, StoreService, TargetRow } from "../store/Store.ts"
 import { makeCommitter } from "./Committer.ts"
+import type { Offer } from "./Offer.ts"
 import { historyLimitOf, type Outbox, RECENT_FIRES } from "./Outbox.ts"
 import { StoreClock } from "./StoreClock.ts"
 
@@ -60,7 +61,21 @@ export const makeStoredOutbox = ({
     const flushes = new Flushes()
     registry.unsafeSetTerms({ flushes })
     const commit: StoreService["commit"] = (batch) => Effect.flatMap(dispatch.stamp(batch), store.commit)
-    const committer = makeCommitter({ store: { ...store, commit }, clock, historyLimit }, tasks, dispatch.receive)
+    // A delivery is stamped with the file's settings at its commit, and other replicas trust that those take it.
+    const reroute = (offer: Offer): Offer => {
+      const isOutdated = (target: Target) => {
+        const present = target.source === "config" && registry.unsafeActors().get(target.name)?.target
+        return present && present !== target && !isStillWanted(registry, target.name, offer.envelope)
+      }
+      return offer.targets.some(isOutdated)
+        ? { ...offer, targets: offer.targets.filter((each) => !isOutdated(each)) }
+        : offer
+    }
+    const committer = makeCommitter(
+      { store: { ...store, commit }, clock, historyLimit, reroute },
+      tasks,
+      dispatch.receive
+    )
     const caughtUp = dispatch.until(() => true, CATCH_UP_MS, "give up")
 
     let recent: ReadonlyArray<DeliveryRecord> = []

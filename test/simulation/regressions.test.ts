@@ -151,3 +151,12 @@ test("a key's event does not overtake a crossing that only the store could see",
   ]
   passes({ stored, replicas: 2 }, { steps })
 })
+
+test("an event that waits for its commit through a reload does not get past the new filter", () => {
+  const narrowed = { url: "https://app.test/1", filter: { keys: ["k1"], teams: [], groups: [] } }
+  const versions = revisions({}, narrowed, { ...narrowed, timeoutMs: 3000 })
+  const last = { type: "reload", version: 2 } as const
+  const steps = [at(1, rotated("k0")), at(2, reload), at(2, last, 1), at(10, rotated("k1"), 1), at(100, last)]
+  const storeFaults = [{ type: "down", slot: 0, from: 500, to: 20_000 } as const]
+  passes({ stored, replicas: 2, versions }, { steps, storeFaults })
+})
