@@ -14,6 +14,8 @@ const rare: Readonly<Record<Simulation["reached"][number] | "an hour", number>> 
   "reload during a retry": 20,
   "sent again after a success": 5,
   "retry after a rejection": 20,
+  "batch retried": 3,
+  "batch split": 3,
   "Retry-After": 20,
   "paused by a 410": 10,
   probing: 5,

@@ -2,9 +2,14 @@
 import type { Command, Entry, History, Life, Period, Request, Signal, Statement, Target } from "./History.ts"
 import { EPOCH_MS, REVISION_HEADER } from "./History.ts"
 import { groupBy, overlaps } from "./terms.ts"
-import { read, type Reading, tagOf } from "./wire.ts"
+import { read, type Reading, tagOf, unbatched } from "./wire.ts"
 
+/** One event's part in a request. */
 export interface Sent extends Request {
+  /** The request as it was sent, how many events it had, and which of them this is. */
+  readonly whole: Request
+  readonly size: number
+  readonly place: number
   /** As the trace counts them. */
   readonly number: number
   readonly settings: Target
@@ -39,6 +44,9 @@ export interface Book {
 
 /** Yields a sentence for each way in which a book breaks one promise. */
 export type Rule = (book: Book) => Iterable<string>
+
+/** One for each request, however many events it had. */
+export const onTheWire = ({ requests }: Book): ReadonlyArray<Sent> => requests.filter(({ place }) => place === 0)
 
 export const revisionsOf = ({ setup }: History, name: string): ReadonlyArray<Target> =>
   setup.versions.flat().filter((target) => target.name === name)
@@ -81,7 +89,9 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
     const revision = Number(request.headers[REVISION_HEADER])
     const settings = revisionsOf(history, request.target).find((target) => target.revision === revision)
     if (!settings) throw new Error(`Request ${index + 1} lacks its target's headers.`)
-    return [{ ...request, number: index + 1, settings, reading: read(settings, request) }]
+    return unbatched(settings, request).map((part, place, { length: size }) => {
+      return { ...part, whole: request, size, place, number: index + 1, settings, reading: read(settings, part) }
+    })
   })
   const byEvent = groupBy(requests, ({ reading, target }) => `${target} ${reading.tag}`)
 

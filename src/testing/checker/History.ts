@@ -29,6 +29,7 @@ export interface Target {
   readonly onJump: "each" | "highest"
   readonly maxQueue: number
   readonly concurrency: number
+  readonly batch?: { readonly maxEvents: number; readonly maxWaitMs: number }
   readonly timeoutMs: number
   readonly retryOn: "all" | "transient"
   readonly maxAttempts: number

@@ -1,12 +1,26 @@
 /** Limits hold: on queues, on requests in flight, on attempts, and on how soon a request may start. */
-import { type Book, isTroubled, label, mayLosePause, revisionsOf, type Rule, type Sent } from "./Book.ts"
+import {
+  type Book,
+  isTroubled,
+  label,
+  mayLosePause,
+  onTheWire,
+  revisionsOf,
+  type Rule,
+  type Sent,
+  settingsIn
+} from "./Book.ts"
 import { CLOCK_ERROR_MS, endOf, groupBy, isCounted, isGone, NEWS_MS, pairs, retryAfterMs, sum } from "./terms.ts"
 
 export const bounds: Rule = function* (book) {
-  const { deliveries, history, lives, requests } = book
-  for (const sent of groupBy(requests, ({ by, settings }) => `${by} ${settings.name} ${settings.revision}`).values()) {
-    for (const [index, { at, number, settings }] of sent.entries()) {
+  const { deliveries, history, lives } = book
+  for (const sent of groupBy(
+    onTheWire(book),
+    ({ by, settings }) => `${by} ${settings.name} ${settings.revision}`
+  ).values()) {
+    for (const [index, { at, number, settings, size }] of sent.entries()) {
       const inFlight = sent.slice(0, index).filter((earlier) => endOf(earlier) > at).length
+      if (size > (settings.batch?.maxEvents ?? 1)) yield `request ${number} had ${size} events`
       if (inFlight >= settings.concurrency) yield `request ${number} started with ${inFlight} in flight`
     }
   }
@@ -28,7 +42,9 @@ export const bounds: Rule = function* (book) {
   for (const { at, ledgers } of lives.flatMap(({ samples }) => samples)) {
     for (const [name, { pending }] of Object.entries(ledgers)) {
       // Each of the two queues can be full when the attempts in flight fail and come back to it.
-      const room = revisionsOf(history, name).map(({ concurrency, maxQueue }) => 2 * (maxQueue + concurrency))
+      const room = revisionsOf(history, name).map(
+        ({ batch, concurrency, maxQueue }) => 2 * (maxQueue + concurrency * (batch?.maxEvents ?? 1))
+      )
       if (pending > sum(room)) yield `${name} held ${pending} events at ${at}`
     }
   }
@@ -51,6 +67,18 @@ const isEarly = (book: Book, earlier: Sent, later: Sent, until: number): boolean
   return !isTroubled(book, { from: earlier.at, to: later.at })
 }
 
+/** A change of settings makes a backlog due, also for a replica that has not taken the change up yet. */
+const wasChanged = ({ history, lives }: Book, failed: Sent, next: Sent): boolean =>
+  lives
+    .flatMap(({ configs }) => configs)
+    .some(
+      ({ at, version }) =>
+        at >= failed.at &&
+        at <= next.at &&
+        settingsIn(history, version, failed.target) !== failed.settings &&
+        failed.by !== next.by
+    )
+
 export const pace: Rule = function* (book) {
   const { commands, deliveries, history, requests } = book
   for (const delivery of deliveries) {
@@ -59,12 +87,13 @@ export const pace: Rule = function* (book) {
       const before = delivery.attempts.slice(0, index + 1)
       const isPlain = before.every((each) => each.settings === next.settings && isCounted(each))
       if (!isPlain || probeAfter > 0 || isTroubled(book, { from: before[0]?.at ?? 0, to: next.at })) continue
+      if (wasChanged(book, failed, next)) continue
       const leastMs = Math.min(initialDelayMs * 2 ** index, maxDelayMs) / 2
       if (isEarly(book, failed, next, endOf(failed) + leastMs)) yield `request ${next.number} did not back off`
     }
   }
 
-  for (const sent of groupBy(requests, ({ settings }) => `${settings.name} ${settings.revision}`).values()) {
+  for (const sent of groupBy(onTheWire(book), ({ settings }) => `${settings.name} ${settings.revision}`).values()) {
     for (const [index, request] of sent.entries()) {
       const { settings } = request
       const next = sent[index + 1]

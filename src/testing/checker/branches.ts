@@ -28,6 +28,8 @@ const branches = {
     ),
   "sent again after a success": (book) => retries(book).some(([a]) => isSuccess(a)),
   "retry after a rejection": (book) => retries(book).some(([a]) => isRejection(a)),
+  "batch retried": (book) => retries(book).some(([a, b]) => a.size > 1 && a.whole.body === b.whole.body),
+  "batch split": (book) => retries(book).some(([a, b]) => isRejection(a) && b.size < a.size),
   "Retry-After": ({ requests }) => requests.some((each) => retryAfterMs(each.settings, each) > 0),
   "paused by a 410": ({ requests }) => requests.some((each) => isGone(each.settings, each)),
   probing: ({ deliveries }) =>

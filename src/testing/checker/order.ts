@@ -1,4 +1,4 @@
-/** Once-only events about one subject go one at a time, in order. Only one that was rejected lets others pass. */
+/** Once-only events about one subject go in order, in one request at a time. Only one that was rejected lets others pass. */
 import { type Book, type Delivery, isTroubled, label, type Rule, type Sent } from "./Book.ts"
 import { endOf, groupBy, isRejection, isRepeating, isSuccess, pairs } from "./terms.ts"
 
@@ -6,12 +6,14 @@ const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?
 
 /** Whether `request` overtook `earlier`, which was sent to the same URL afterwards. */
 const overtakes = (book: Book, request: Sent, { attempts }: Delivery): boolean => {
+  const together = attempts.find(({ number }) => number === request.number)
+  if (together) return together.place > request.place
   const next = attempts.find(({ number }) => number > request.number)
   if (next?.url !== request.url) return false
   const before = attempts.filter(({ number }) => number < request.number)
   const [first, last] = [before[0], before.at(-1)]
   if (!first || !last) return true
-  if (isRejection(last)) return false
+  if (isRejection(last) && last.size === 1) return false
   // What was sent but not settled is sent again, and then its turn had been over.
   const seemedOver = before.some(
     (each) => isSuccess(each) || isRejection(each) || before.length >= each.settings.maxAttempts
@@ -31,7 +33,7 @@ export const order: Rule = function* (book) {
 
     const sent = line.flatMap(({ attempts }) => attempts).sort((a, b) => a.number - b.number)
     for (const [a, b] of pairs(sent)) {
-      const isConcurrent = a.url === b.url && b.at < endOf(a)
+      const isConcurrent = a.number !== b.number && a.url === b.url && b.at < endOf(a)
       if (isConcurrent && (a.by === b.by || !isTroubled(book, { from: a.at, to: b.at }))) {
         yield `requests ${a.number} and ${b.number} are about one subject, and were in flight together`
       }

@@ -1,19 +1,25 @@
 /** What must hold of each request, whatever led to it. */
-import { label, type Rule } from "./Book.ts"
+import { label, onTheWire, type Rule } from "./Book.ts"
 import { routedUnder } from "./changes.ts"
 import type { Target } from "./History.ts"
-import { takes } from "./terms.ts"
+import { groupBy, pairs, takes } from "./terms.ts"
 import { proofOf } from "./wire.ts"
 
-export const signature: Rule = function* ({ requests }) {
-  for (const request of requests) {
-    for (const [name, value] of Object.entries(proofOf(request.settings, request))) {
-      if (request.headers[name] !== value) yield `request ${request.number} has a wrong ${name}`
+export const signature: Rule = function* (book) {
+  for (const { number, settings, whole } of onTheWire(book)) {
+    for (const [name, value] of Object.entries(proofOf(settings, whole))) {
+      if (whole.headers[name] !== value) yield `request ${number} has a wrong ${name}`
     }
   }
 }
 
-export const identity: Rule = function* ({ deliveries, orphans, requests }) {
+export const identity: Rule = function* (book) {
+  const { deliveries, orphans, requests } = book
+  const batches = onTheWire(book).filter(({ settings }) => settings.batch)
+  for (const [a, b] of [...groupBy(batches, ({ whole }) => `${whole.headers["webhook-id"]}`).values()].flatMap(pairs)) {
+    if (a.whole.body !== b.whole.body) yield `requests ${a.number} and ${b.number} are two batches with one id`
+  }
+
   const explained = new Set([...orphans, ...deliveries.flatMap(({ attempts, replays }) => [...attempts, ...replays])])
   for (const { number, reading } of requests.filter((request) => !explained.has(request))) {
     yield `request ${number} is about ${reading.tag}, which its target was never offered`

@@ -13,9 +13,9 @@ export const isRejection = ({ status = 0 }: Request): boolean =>
 export const isGone = ({ format }: Target, { status }: Request): boolean =>
   status === 410 && (format === "standard" || format === "slack")
 
-/** Whether it was one of the event's `max_attempts`. */
-export const isCounted = (request: Request & { readonly settings: Target }): boolean =>
-  !request.isAborted && !isGone(request.settings, request)
+/** Whether it was one of the event's `max_attempts`. The rejection of a batch only splits it. */
+export const isCounted = (request: Request & { readonly settings: Target; readonly size: number }): boolean =>
+  !request.isAborted && !isGone(request.settings, request) && !(request.size > 1 && isRejection(request))
 
 export const endOf = ({ endedAt }: Request): number => endedAt ?? Infinity
 

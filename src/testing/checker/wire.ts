@@ -20,6 +20,16 @@ const readSlack = (text: string): Reading => {
   return { tag: `${cause} ${threshold}`, subject }
 }
 
+/** Each event of a batch as the request that it would have had alone. */
+export const unbatched = ({ batch }: Target, request: Request): ReadonlyArray<Request> =>
+  batch
+    ? JSON.parse(request.body).data.events.map(({ id, ...event }: { id: string }) => ({
+        ...request,
+        headers: { ...request.headers, "webhook-id": id },
+        body: JSON.stringify(event)
+      }))
+    : [request]
+
 export const read = ({ format }: Target, { body, headers }: Request): Reading => {
   const json = JSON.parse(body)
   switch (format) {

@@ -3,12 +3,19 @@ import { PCGRandom } from "effect/Utils"
 /** Every choice of a run comes from its seed, through one of these. */
 export class Dice {
   readonly #random: PCGRandom
+  readonly #seed: number
 
   /** Each `stream` of one seed is a sequence of its own. */
   constructor(seed: number, stream: number) {
+    this.#seed = seed
     this.#random = new PCGRandom(Math.floor(seed / 2 ** 32) + stream, seed >>> 0, 0, 2 * stream + 1)
     // The generator's first outputs are alike for seeds that are close.
     for (let warming = 0; warming < 4; warming++) this.#random.number()
+  }
+
+  /** Another sequence of the same seed, whose use leaves this one's choices as they are. */
+  stream(stream: number): Dice {
+    return new Dice(this.#seed, stream)
   }
 
   /** Both ends included. */

@@ -55,6 +55,9 @@ const thresholds = (dice: Dice, format: Target["format"]): Target["thresholds"] 
   ...(format !== "lumen" && format !== "inferplane" && dice.chance(0.3) ? [{ remaining: 7 }] : [])
 ]
 
+const batching = (dice: Dice): Target["batch"] =>
+  dice.chance(0.7) ? { maxEvents: dice.pick([2, 5, 100]), maxWaitMs: dice.pick([0, 50, 1000]) } : undefined
+
 const firstRevision = (dice: Dice, index: number): Target => {
   const isWell = index === 0
   const name = isWell ? "well" : `sick${index}`
@@ -73,7 +76,8 @@ const firstRevision = (dice: Dice, index: number): Target => {
     thresholds: thresholds(dice, format),
     onJump: dice.pick(["each", "each", "highest"]),
     ...policy(dice),
-    ...(isWell && unhindered)
+    ...(isWell && unhindered),
+    batch: format === "standard" && !isWell ? batching(dice.stream(100 + index)) : undefined
   }
 }
 
@@ -140,6 +144,7 @@ export const bodyOf = (target: Target): object => ({
   on_jump: target.onJump,
   max_queue: target.maxQueue,
   concurrency: target.concurrency,
+  ...(target.batch && { batch: { max_events: target.batch.maxEvents, max_wait: ms(target.batch.maxWaitMs) } }),
   timeout: ms(target.timeoutMs),
   retry_on: target.retryOn,
   retry: {
