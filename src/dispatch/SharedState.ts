@@ -43,7 +43,7 @@ export const healthInRow = (
   return healthOf(observedIn(row), target.probeAfter, {
     pause: actor.health().pause ?? pauseInRow,
     throttledUntil: waitMs > target.spacingMs ? Math.round(notBefore) : undefined,
-    inFlight: isHeld ? (health?.inFlight.length ?? 0) : 0
+    inFlight: isHeld ? (health?.attemptsInFlight ?? health?.inFlight.length ?? 0) : 0
   })
 }
 
@@ -124,7 +124,8 @@ export class SharedState {
       lastAttempt,
       failingSince,
       deadNotices: this.deadNotices,
-      inFlight
+      inFlight,
+      attemptsInFlight: this.#actor.target.batch && this.#actor.health().inFlight
     }
     const text = JSON.stringify(health)
     const notBefore = this.#actor.notBefore()

@@ -127,6 +127,8 @@ export interface SharedHealth {
   readonly deadNotices?: number
   /** The deliveries that have an attempt in flight, and when it began. */
   readonly inFlight: ReadonlyArray<{ readonly id: number; readonly since: number }>
+  /** How many attempts those are, where they go in batches. */
+  readonly attemptsInFlight?: number
 }
 
 /** A target's shared state. Its row appears when it is first offered to, acquired or paused. */
