@@ -74,6 +74,16 @@ const SETTLED_MS = 1000
 export const isTroubled = ({ history }: Book, { from, to }: Period): boolean =>
   history.setup.stored && history.troubles.some((trouble) => overlaps(trouble, { from: from - SETTLED_MS, to }))
 
+/** Which target of that name there was at a time. Each `DELETE` ends one, and its successor starts afresh. */
+export const incarnationAt = (history: History, name: string, at: number): number =>
+  history.changes.filter(
+    (change) =>
+      change.target === name &&
+      change.at <= at &&
+      settingsIn(history, change.version, name) &&
+      !settingsIn(history, change.version - 1, name)
+  ).length
+
 export const label = ({ event, id, target }: Entry): string =>
   `delivery ${id} of ${event.name} ${event.id} to ${target}`
 
@@ -105,7 +115,12 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
   const deliveries = entries.map((entry): Delivery => {
     const { event, finishedAt } = entry
     const offeredAt = entry.offeredAt - EPOCH_MS
-    const all = requestsOf(entry)
+    // A target that is made anew may hear an event that the deleted one heard.
+    const twins = history.purged.length > 0 ? entries.filter((each) => requestsOf(each) === requestsOf(entry)) : []
+    const [isFirst, next] = [(twins[0] ?? entry) === entry, twins[twins.indexOf(entry) + 1]]
+    const all = requestsOf(entry).filter(
+      ({ at }) => (isFirst || at >= offeredAt) && at < (next?.offeredAt ?? Infinity) - EPOCH_MS
+    )
     // An event that a failover lost can be made again, under the same id.
     const isRemade = all.some((request) => orphans.includes(request))
     const sent = isRemade ? all.filter(({ at, body }) => at >= offeredAt && body === all.at(-1)?.body) : all

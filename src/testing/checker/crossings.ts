@@ -1,5 +1,5 @@
 /** The promises about budgets, judged by what really happened at the gateway. */
-import { type Book, type Delivery, label, revisionsOf, type Rule } from "./Book.ts"
+import { type Book, type Delivery, incarnationAt, label, revisionsOf, type Rule } from "./Book.ts"
 import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
 import type { BudgetFact, Target, Threshold } from "./History.ts"
 import { groupBy, pairs, takes } from "./terms.ts"
@@ -80,6 +80,9 @@ const wasBackUnder = ({ bookings, reports }: Budget, first: Fire, second: Fire):
   return wasRaised || reports.some((report) => report.misleads && mayLieBetween(report))
 }
 
+const hearerOf = ({ history }: Book, { offeredAt, target }: Delivery) =>
+  `${target} ${incarnationAt(history, target, offeredAt)}`
+
 /** One crossing, one id, and each target hears that id once. */
 export const crossing: Rule = function* (book) {
   for (const budget of budgetsOf(book)) {
@@ -92,7 +95,7 @@ export const crossing: Rule = function* (book) {
       const isWanted = revisions.some((each) => levelsOf(book, each).some((level) => nameOf(level) === nameOf(fire)))
       if (!isWanted) yield `${label(delivery)} tells of a level that its target never asked for`
 
-      const said = fires.slice(0, index).filter((each) => each.delivery.target === delivery.target)
+      const said = fires.slice(0, index).filter((each) => hearerOf(book, each.delivery) === hearerOf(book, delivery))
       if (said.some((each) => each.delivery.event.id === delivery.event.id)) yield `${label(delivery)} repeats an id`
       const isSibling = (each: Fire) => each.name === "budget.threshold" && each.report === report
       if (revisions[0]?.onJump === "highest" && isSibling(fire) && said.some(isSibling)) {
