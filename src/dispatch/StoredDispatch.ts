@@ -336,6 +336,22 @@ export const makeStoredDispatch = ({
     }
   })
 
+  /**
+   * Tells whether a healthy target's holder has yet to send what was pending at the first look. The holder may be
+   * ending too, and a replica that closes meanwhile would leave its events to nobody.
+   */
+  const makeHolderWait = () => {
+    const offeredAtFirst = new Map<string, number>()
+    return ({ actor, name }: StoredQueue): boolean => {
+      const row = leases.rows.get(name)
+      if (!actor || !row || holds(name) || isPausedOrFailing(row)) return false
+      const { offered, pending } = row.ledger
+      const first = offeredAtFirst.get(name) ?? offered
+      offeredAtFirst.set(name, first)
+      return offered - pending < first
+    }
+  }
+
   const untilNone = (predicate: (queue: StoredQueue) => boolean, timeoutMs: number) =>
     until(() => !Iterable.some(queues.values(), predicate), timeoutMs, "give up")
 
@@ -384,7 +400,9 @@ export const makeStoredDispatch = ({
         yield* lastCommit
         const actors = registry.unsafeActors().values()
         const drainMs = Iterable.reduce(actors, 0, (longest, { target }) => Math.max(longest, target.shutdown.drainMs))
-        if (drainMs > 0) yield* untilNone(({ actor, wantsRead }) => actor?.isBusy(wantsRead) ?? false, drainMs)
+        const waitsForHolder = makeHolderWait()
+        const isBusy = (queue: StoredQueue) => queue.actor?.isBusy(queue.wantsRead) || waitsForHolder(queue)
+        if (drainMs > 0) yield* untilNone(isBusy, drainMs)
         yield* registry.shutdown
         if (!manifests.withdraw()) return
         refresh(true)

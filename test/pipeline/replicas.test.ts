@@ -100,6 +100,20 @@ it.scoped("a replica that is cut off ends its attempt before another takes over,
   })
 )
 
+it.scoped("a process that closes sends its event, although the target's holder is closing too", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.script(slowly("2 seconds"), 204)
+    const first = yield* world.start(app({ shutdown: { drain: "0s" } }), store)
+    const second = yield* world.start(app(), store)
+    first.signals.keyChanged(rotated("a"))
+    yield* pass(200)
+    second.signals.keyChanged(rotated("b"))
+    yield* Effect.all([first.close, second.close, pass("5 seconds")], { concurrency: 3 })
+    expect(world.events().map(({ subject }) => subject.key_id)).toEqual(["a", "b"])
+  })
+)
+
 it.scoped("a slow settlement does not cost the lease, or the attempt in flight", () =>
   Effect.gen(function* () {
     const { store, world } = yield* shared
