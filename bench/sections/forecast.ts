@@ -16,7 +16,7 @@ const target = { name: "target", onJump: "each" } as Target
 const levels = Object.values(rules).map((threshold) => ({
   ...levelOf("budget.threshold", threshold),
   targets: [target],
-  names: [target.name]
+  hearers: [target.name]
 }))
 
 type Dice = (from: number, to: number) => number

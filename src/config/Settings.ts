@@ -18,6 +18,8 @@ export type SubjectFilter = Readonly<Record<`${SubjectScope}s`, ReadonlySet<stri
 export interface Target {
   readonly name: string
   readonly source: "config" | "database"
+  /** Tells a stored target from earlier ones of its name. It is made with the target, and outlasts its changes. */
+  readonly incarnation?: string
   /** The customer who made it, through the portal. Its name is then `TENANT/NAME`. */
   readonly tenant?: string
   /** This process routes events to it, but cannot send them: it lacks the master key, or the format. */

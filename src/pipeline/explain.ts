@@ -1,6 +1,6 @@
 /** Why a subject did or did not get an event, in words that an operator can act on. */
 import type { Target } from "../config/Settings.ts"
-import type { Level, WantedLevel } from "../detect/budgets/levels.ts"
+import { hearerOf, type Level, type WantedLevel } from "../detect/budgets/levels.ts"
 import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
 import { isTold, markOf } from "../detect/budgets/state.ts"
 import { isReached } from "../detect/budgets/tell.ts"
@@ -58,9 +58,11 @@ function* ofBudget({ budget, levels }: Evidence["budgets"][number]): Generator<R
 
   const standing = `${it} is at ${formatFigure(period.spent, unit)} of ${formatAmount(period.limit, unit)}`
   for (const level of levels) {
-    const { event, names, threshold } = level
+    const { event, targets, threshold } = level
     const [mark, name] = [markOf(period, level), levelName(level, unit)]
-    const [told, untold] = [names.filter((each) => isTold(mark, each)), names.filter((each) => !isTold(mark, each))]
+    const namesIf = (wasTold: boolean) =>
+      targets.filter((target) => isTold(mark, hearerOf(target)) === wasTold).map((target) => target.name)
+    const [told, untold] = [namesIf(true), namesIf(false)]
     if (told.length > 0) {
       const message = `${standing}. Already told of ${name}: ${listed(told)}.`
       yield { reason: "already_told", message, event, threshold, targets: told }

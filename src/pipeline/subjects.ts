@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { AdminService } from "../Admin.ts"
 import { BUDGETS_PER_SUBJECT } from "../detect/budgets/Budgets.ts"
-import { percentOf, wantedLevels } from "../detect/budgets/levels.ts"
+import { namesOf, percentOf, wantedLevels } from "../detect/budgets/levels.ts"
 import { nowOf } from "../detect/budgets/report.ts"
 import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
 import { isTold } from "../detect/budgets/state.ts"
@@ -30,7 +30,9 @@ export const makeSubjects = (
   const levelsOf = ({ about, unit }: Budget) => wantedLevels(environment, about, unit)
 
   const statusOf = (budget: Budget): BudgetStatus => {
-    const { ignored, periods, subject, unit, window } = withImpliedMarks(budget, levelsOf(budget))
+    const levels = levelsOf(budget)
+    const wanted = new Map(levels.map((level) => [level.key, level]))
+    const { ignored, periods, subject, unit, window } = withImpliedMarks(budget, levels)
     const [period] = periods
     const drift = time.wall() - nowOf(environment)
     // The state's clock does not follow a wall clock that is set, or a machine that sleeps.
@@ -50,10 +52,10 @@ export const makeSubjects = (
       reportedAt: shown(period.at),
       fired: period.marks
         .filter((mark) => isTold(mark))
-        .map(({ at, event, id, threshold, told }) =>
+        .map(({ at, event, id, key, threshold, told }) =>
           told === "everyone"
             ? { event, threshold, targets: ["*"] }
-            : { event, threshold, eventId: id, at: shown(at), targets: told }
+            : { event, threshold, eventId: id, at: shown(at), targets: namesOf(told, wanted.get(key)) }
         ),
       ignored: ignored && {
         reason: ignored.reason,

@@ -79,8 +79,11 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
 
     const sealTarget = (definition: TargetDefinition, submission: Submission, retireAt: number | undefined) =>
       Effect.map(sealingKey, (key) => {
-        const row = targetRow(definition.target.name)
-        const facts = { updatedAt: time.wall(), retireAt, routing: routingOf(definition, submission) }
+        const { name } = definition.target
+        const [row, before] = [targetRow(name), storedRow(name)]
+        const incarnation = before || running(name) ? before?.routing?.incarnation : randomUUID().slice(0, 8)
+        const routing = { ...routingOf(definition, submission), incarnation }
+        const facts = { updatedAt: time.wall(), retireAt, routing }
         return only(row, encodeRow(key, row, JSON.stringify(submission), facts))
       })
 

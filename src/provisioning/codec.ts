@@ -36,6 +36,7 @@ const Submission = Schema.Struct({
 export type Submission = typeof Submission.Type
 
 const Routing = Schema.Struct({
+  incarnation: Schema.optional(Schema.String),
   /** The target's events, subjects, `on_jump` and own thresholds, in the configuration's spelling. */
   settings: Body,
   format: Schema.Struct({

@@ -12,7 +12,14 @@ import { Field } from "../config/schema/Field.ts"
 import { ApiTarget, ApiWebhooks } from "../config/schema/schema.ts"
 import type { Target } from "../config/Settings.ts"
 import { ordinary, WEBHOOKS, webhooksBlock } from "../config/target/blocks.ts"
-import { cannotSend, type Globals, type TargetDefinition, readTarget, tenantOf } from "../config/target/definition.ts"
+import {
+  cannotSend,
+  fingerprint,
+  type Globals,
+  type TargetDefinition,
+  readTarget,
+  tenantOf
+} from "../config/target/definition.ts"
 import { type CheckPems, pemChecker } from "../config/target/credentials.ts"
 import type { Outline } from "../config/target/StandIns.ts"
 import { filterOf } from "../config/target/subscription.ts"
@@ -101,6 +108,19 @@ const routeOnly = (name: string, routing: Routing, options: ReadOptions): Target
   return readSubmission(name, submission, { ...options, formats, destination: elsewhere }, Field.root("routing"))
 }
 
+/** The fingerprint changes too, for a process that takes up a `DELETE` and a `PUT` of the same settings in one step. */
+const withIncarnation = (
+  definition: TargetDefinition | undefined,
+  incarnation: string | undefined
+): TargetDefinition | undefined => {
+  if (!definition || !incarnation) return definition
+  const { target } = definition
+  return {
+    ...definition,
+    target: { ...target, incarnation, fingerprint: fingerprint(target.fingerprint, incarnation) }
+  }
+}
+
 const noKey = (keys: Keyring): Problem => ({
   path: "tollbell.master_key",
   message: keys.length > 0 ? "does not open a stored target" : "is needed to send to a stored target"
@@ -149,7 +169,7 @@ class StoredTarget implements Override {
     const row = decodeRow(this.#text)
     const failed = (faults: ReadonlyArray<Problem>) => ({
       faults,
-      definition: row?.routing && routeOnly(name, row.routing, options)
+      definition: row?.routing && withIncarnation(routeOnly(name, row.routing, options), row.routing.incarnation)
     })
 
     const submission = row && openSubmission(keys, name, row)
@@ -158,7 +178,7 @@ class StoredTarget implements Override {
       return failed([row && !hasKeyOf(keys, row) ? noKey(keys) : { path, message }])
     }
     const root = Field.root("body")
-    const definition = readSubmission(name, submission, options, root)
+    const definition = withIncarnation(readSubmission(name, submission, options, root), row?.routing?.incarnation)
     if (root.problems.length === 0) return { definition, faults: [] }
     return row?.routing && !globals.formats.has(row.routing.format.name)
       ? failed([{ path, message: "has a format that this process does not know" }])
@@ -181,7 +201,9 @@ class StoredTarget implements Override {
     })
     const { groups, keys, organizations, teams, users } = listed
     const filter = filterOf({ keys, teams, groups, users, organizations })
-    return isAsSealed ? { name, tenant: tenantOf(name), filter, template } : undefined
+    return isAsSealed
+      ? { name, incarnation: row?.routing?.incarnation, tenant: tenantOf(name), filter, template }
+      : undefined
   }
 }
 

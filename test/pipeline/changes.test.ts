@@ -45,6 +45,24 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 
+  it.scoped("a target made after a DELETE hears of a level that the old one was told of; a changed one does not", () =>
+    Effect.gen(function* () {
+      const { admin, events, sent, signals, stored } = yield* start(keyed(), store)
+      const put = (version: string) => stored.put("acme", settings(version, { events: ["budget.*"], thresholds: [80] }))
+      const report = (spent: number) =>
+        Effect.suspend(() => (signals.budgetSettled({ scope: "key", id: "k", spent, limit: 100 }), pass(500)))
+      const told = Effect.map(promptly(admin.budgets()), ({ budgets }) => budgets[0]?.fired[0]?.targets)
+      yield* Effect.all([promptly(put("old")), report(81), promptly(put("changed")), report(82)])
+      expect([versions(sent), yield* told]).toEqual([["old"], ["acme"]])
+
+      yield* promptly(Effect.zipRight(stored.remove("acme"), put("new")))
+      expect(yield* told).toEqual([])
+      yield* Effect.all([report(83), promptly(stored.rotateSecret("acme")), report(84)])
+      expect([versions(sent), yield* told]).toEqual([["old", "new"], ["acme"]])
+      expect(events()[1].id).toBe(events()[0].id)
+    })
+  )
+
   it.scoped("pause, 40 events, PUT, resume: all go under the new settings, and not before the resume", () =>
     Effect.gen(function* () {
       const { admin, events, sent, signals, stored } = yield* start(keyed(), store)

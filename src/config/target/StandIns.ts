@@ -5,7 +5,7 @@
 import type { Target } from "../Settings.ts"
 import type { TargetDefinition } from "./definition.ts"
 
-export interface Outline extends Pick<Target, "name" | "tenant" | "filter"> {
+export interface Outline extends Pick<Target, "name" | "incarnation" | "tenant" | "filter"> {
   /** A target with the same events, format and policy. Many outlines share it. */
   readonly template: Target
 }
@@ -56,7 +56,16 @@ const rest: object = new Proxy(
 )
 
 /** The keys in which a template differs from the targets that share it. */
-const unshared = new Set(["name", "tenant", "filter", "fingerprint", "destination", "secrets", "routeOnly"])
+const unshared = new Set([
+  "name",
+  "incarnation",
+  "tenant",
+  "filter",
+  "fingerprint",
+  "destination",
+  "secrets",
+  "routeOnly"
+])
 
 export class StandIns {
   #recent = new Map<StandIn, TargetDefinition | undefined>()
@@ -71,10 +80,13 @@ export class StandIns {
     return definition instanceof StandIn ? definition.whole : definition
   }
 
-  make({ filter, name, template, tenant }: Outline, read: () => TargetDefinition | undefined): TargetDefinition {
+  make(
+    { filter, incarnation, name, template, tenant }: Outline,
+    read: () => TargetDefinition | undefined
+  ): TargetDefinition {
     const target = Object.create(this.#prototypeOf(template))
     const standIn = new StandIn(target, read, this.#whole)
-    Object.assign(target, { name, tenant, filter })[DEFINITION] = standIn
+    Object.assign(target, { name, incarnation, tenant, filter })[DEFINITION] = standIn
     return standIn
   }
 
@@ -85,6 +97,7 @@ export class StandIns {
     // The optional keys that are asked of every target are here even if unset, so that asking reads nothing.
     const unset = {
       name: "",
+      incarnation: undefined,
       tenant: undefined,
       filter: undefined,
       once: undefined,

@@ -18,7 +18,20 @@ export interface Level {
 
 export interface WantedLevel extends Level {
   readonly targets: ReadonlyArray<Target>
-  readonly names: ReadonlyArray<string>
+  readonly hearers: ReadonlyArray<string>
+}
+
+/** How a mark names a target. One that is made after a `DELETE` of its name has been told of nothing. */
+export const hearerOf = ({ incarnation, name }: Target): string => (incarnation ? `${name}\n${incarnation}` : name)
+
+/** The names of the targets among `hearers`, without those whose name has passed to another that has this level. */
+export const namesOf = (hearers: ReadonlyArray<string>, level: WantedLevel | undefined): ReadonlyArray<string> => {
+  const present = new Map(level?.targets.map((target) => [target.name, hearerOf(target)]))
+  const names = hearers.flatMap((hearer) => {
+    const [name = hearer] = hearer.split("\n")
+    return (present.get(name) ?? hearer) === hearer ? name : []
+  })
+  return [...new Set(names)]
 }
 
 export const levelOf = (event: Level["event"], threshold?: Threshold): Level => ({
@@ -30,7 +43,7 @@ export const levelOf = (event: Level["event"], threshold?: Threshold): Level => 
 const wanted = (level: Level, targets: ReadonlyArray<Target>): WantedLevel => ({
   ...level,
   targets,
-  names: targets.map(({ name }) => name)
+  hearers: targets.map(hearerOf)
 })
 
 const thresholdLevels = (targets: ReadonlyArray<Target>): ReadonlyArray<WantedLevel> => {

@@ -15,7 +15,7 @@ export interface Mark extends Level {
   readonly spent: number
   /** The highest limit under which it has fired. */
   readonly limit: number
-  /** Target names; none once it is re-armed. */
+  /** Targets, as `hearerOf` names them; none once it is re-armed. */
   readonly told: ReadonlyArray<string> | "everyone"
 }
 
@@ -68,8 +68,8 @@ export interface Rules {
 
 export const NONE: ReadonlyArray<never> = []
 
-export const isTold = (mark: Mark | undefined, target?: string): boolean =>
+export const isTold = (mark: Mark | undefined, hearer?: string): boolean =>
   mark !== undefined &&
-  (mark.told === "everyone" || (target === undefined ? mark.told.length > 0 : mark.told.includes(target)))
+  (mark.told === "everyone" || (hearer === undefined ? mark.told.length > 0 : mark.told.includes(hearer)))
 
 export const markOf = ({ marks }: Period, { key }: Level): Mark | undefined => marks.find((mark) => mark.key === key)

@@ -2,7 +2,7 @@
 import type { Target } from "../../config/Settings.ts"
 import type { Unit } from "../../events/Signal.ts"
 import { leadOf, type Pace, rateOf } from "./forecast.ts"
-import { type Level, type Point, reaches, spentAt, type WantedLevel } from "./levels.ts"
+import { hearerOf, type Level, type Point, reaches, spentAt, type WantedLevel } from "./levels.ts"
 import { isTold, type Mark, markOf, NONE, type Period, type Rules } from "./state.ts"
 
 export interface Firing extends Level {
@@ -13,6 +13,7 @@ export interface Firing extends Level {
 }
 
 const UNWANTED_MARKS_KEPT = 1000
+const FORMER_HEARERS_KEPT = 1000
 
 /** How long until the budget is spent at this pace, unless it has been, or resets first. */
 export const runsOutInMs = ({ at, limit, resetsAt = Infinity, spent }: Period, pace: Pace): number | undefined => {
@@ -40,13 +41,20 @@ export const isReached = (level: Level, period: Period, unit: Unit): boolean => 
 
 const untoldOf = (level: WantedLevel, mark: Mark | undefined): ReadonlyArray<Target> => {
   if (mark === undefined) return level.targets
-  if (mark.told === "everyone" || mark.told === level.names) return NONE
+  if (mark.told === "everyone" || mark.told === level.hearers) return NONE
   const told = new Set(mark.told)
-  return level.targets.filter(({ name }) => !told.has(name))
+  return level.targets.filter((target) => !told.has(hearerOf(target)))
 }
 
 export const hasUntold = (period: Period, level: WantedLevel): boolean =>
   untoldOf(level, markOf(period, level)).length > 0
+
+/** A target that has the level no more is still remembered, since it may only be missing from this report's route. */
+const withHearers = (told: Mark["told"], { hearers }: WantedLevel): Mark["told"] => {
+  if (told === "everyone") return told
+  const present = new Set(hearers)
+  return [...told.filter((hearer) => !present.has(hearer)).slice(-FORMER_HEARERS_KEPT), ...hearers]
+}
 
 /** The mark of a level that a target still has is never forgotten, or the level would fire again. */
 const trimmed = (marks: ReadonlyArray<Mark>, levels: ReadonlyArray<Level>): ReadonlyArray<Mark> => {
@@ -80,7 +88,7 @@ export const tell = (
     const id = mark && (isTold(mark) || limit <= mark.limit) ? mark.id : firstId(level)
     const next: Mark =
       mark && isTold(mark)
-        ? { ...mark, told: [...mark.told, ...untold.map(({ name }) => name)] }
+        ? { ...mark, told: withHearers(mark.told, level) }
         : {
             key,
             event,
@@ -90,7 +98,7 @@ export const tell = (
             at,
             spent,
             limit: Math.max(limit, mark?.limit ?? 0),
-            told: level.names
+            told: level.hearers
           }
     marks = [...marks.filter((other) => other !== mark), next]
     if (targets.length > 0)
