@@ -160,3 +160,11 @@ test("an event that waits for its commit through a reload does not get past the 
   const storeFaults = [{ type: "down", slot: 0, from: 500, to: 20_000 } as const]
   passes({ stored, replicas: 2, versions }, { steps, storeFaults })
 })
+
+test("a delivery that was given up, and that a failover brings back, is sent", () => {
+  const versions = revisions({ concurrency: 1 })
+  const steps = [at(1, rotated("k0")), at(1, rotated("k0")), at(3, { type: "giveUp", target: "app" })]
+  const failover = { from: 2000, to: 30_000 }
+  const trace = passes({ stored, versions, failover }, { steps, illnesses: [ill("hang", 0, 2)] })
+  expect(trace).toMatch(/ 3\d\.\d+ p1 request \d+ to .*"name":"s0"/)
+})

@@ -5,7 +5,11 @@ import { endOf, groupBy, isRejection, isRepeating, isSuccess, pairs } from "./te
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
 /** Whether `request` overtook `earlier`, which was sent to the same URL afterwards. */
-const overtakes = (book: Book, request: Sent, { attempts }: Delivery): boolean => {
+const overtakes = (book: Book, request: Sent, { attempts, id }: Delivery): boolean => {
+  // A failover can bring back a delivery that was given up, whose turn had been over.
+  const { failover } = book.history.setup
+  const wasGivenUp = book.commands.some(({ at, delivery }) => delivery === id && at <= request.at)
+  if (wasGivenUp && failover && request.at <= failover.to) return false
   const together = attempts.find(({ number }) => number === request.number)
   if (together) return together.place > request.place
   const next = attempts.find(({ number }) => number > request.number)
