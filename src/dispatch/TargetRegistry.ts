@@ -2,7 +2,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
-import * as Runtime from "effect/Runtime"
 import type { Mutable } from "effect/Types"
 import { Config, type TargetChanges } from "../config/Config.ts"
 import type { Settings, Target } from "../config/Settings.ts"
@@ -57,7 +56,6 @@ const make = Effect.gen(function* () {
     isShuttingDown: false,
     report: constVoid
   }
-  const runSync = Runtime.runSync(yield* Effect.runtime())
   const lent = lendSenders(delivery, tasks)
   const actors = new Map<string, TargetHandle>()
   const draining = new Map<string, ReadonlyArray<TargetHandle>>()
@@ -102,8 +100,8 @@ const make = Effect.gen(function* () {
     time: tasks.time,
     wake: (handle: TargetHandle) => {
       if (actors.get(handle.target.name) !== handle) return
-      // A lent sender opens later, so nothing here waits.
-      runSync(start(handle, lent))
+      // A lent sender opens later, so this has ended by the time that it returns.
+      tasks.fork(start(handle, lent))
       visitors.add(handle)
       sweepLater()
     }
