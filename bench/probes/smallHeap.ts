@@ -9,8 +9,9 @@ const SIGNALS_PER_TURN = 100
 
 export const measure = async (input: { work: "targets" | "budgets"; count: number; store: string; url: string }) => {
   const { count, store, url, work } = input
+  const address = { url, allow_http: true }
   const events = ["rate_limit_exceeded", "budget.threshold"]
-  const targets = work === "targets" ? range(count).map((index) => ({ url, keys: [keyId(index)] })) : [{ url, events }]
+  const targets = work === "targets" ? range(count).map((index) => ({ ...address, keys: [keyId(index)] })) : [{ ...address, events }]
   const notifier = await createNotifier({ config: configOf(targets, {}, store), log: () => {} })
   let peak = 0
   setInterval(() => (peak = Math.max(peak, process.memoryUsage().heapUsed)), 50)

@@ -68,7 +68,7 @@ export const measure = async ({ step, store, targets, url }: Input) => {
   const start = await cpuMillisecondsOf(() => (starting = createNotifier({ config, log: () => {} })))
   assert(starting)
   const notifier = await starting
-  const bytes = ((await liveMemory()).heap - before.heap) / targets
+  const bytes = (await liveMemory()).heap - before.heap
 
   const pages = []
   for (const index of range(PAGES)) {
