@@ -31,8 +31,13 @@ interface Loan {
   isBroken: boolean
 }
 
+export interface Senders extends DeliveryService {
+  /** How many more targets are worth setting up now. Further ones would only wait. */
+  readonly room: () => number
+}
+
 /** A `Delivery` whose senders open at their first attempt, and close when another target needs the room. */
-export const lendSenders = (delivery: DeliveryService, tasks: Tasks): DeliveryService => {
+export const lendSenders = (delivery: DeliveryService, tasks: Tasks): Senders => {
   const { time } = tasks
   const waiting = new Set<Borrower>()
   /** Those with a sender that they do not use, the longest unused first. */
@@ -139,6 +144,7 @@ export const lendSenders = (delivery: DeliveryService, tasks: Tasks): DeliverySe
   }
 
   return {
+    room: () => MAX_OPEN_SENDERS - waiting.size,
     open: (target) =>
       Effect.gen(function* () {
         const borrower: Borrower = { target, retry: constVoid }

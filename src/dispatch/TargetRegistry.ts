@@ -26,6 +26,8 @@ export interface TargetRegistryService {
   readonly unsafeGenerations: (name: string) => ReadonlyArray<TargetActor>
   /** Whether an actor of that name is running. An idle target may have none, and answers all the same. */
   readonly unsafeIsAwake: (name: string) => boolean
+  /** For how many targets without an actor it is worth making one now. */
+  readonly unsafeRoomToWake: () => number
   /** Changes the terms of every actor. The outbox uses it to say where reports go, and to pass on its lease. */
   readonly unsafeSetTerms: (terms: Partial<Terms>) => void
   /** Drains every actor, as closing the layer's scope does. */
@@ -42,6 +44,8 @@ export const isStillWanted = (registry: TargetRegistryService, name: string, env
 const RESIDENT_TARGETS = 1000
 /** An actor that is not resident is retired after it has been idle for this long, or twice that. */
 const IDLE_MS = 30_000
+/** With a store, idle actors are also retired whenever this many have been made, so that a crowd passes in little memory. */
+const WAKES_PER_SWEEP = 500
 
 const make = Effect.gen(function* () {
   const config = yield* Config
@@ -77,19 +81,24 @@ const make = Effect.gen(function* () {
       makeActor({ target: handle.target, topics, waits, terms, delivery: through, tasks })
     )
 
-  const sweep = tasks.alarm(() => {
+  const sleepIdle = (sparesRecent: boolean) => {
     for (const handle of visitors) {
       const wasInUse = handle.isInUse
       handle.isInUse = handle.deliveries.size + handle.inFlight().length > 0
-      if (wasInUse || handle.isInUse) continue
+      if (handle.isInUse || (wasInUse && sparesRecent)) continue
       visitors.delete(handle)
       tasks.fork(Effect.uninterruptible(handle.sleep()))
       if (!isAwake(handle.target.name)) Metrics.forgetTarget(handle.target.name)
     }
+  }
+
+  const sweep = tasks.alarm(() => {
+    sleepIdle(true)
     isSweeping = false
     sweepLater()
   })
   let isSweeping = false
+  let wakes = 0
   const sweepLater = () => {
     if (isSweeping || visitors.size === 0) return
     isSweeping = true
@@ -104,6 +113,7 @@ const make = Effect.gen(function* () {
       tasks.fork(start(handle, lent))
       visitors.add(handle)
       sweepLater()
+      if (terms.isDurable && ++wakes % WAKES_PER_SWEEP === 0) tasks.nextTurn(() => sleepIdle(false))
     }
   }
 
@@ -229,6 +239,7 @@ const make = Effect.gen(function* () {
     unsafeActors: () => actors,
     unsafeGenerations: generations,
     unsafeIsAwake: isAwake,
+    unsafeRoomToWake: lent.room,
     unsafeSetTerms: (changes) => void Object.assign(terms, changes),
     shutdown
   })
