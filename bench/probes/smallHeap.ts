@@ -11,7 +11,8 @@ export const measure = async (input: { work: "targets" | "budgets"; count: numbe
   const { count, store, url, work } = input
   const address = { url, allow_http: true }
   const events = ["rate_limit_exceeded", "budget.threshold"]
-  const targets = work === "targets" ? range(count).map((index) => ({ ...address, keys: [keyId(index)] })) : [{ ...address, events }]
+  const targets =
+    work === "targets" ? range(count).map((index) => ({ ...address, keys: [keyId(index)] })) : [{ ...address, events }]
   const notifier = await createNotifier({ config: configOf(targets, {}, store), log: () => {} })
   let peak = 0
   setInterval(() => (peak = Math.max(peak, process.memoryUsage().heapUsed)), 50)

@@ -12,6 +12,7 @@ import { makeChore } from "../outbox/Chore.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
+import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { toTheEnd } from "../store/limits.ts"
 import { type Batch, REMOVED, type StoreError, type StoreService } from "../store/Store.ts"
@@ -204,12 +205,26 @@ export const makeStoredDispatch = ({
     return !isWaiting && queue.isEmpty && !queue.hasUnsettled && !queue.wantsRead && !queue.wantsRelease
   }
 
+  /** Targets that would need an actor stay unreviewed while a crowd waits for senders. Their events wait in the store. */
+  const takeUnreviewed = () => {
+    const taken: Array<string> = []
+    let room = registry.unsafeRoomToWake()
+    for (const name of unreviewed) {
+      const hasWork = expected.has(name) || (leases.rows.get(name)?.ledger.pending ?? 0) > 0
+      const wouldWake =
+        hasWork && !holds(name) && !registry.unsafeIsAwake(name) && leases.isFree(name) && hasActor(name)
+      if (wouldWake && room-- <= 0) continue
+      unreviewed.delete(name)
+      if (queues.has(name) || !isDormant(name)) taken.push(name)
+    }
+    return taken
+  }
+
   /** Follows the rows that changed, acquires the targets that have work, and releases those that it cannot serve. */
   const review = Effect.suspend(() => {
-    const reviewed = [...unreviewed].filter((name) => queues.has(name) || !isDormant(name)).map(queueOf)
+    const reviewed = takeUnreviewed().map(queueOf)
     const [wanted, unwanted]: [Array<string>, Array<StoredQueue>] = [[], []]
     const cleanUps: Array<Effect.Effect<boolean, StoreError>> = []
-    unreviewed.clear()
     for (const queue of reviewed) {
       follow(queue)
       const { actor, epoch, isEmpty, name } = queue
@@ -241,7 +256,10 @@ export const makeStoredDispatch = ({
         expected.delete(queue.name)
         const isNeeded = queue.epoch !== undefined || !queue.isEmpty || queue.hasLeftTheFile || hasActor(queue.name)
         if (!isNeeded) queues.delete(queue.name)
-        else if (isDormant(queue.name) && queues.delete(queue.name)) active.delete(queue)
+        else if (isDormant(queue.name) && queues.delete(queue.name)) {
+          active.delete(queue)
+          Metrics.forgetTarget(queue.name)
+        }
       }
     })
     return onFailure(work, () => reviewed.forEach(({ name }) => unreviewed.add(name)))

@@ -60,7 +60,7 @@ const LEAST_PER_TICK = 1000
 /** A crowd is spread over this many ticks, so that it neither holds up the host nor waits for over half a minute. */
 const MOST_TICKS = 60
 /** With the cache entry that it keeps alive. */
-const DEFERRED_BYTES = 800
+const DEFERRED_BYTES = 1200
 const MAX_DEFERRED = fittingHeap(DEFERRED_BYTES, 1_000_000)
 
 /** However often a deferred update changes, the store hears of it a few times a second at most. */

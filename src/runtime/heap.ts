@@ -1,5 +1,11 @@
 import { getHeapStatistics } from "node:v8"
 
-/** How many things of this size fit in a fifth of the heap that the process may use, and `most` at most. */
-export const fittingHeap = (bytesEach: number, most: number): number =>
-  Math.min(most, Math.floor(getHeapStatistics().heap_size_limit / 5 / bytesEach / 1000) * 1000)
+/** For the young generation, the code, and the work in hand. */
+const RESERVED_BYTES = 220_000_000
+
+/** How many things of this size fit in a third of the heap that the process has to spare, and `most` at most. */
+export const fittingHeap = (bytesEach: number, most: number): number => {
+  const limit = getHeapStatistics().heap_size_limit
+  const share = Math.max((limit - RESERVED_BYTES) / 3, limit / 20)
+  return Math.min(most, Math.ceil(share / bytesEach / 1000) * 1000)
+}
