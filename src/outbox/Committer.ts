@@ -10,7 +10,7 @@ import { type Arrival, arrivalsOf } from "./arrivals.ts"
 import { makeChore } from "./Chore.ts"
 import { type CommitOptions, makeCommit, type Write } from "./commit.ts"
 import type { Offer, SharedClock, Update } from "./Offer.ts"
-import { type DeferredUpdates, makeDeferredUpdates, WriteBuffer } from "./WriteBuffer.ts"
+import { type DeferredUpdates, makeDeferredUpdates, MAX_DEFERRED, WriteBuffer } from "./WriteBuffer.ts"
 
 export interface Committer extends DeferredUpdates {
   readonly clock: SharedClock
@@ -121,7 +121,7 @@ export const makeCommitter = (
     buffer.add(write, isUrgent)
   }
 
-  const deferred = makeDeferredUpdates(tasks, add, () => chore.outage() !== undefined)
+  const deferred = makeDeferredUpdates(tasks, add, () => chore.outage() !== undefined || buffer.size >= MAX_DEFERRED)
   const isEmpty = () => batch === undefined && buffer.size + unreported.size === 0
   const oldest = () => Math.min(batch?.oldest ?? Infinity, buffer.oldest)
 

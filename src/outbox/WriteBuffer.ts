@@ -61,7 +61,7 @@ const LEAST_PER_TICK = 1000
 const MOST_TICKS = 60
 /** With the cache entry that it keeps alive. */
 const DEFERRED_BYTES = 1200
-const MAX_DEFERRED = fittingHeap(DEFERRED_BYTES, 1_000_000)
+export const MAX_DEFERRED: number = fittingHeap(DEFERRED_BYTES, 1_000_000)
 
 /** However often a deferred update changes, the store hears of it a few times a second at most. */
 export const makeDeferredUpdates = (
