@@ -131,7 +131,7 @@ notifications:
   )
 })
 
-it.scoped("10,000 targets load with one lookup per host, and one more is refused", () =>
+it.scoped("10,000 targets load with one lookup per host, and one more must be a stored one", () =>
   Effect.gen(function* () {
     const targets = Array.from({ length: 10_000 }, (_, n) => ({ name: `t${n}`, url: `https://h${n % 3}.test/${n}` }))
     const { api, config, lookups, names } = yield* start({ config: { notifications: { enabled: true, targets } } })
@@ -139,7 +139,8 @@ it.scoped("10,000 targets load with one lookup per host, and one more is refused
     expect(lookups).toHaveLength(3)
     const tooMany = { configuration: expect.stringContaining("10,000") }
     expect(yield* refusal(config.reload({ notifications: { targets }, webhooks: { url } }))).toEqual(tooMany)
-    expect(yield* refusal(api.put("more", { url, keys: ["a"] }))).toEqual(tooMany)
+    yield* api.put("more", { url, keys: ["a"] })
+    expect(names()).toHaveLength(10_001)
   })
 )
 

@@ -125,18 +125,21 @@ it.scopedLive.each(["memory", "sqlite"])(
         {},
         MARKER
       )
+      // Only the mailbox that works hears of the failing targets. The others would take minutes over their notices.
       const mailed = ["busy", "nobody", "ada"].map((name) => ({
         name,
+        ...(name !== "ada" && { events: ["budget.threshold"] }),
         format: "email",
         to: `${name}@example.com`,
         retry: local.retry,
         rate_limit: 0
       }))
-      const targets = webhook.formats.flatMap(({ name: format, needsRoutingKey, secrets }) =>
+      const targets = webhook.formats.flatMap(({ defaultEvents, name: format, needsRoutingKey, secrets }) =>
         [echoing, hanging, refusing].map(({ url }, index) => ({
           ...local,
           name: `${format}-${index}`,
           format,
+          ...(defaultEvents?.includes("target.failing") && { events: ["budget.threshold"] }),
           url: `${url}/${MARKER}?token=${MARKER}`,
           headers: { authorization: MARKER },
           timeout: index === 1 ? "50ms" : "60s",
@@ -189,6 +192,7 @@ it.scopedLive.each(["memory", "sqlite"])(
         maxStringLength: null
       })
       expect(everything).toContain("the event is dead")
+      expect(everything).toContain("target.failing")
       expect(everything).not.toContain(MARKER)
     })
 )
