@@ -110,6 +110,16 @@ describe.each(setups)("on %s", (setup) => {
     })
   )
 
+  it.scoped("an overtaken report with an old, higher limit is no top-up", () =>
+    Effect.gen(function* () {
+      const { levels, play } = yield* startOn(setup, watching([100]))
+      yield* play("… =99/90", { at: 59_000 })
+      yield* play("100/100", { at: 58_000 })
+      yield* play("… 101/90")
+      expect(levels()).toEqual([100])
+    })
+  )
+
   it.scoped.each([75, 80])("a target that is added with %d hears of it once", (threshold) =>
     Effect.gen(function* () {
       const { ids, levels, play, replicas } = yield* startOn(setup, watching([80]))

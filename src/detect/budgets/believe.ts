@@ -34,7 +34,9 @@ export const whyIgnored = (period: Period, report: Reading, windowMs: number): I
 
   const rise = compare(spent, period.spent, unit)
   if (rise < 0 && (isOvertaken || at < period.raisedAt + windowMs)) return "straggler"
-  return rise === 0 && isOvertaken && compare(limit, period.limit, unit) !== 0 ? "before_change" : undefined
+  // The change itself may have gone unseen. An old, higher limit would pass for a top-up, and re-arm levels.
+  const raise = compare(limit, period.limit, unit)
+  return isOvertaken && (raise > 0 || (raise < 0 && rise === 0)) ? "before_change" : undefined
 }
 
 /** The next id is settled here, so that replicas agree on it even if the commit that fires it is lost. */
