@@ -120,6 +120,17 @@ describe.each(setups)("on %s", (setup) => {
     })
   )
 
+  it.scoped("a report from before a reset is a straggler, whatever its limit", () =>
+    Effect.gen(function* () {
+      const { levels, play } = yield* startOn(setup, watching([80]))
+      yield* play("… 100/10", { at: 57_000 })
+      yield* play("=0/100", { at: 59_000 })
+      yield* play("100/100", { at: 58_000 })
+      yield* play("… 5/100")
+      expect(levels()).toEqual([80])
+    })
+  )
+
   it.scoped.each([75, 80])("a target that is added with %d hears of it once", (threshold) =>
     Effect.gen(function* () {
       const { ids, levels, play, replicas } = yield* startOn(setup, watching([80]))

@@ -28,8 +28,11 @@ export const whyIgnored = (period: Period, report: Reading, windowMs: number): I
   }
 
   const isFromBefore = (change: Change) =>
-    compare(limit, change.limit, unit) === 0 &&
-    (at < change.at || (at < change.at + windowMs && spent >= change.from && spent <= change.to))
+    at < change.at ||
+    (compare(limit, change.limit, unit) === 0 &&
+      at < change.at + windowMs &&
+      spent >= change.from &&
+      spent <= change.to)
   if (period.changes.some(isFromBefore)) return "before_change"
 
   const rise = compare(spent, period.spent, unit)
