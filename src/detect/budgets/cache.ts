@@ -1,4 +1,5 @@
 /** The budgets that this process has seen, laid out so that a million of them are small and quick to find. */
+import type { Mutable } from "effect/Types"
 import type { Routes } from "../../dispatch/routes.ts"
 import { capId, wholeId } from "../../events/bounds.ts"
 import type { About } from "../../events/Envelope.ts"
@@ -14,8 +15,6 @@ import type { Report } from "./report.ts"
 import type { Budget } from "./row.ts"
 import { type Ignored, NONE, type Period, type State } from "./state.ts"
 import type { UnsavedReports } from "./stored.ts"
-
-type Mutable<A> = { -readonly [Field in keyof A]: A[Field] }
 
 /** One object holds the latest period, because a quiet report changes it in place. */
 export interface Cached extends Mutable<Period>, Entry<Cached> {
