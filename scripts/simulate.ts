@@ -1,4 +1,7 @@
-/** `npm run simulate -- --seed N [--runs K] [--trace]` runs the seeds from N on, and exits with 1 if any fails. */
+/**
+ * `npm run simulate -- --seed N [--runs K] [--trace]` runs the seeds from N on, and exits with 1 if any fails. It is
+ * bundled first, because `tsx` names every closure as it is made, which slows a run down.
+ */
 import cluster from "node:cluster"
 import { once } from "node:events"
 import { availableParallelism } from "node:os"
@@ -79,11 +82,10 @@ if (cluster.isPrimary) {
   cluster.setupPrimary({
     execArgv: [...process.execArgv, "--min-semi-space-size=128", "--max-semi-space-size=128", "--single-threaded-gc"]
   })
-  await main()
+  void main()
 } else {
-  await runShare(
+  void runShare(
     Number(process.env.SHARE),
     (seed, simulation) => new Promise((sent) => process.send?.({ seed, simulation }, sent))
-  )
-  cluster.worker?.disconnect()
+  ).then(() => cluster.worker?.disconnect())
 }
