@@ -71,7 +71,7 @@ export class SharedState {
   }
 
   follow(row: TargetRow, isHeld: boolean, isNewlyHeld: boolean): void {
-    const { manifests, registry } = this.#options
+    const { registry } = this.#options
     const actor = registry.unsafeActors().get(this.#name)
     const before = this.#row
     this.#row = row
@@ -86,7 +86,7 @@ export class SharedState {
     if (isHeld) this.#followActor()
 
     const isOutdated = actor && row.pause?.startsWith(GONE) && row.pause !== goneMark(actor)
-    const isAnothers = manifests.others(this.#name).some(({ settings }) => row.pause === GONE + settings)
+    const isAnothers = this.#disputedSettings().some((settings) => row.pause === GONE + settings)
     if (isHeld && isOutdated && !isAnothers) this.pauseToWrite ??= LIFTED
     const wasResumed = before && (row.resumedAt !== before.resumedAt || (before.pause && !row.pause))
     for (const each of registry.unsafeGenerations(this.#name)) {
@@ -141,9 +141,15 @@ export class SharedState {
     this.#writtenNotBefore = -Infinity
   }
 
+  /** Other replicas' settings for a target of this one's file. For a stored target, theirs are merely out of date. */
+  #disputedSettings(): ReadonlyArray<string> {
+    const { manifests } = this.#options
+    return manifests.own().has(this.#name) ? manifests.others(this.#name).map(({ settings }) => settings) : []
+  }
+
   /** Starts the holder's first actor from the row, and notes when the settings change. */
   #followActor(): void {
-    const { clock, manifests, registry, time } = this.#options
+    const { clock, registry, time } = this.#options
     const actor = registry.unsafeActors().get(this.#name)
     const row = this.#row
     if (!actor || !row || actor === this.#actor) return
@@ -152,7 +158,7 @@ export class SharedState {
     else {
       const last = row.health?.settings ?? settingsDigest(actor.target)
       const isSame = last === settingsDigest(actor.target)
-      const isAnothers = manifests.others(this.#name).some(({ settings }) => settings === last)
+      const isAnothers = this.#disputedSettings().includes(last)
       this.#changedAt = isSame || isAnothers ? row.health?.changedAt : now
       actor.takeOver({ ...observedIn(row), ...(!isSame && NOTHING_OBSERVED) }, clock.toMonotonic(row.notBefore))
       this.deadNotices = row.health?.deadNotices

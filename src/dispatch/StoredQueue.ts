@@ -79,6 +79,7 @@ export class StoredQueue {
   #isGivingWay = false
   #breakMs = 0
   #setAsideUntil = Infinity
+  #dueBefore = 0
   #rewinds = 0
 
   constructor(name: string, options: StoredOptions) {
@@ -134,12 +135,16 @@ export class StoredQueue {
       this.#rewind()
     }
     this.#others = described
+    // A resume or a change of settings also ends the wait of the deliveries that are set aside.
+    const dueBefore = epoch === undefined ? 0 : this.shared.dueBefore()
+    if (dueBefore !== this.#dueBefore && this.#setAsideUntil < Infinity) this.#rewind()
+    this.#dueBefore = dueBefore
     for (const kind of kinds) {
       const tail = row.tail[kind]
       if (tail > this.#positions[kind].tail) Object.assign(this.#positions[kind], { tail, hasMore: true })
     }
-    const { receiver } = manifests.own().get(this.name) ?? {}
-    if (epoch !== undefined && others.some((each) => each.sends && each.receiver !== receiver))
+    const own = manifests.own().get(this.name)
+    if (epoch !== undefined && own && others.some((each) => each.sends && each.receiver !== own.receiver))
       this.#considerGivingWay()
   }
 

@@ -52,6 +52,8 @@ export interface TargetActor {
   readonly wake: () => void
   /** Whether it is healthy, may send, and has an attempt in flight, a delivery ready, or `moreToCome`. */
   readonly isBusy: (moreToCome: boolean) => boolean
+  /** Whether it is paused, or its last attempt failed. Unlike in its health, a batch that was rejected counts. */
+  readonly isAiling: () => boolean
   readonly health: () => Health
 }
 
@@ -92,6 +94,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
     const sending = () => slots.filter((batch) => batch !== undefined)
     let isFilling = false
     let isWoken = false
+    let wasBatchRejected = false
 
     const onRemoved = () => {
       if (entries.size === 0) alarm.set(Infinity)
@@ -147,8 +150,9 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       const sent = freeSlot(batch)
       // The rejection of several says nothing yet about any one of them, or about the receiver.
       const isSplit = outcome._tag === "Rejected" && sent.length > 1
+      wasBatchRejected = isSplit && !isUnsendable(attempt)
       if (!isSplit) observe(sent, outcome)
-      if (!isSplit || !isUnsendable(attempt)) outcomes.record(sent, attempt)
+      if (!isSplit || wasBatchRejected) outcomes.record(sent, attempt)
       if (batch.entries.length > 0) {
         if (isSplit) outcomes.split(batch, attempt)
         else if (outcome._tag === "Delivered") outcomes.succeeded(batch, attempt)
@@ -290,6 +294,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
         maySend(time.monotonic()) &&
         ["idle", "healthy"].includes(health().status) &&
         (moreToCome || pacing.inFlight > 0 || (backlog.peek("once") ?? backlog.peek("repeating")) !== undefined),
+      isAiling: () => wasBatchRejected || pacing.pause !== undefined || health().failing,
       health
     }
   })

@@ -142,6 +142,10 @@ export class TargetHandle implements TargetActor {
     return this.#actor?.isBusy(moreToCome) ?? false
   }
 
+  isAiling(): boolean {
+    return this.#actor?.isAiling() ?? false
+  }
+
   health(): Health {
     if (this.#actor) return this.#actor.health()
     const { time } = this.#host

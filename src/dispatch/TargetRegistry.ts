@@ -161,10 +161,7 @@ const make = Effect.gen(function* () {
     if (!successor) terms.report({ _tag: "Removed", target: name, how })
     // Only a healthy target drains under its old settings, and only after a file's reload.
     retire(old, (all) => {
-      for (const each of all) {
-        const { failing, pause } = each.health()
-        if (isByApi || failing || pause) each.stop(successor ? "return" : "abandon")
-      }
+      for (const each of all) if (isByApi || each.isAiling()) each.stop(successor ? "return" : "abandon")
     })
   }
 

@@ -168,3 +168,34 @@ test("a delivery that was given up, and that a failover brings back, is sent", (
   const trace = passes({ stored, versions, failover }, { steps, illnesses: [ill("hang", 0, 2)] })
   expect(trace).toMatch(/ 3\d\.\d+ p1 request \d+ to .*"name":"s0"/)
 })
+
+test("a reload just after a batch was rejected sends its halves under the new settings", () => {
+  const batching = { batch: { maxEvents: 5, maxWaitMs: 0 }, spacingMs: 1000 }
+  const versions = revisions(batching, { ...batching, url: "https://app.test/1" })
+  const steps = [at(1, rotated("k0")), at(1, rotated("k1")), at(1.5, reload)]
+  const trace = passes({ versions }, { steps, illnesses: [ill("400", 0, 1.2)] })
+  expect(trace.match(/request \d+ to https:\/\/app.test\/0/g)).toHaveLength(1)
+})
+
+test.each([reload, { type: "resume", target: "app" } as const])(
+  "a rejected event that gave up its place in a full queue is due at a $type",
+  (action) => {
+    const slow = { maxQueue: 1, initialDelayMs: 30_000 }
+    const versions = action === reload ? revisions(slow, slow) : revisions(slow)
+    const steps = [at(1, rotated("k0")), at(2.5, rotated("k1")), at(3, action)]
+    const trace = passes({ stored, versions }, { steps, illnesses: [ill("400", 0, 2)] })
+    expect(trace).toMatch(/ 3\.\d+ p1 request 3 to/)
+  }
+)
+
+test("after a PUT the next holder finds the backlog due, although a replica still lists the file's target", () => {
+  const versions = revisions({ initialDelayMs: 30_000 }, { url: "https://app.test/1" })
+  const steps = [
+    at(1, rotated("k0")),
+    at(1.9, { type: "crash", downMs: 60_000 }),
+    at(6.5, { type: "freeze", ms: 15_000 }, 2),
+    at(7, reload, 1)
+  ]
+  const trace = passes({ stored, usesApi: true, replicas: 3, versions }, { steps, illnesses: [ill("500", 0, 2)] })
+  expect(trace).toMatch(/ 10\.\d+ p2 request 2 to https:\/\/app.test\/1/)
+})
