@@ -12,9 +12,10 @@ import { type Source, sourceOf } from "./file/source.ts"
 import { makeWatcher } from "./file/watch.ts"
 import { load, type FileConfig } from "./load.ts"
 import { maskConfig, type MaskedConfig } from "./masked.ts"
-import { type Change, MergedConfig, type Plan, problemsOf } from "./merge.ts"
+import { type Change, MergedConfig, type Plan } from "./merge.ts"
 import { type Overrides, sameProcess } from "./schema/process.ts"
 import type { Settings } from "./Settings.ts"
+import { sectionWarnings } from "./warnings.ts"
 
 const MAX_LOG_LINES = 50
 
@@ -68,13 +69,13 @@ export const makeLiveConfig = (
     const commit = (planned: Plan, { quiet = false } = {}): Effect.Effect<void> =>
       Effect.gen(function* () {
         const before = merged.settings
-        const report = merged.commit(planned)
-        const changes = quiet ? [] : firstOf(report.changes)
+        const committed = merged.commit(planned)
+        const changes = quiet ? [] : firstOf(committed.changes)
         if (changes.length > 0) yield* Effect.logInfo(`The configuration changed: ${changes.join("; ")}`)
-        for (const warning of firstOf(new Set(report.warnings))) yield* Effect.logWarning(warning)
+        for (const warning of firstOf(new Set(committed.warnings))) yield* Effect.logWarning(warning)
         if (merged.settings === before) return
         for (const apply of subscribers)
-          yield* Effect.catchAllCause(apply(merged.settings, report.targets), Effect.logError)
+          yield* Effect.catchAllCause(apply(merged.settings, committed.targets), Effect.logError)
       }).pipe(Effect.uninterruptible)
 
     const initial = yield* plan(first)
@@ -146,5 +147,7 @@ export const checkConfig = (options: ConfigOptions & Overrides): Effect.Effect<C
     const merged = new MergedConfig(file)
     const planned = yield* merged.plan({ file })
     merged.commit(planned)
-    return { config: maskConfig(file, []), warnings: problemsOf(planned), settings: merged.settings }
+    const ofTargets = [...planned.targets.values()].flatMap(({ faults, warnings }) => [...faults, ...warnings])
+    const warnings = [...sectionWarnings(file, planned.count), ...ofTargets]
+    return { config: maskConfig(file, []), warnings, settings: merged.settings }
   })

@@ -2,6 +2,7 @@
  * Lays stored targets over the file's, and makes `Settings` of the result. A change is planned first, which alters
  * nothing, and then committed. Only the targets that it names are worked out again, unless the file changed.
  */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import type { TargetChanges } from "./Config.ts"
@@ -13,7 +14,7 @@ import { WEBHOOKS } from "./target/blocks.ts"
 import { asRouteOnly, type Globals, type TargetDefinition } from "./target/definition.ts"
 import { type Outline, StandIns } from "./target/StandIns.ts"
 import { type StoredKey, takesSigningKey, withSigningKey } from "./target/signingKey.ts"
-import { subscriptionWarnings, targetPath } from "./warnings.ts"
+import { logLine, logLinesOf, NONE, sectionWarnings, targetWarnings } from "./warnings.ts"
 
 /** With `faults`, `definition` is only fit to route to. With neither, the file's target of that name is off. */
 export interface Resolved {
@@ -62,70 +63,15 @@ const KEPT_WHOLE = 1000
 /** How far back a target in outline looks for shared settings that it can run under. */
 const GLOBALS_KEPT = 16
 
-const NONE: ReadonlyArray<never> = []
-
 const signed = (resolved: Resolved, key: StoredKey): Effect.Effect<Resolved> => {
   const { definition } = resolved
-  if (
-    definition === undefined ||
-    StandIns.has(definition) ||
-    definition.target.routeOnly ||
-    !takesSigningKey(definition)
-  )
-    return Effect.succeed(resolved)
+  const canSend = definition && !StandIns.has(definition) && !definition.target.routeOnly
+  if (!canSend || !takesSigningKey(definition)) return Effect.succeed(resolved)
   return Effect.match(withSigningKey(definition, key), {
     onSuccess: (withKey) => ({ definition: withKey, faults: NONE }),
     onFailure: (fault) => ({ definition: asRouteOnly(definition), faults: [fault] })
   })
 }
-
-const warningsOf = (
-  name: string,
-  file: FileConfig,
-  { faults, override, running }: Omit<Merged, "warnings">
-): ReadonlyArray<Problem> => {
-  const warnings = running && !StandIns.has(running) ? [...subscriptionWarnings(running, file.on.alerts)] : []
-  if (name === WEBHOOKS && running?.target.routeOnly && faults.length === 0) {
-    const message = "signs with a stored key that this process cannot open, so its events are left to one that can"
-    warnings.push({ path: targetPath(name), message })
-  }
-  if (override && file.definitions.get(name)?.on) {
-    const message = `was ${running ? "replaced" : "deleted"} through the API, so the file's settings are not used`
-    warnings.push({ path: targetPath(name), message })
-  }
-  if (
-    name === WEBHOOKS &&
-    running &&
-    takesSigningKey(running) &&
-    !running.target.routeOnly &&
-    running.target.secrets.length === 0
-  ) {
-    const message = "deliveries are UNSIGNED, so anyone can forge them: set signing_key_env, or store a signing key"
-    warnings.push({ path: WEBHOOKS, message })
-  }
-  return warnings.length > 0 ? warnings : NONE
-}
-
-const sectionWarnings = (file: FileConfig, count: number): ReadonlyArray<Problem> =>
-  file.on.notifications && count === 0
-    ? [...file.warnings, { path: "notifications", message: "is enabled but has no target, so nothing will be sent" }]
-    : file.warnings
-
-const line = ({ message, path }: Problem): string => `${path}: ${message}`
-
-const remarksOf = (merged: Pick<Merged, "faults" | "running" | "warnings"> | undefined): ReadonlyArray<string> => {
-  if (merged === undefined || merged.faults.length + merged.warnings.length === 0) return NONE
-  const { faults, running, warnings } = merged
-  const fate = !running
-    ? "the target is off"
-    : running.target.routeOnly
-      ? "its events are stored, for another process to send"
-      : "the target stays as it was"
-  return [...faults.map((fault) => `${line(fault)} (${fate})`), ...warnings.map(line)]
-}
-
-const added = (after: ReadonlyArray<string>, before: ReadonlyArray<string>): ReadonlyArray<string> =>
-  after.filter((remark) => !before.includes(remark))
 
 function* lazily<A>(first: Iterable<string>, items: Iterable<A>, linesOf: (item: A) => Iterable<string>) {
   yield* first
@@ -154,7 +100,7 @@ const settingsOf = (file: FileConfig, targets: Settings["targets"], storeVersion
 })
 
 /** What a commit has to say, worked out only as far as it is read. */
-export interface Report {
+export interface Committed {
   readonly changes: Iterable<string>
   /** The warnings that have just become true. */
   readonly warnings: Iterable<string>
@@ -162,7 +108,7 @@ export interface Report {
   readonly targets: TargetChanges | undefined
 }
 
-/** Each copy is one quick move of memory, where a walk over all targets is not. */
+/** Up to this many changes are patched into a copy of the list, which is far quicker than listing all targets again. */
 const FEW_CHANGES = 16
 
 const swapped = (targets: ReadonlyArray<Target>, before?: Target, after?: Target): ReadonlyArray<Target> => {
@@ -209,8 +155,7 @@ export class MergedConfig {
     if (faults.length === 0) return definition
     const running =
       earlier.map((each) => override.read(each)).find((each) => each.faults.length === 0)?.definition ?? definition
-    if (this.file.process.deliver)
-      for (const remark of remarksOf({ faults, running, warnings: NONE })) this.#warn(remark)
+    if (this.file.process.deliver) for (const line of logLinesOf({ faults, running, warnings: NONE })) this.#warn(line)
     return running
   }
 
@@ -258,7 +203,7 @@ export class MergedConfig {
         if (isComparable && running && kept !== running.target && kept?.fingerprint === running.target.fingerprint) {
           running = { ...running, target: kept }
         }
-        const warnings = warningsOf(name, file, { override, stored, running, faults })
+        const warnings = targetWarnings(name, file, { running, faults }, override !== undefined)
         targets.set(name, { override, stored, running, faults, warnings })
         count += Number(running !== undefined) - Number(kept !== undefined)
       }
@@ -267,11 +212,11 @@ export class MergedConfig {
   }
 
   /** `plan` must have been made since the last commit. `settings` stays the same object if nothing in it changed. */
-  commit({ count, file, signingKey, storeVersion, targets }: Plan): Report {
+  commit({ count, file, signingKey, storeVersion, targets }: Plan): Committed {
     const pairs = Array.from(targets, ([name, after]) => ({ name, before: this.#targets.get(name), after }))
     const changes = sectionChanges(this.file, file)
-    const warnings = sectionWarnings(file, count).map(line)
-    const fresh = added(warnings, this.#warnings)
+    const warnings = sectionWarnings(file, count).map(logLine)
+    const fresh = Arr.difference(warnings, this.#warnings)
 
     // A new file gives the targets their order.
     if (file !== this.file) this.#targets = new Map()
@@ -310,14 +255,8 @@ export class MergedConfig {
         // A process that sends nothing has no use for the secrets that it cannot read.
         !file.process.deliver && !StandIns.has(after.running) && after.running?.target.routeOnly
           ? NONE
-          : added(remarksOf(after), remarksOf(before))
+          : Arr.difference(logLinesOf(after), logLinesOf(before))
       )
     }
   }
 }
-
-/** Every fault and warning of a plan that concerns all targets. */
-export const problemsOf = ({ count, file, targets }: Plan): ReadonlyArray<Problem> => [
-  ...sectionWarnings(file, count),
-  ...[...targets.values()].flatMap(({ faults, warnings }) => [...faults, ...warnings])
-]

@@ -1,7 +1,11 @@
-/** What is allowed, but is probably not what was meant. */
+/** What is allowed, but is probably not what was meant, and the lines in which the log says so. */
 import type { Problem } from "./ConfigError.ts"
+import type { FileConfig } from "./load.ts"
 import { isSection } from "./schema/decode.ts"
+import { WEBHOOKS } from "./target/blocks.ts"
 import type { TargetDefinition } from "./target/definition.ts"
+import { takesSigningKey } from "./target/signingKey.ts"
+import { StandIns } from "./target/StandIns.ts"
 import { obstacle } from "./target/subscription.ts"
 import { nearest } from "./schema/suggest.ts"
 import { spellPercent } from "./schema/values.ts"
@@ -46,10 +50,7 @@ export const hostKeyWarnings = (
 }
 
 /** Warns of events that can never reach a target. Of a format's default events, only if that is true of them all. */
-export const subscriptionWarnings = (
-  { choseEvents, target }: TargetDefinition,
-  alertsOn: boolean
-): ReadonlyArray<Problem> => {
+const subscriptionWarnings = ({ choseEvents, target }: TargetDefinition, alertsOn: boolean): ReadonlyArray<Problem> => {
   const blocked = [...target.events].flatMap((name) => {
     const why = obstacle(name, target, alertsOn)
     return why === undefined ? [] : { name, why }
@@ -59,4 +60,55 @@ export const subscriptionWarnings = (
     const names = blocked.filter(({ why }) => why === cause).map(({ name }) => name)
     return { path: targetPath(target.name), message: `nothing can trigger ${names.join(", ")}, because ${cause}` }
   })
+}
+
+/** How a target stands, as far as the log cares. */
+interface Standing {
+  readonly running: TargetDefinition | undefined
+  readonly faults: ReadonlyArray<Problem>
+  readonly warnings: ReadonlyArray<Problem>
+}
+
+/** One list for all that have nothing to say, since there may be 100,000 of them. */
+export const NONE: ReadonlyArray<never> = []
+
+export const targetWarnings = (
+  name: string,
+  file: FileConfig,
+  { faults, running }: Omit<Standing, "warnings">,
+  isStored: boolean
+): ReadonlyArray<Problem> => {
+  const warnings = running && !StandIns.has(running) ? [...subscriptionWarnings(running, file.on.alerts)] : []
+  const webhooks = name === WEBHOOKS ? running : undefined
+  if (webhooks?.target.routeOnly && faults.length === 0) {
+    const message = "signs with a stored key that this process cannot open, so its events are left to one that can"
+    warnings.push({ path: targetPath(name), message })
+  }
+  if (isStored && file.definitions.get(name)?.on) {
+    const message = `was ${running ? "replaced" : "deleted"} through the API, so the file's settings are not used`
+    warnings.push({ path: targetPath(name), message })
+  }
+  if (webhooks && takesSigningKey(webhooks) && !webhooks.target.routeOnly && webhooks.target.secrets.length === 0) {
+    const message = "deliveries are UNSIGNED, so anyone can forge them: set signing_key_env, or store a signing key"
+    warnings.push({ path: WEBHOOKS, message })
+  }
+  return warnings.length > 0 ? warnings : NONE
+}
+
+export const sectionWarnings = (file: FileConfig, targetCount: number): ReadonlyArray<Problem> =>
+  file.on.notifications && targetCount === 0
+    ? [...file.warnings, { path: "notifications", message: "is enabled but has no target, so nothing will be sent" }]
+    : file.warnings
+
+export const logLine = ({ message, path }: Problem): string => `${path}: ${message}`
+
+export const logLinesOf = (standing: Standing | undefined): ReadonlyArray<string> => {
+  if (standing === undefined || standing.faults.length + standing.warnings.length === 0) return NONE
+  const { faults, running, warnings } = standing
+  const fate = !running
+    ? "the target is off"
+    : running.target.routeOnly
+      ? "its events are stored, for another process to send"
+      : "the target stays as it was"
+  return [...faults.map((fault) => `${logLine(fault)} (${fate})`), ...warnings.map(logLine)]
 }
