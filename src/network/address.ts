@@ -1,5 +1,5 @@
 /** Tells public IP addresses from the rest. Pure: nothing here resolves or dials. */
-import { isIP } from "node:net"
+import { isIP, isIPv6 } from "node:net"
 import ipaddr from "ipaddr.js"
 
 const GLOBAL_UNICAST = ipaddr.IPv6.parseCIDR("2000::/3")
@@ -43,3 +43,16 @@ export const isInside = (address: string, cidrs: ReadonlyArray<string>): boolean
     return network.kind() === parsed.kind() && parsed.match(network, bits)
   })
 }
+
+/** Takes an IPv6 address with or without its brackets. */
+export const isLoopback = (host: string): boolean => {
+  const bare = host.replace(/^\[(.*)\]$/, "$1").toLowerCase()
+  return bare === "localhost" || (isAddress(bare) && isInside(bare, ["127.0.0.0/8", "::1/128"]))
+}
+
+export interface Address {
+  readonly host: string
+  readonly port: number
+}
+
+export const originOf = ({ host, port }: Address): string => `http://${isIPv6(host) ? `[${host}]` : host}:${port}`

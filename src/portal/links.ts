@@ -16,6 +16,7 @@ import { Field } from "../config/schema/Field.ts"
 import { duration, Id, Name, optional } from "../config/schema/values.ts"
 import type { ProcessSettings } from "../config/Settings.ts"
 import { parseMailbox } from "../destinations/email/settings.ts"
+import { originOf } from "../network/address.ts"
 import { deriveKey, type Key } from "../provisioning/seal.ts"
 import { type Change, StoredTargets, type Tenants } from "../provisioning/StoredTargets.ts"
 import type { StoreError } from "../store/Store.ts"
@@ -91,8 +92,7 @@ export const makeLink = (
     if (token.length > MAX_TOKEN_LENGTH) {
       return yield* configError("body", "names more than a link can hold, about 5 KB: name a team in place of its keys")
     }
-    const base = portal.url ?? `http://${host.includes(":") ? `[${host}]` : host}:${port}`
-    return { url: portalUrl(base, token), token, expiresAt }
+    return { url: portalUrl(portal.url ?? originOf({ host, port }), token), token, expiresAt }
   })
 
 /** Undefined for a token that is altered, has expired or was ended. */

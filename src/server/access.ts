@@ -2,7 +2,7 @@
 import { hash, timingSafeEqual } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
-import { isAddress, isInside } from "../network/address.ts"
+import { isLoopback } from "../network/address.ts"
 import type { RequestHeaders } from "./body.ts"
 import { type Refusal, refusal } from "./wire/refusal.ts"
 
@@ -19,12 +19,6 @@ export interface AccessOptions {
   readonly ingestToken?: Redacted.Redacted
   /** The server is bound to loopback. */
   readonly openMetrics: boolean
-}
-
-/** Takes an IPv6 address with or without its brackets. */
-export const isLoopback = (host: string): boolean => {
-  const bare = host.replace(/^\[(.*)\]$/, "$1").toLowerCase()
-  return bare === "localhost" || (isAddress(bare) && isInside(bare, ["127.0.0.0/8", "::1/128"]))
 }
 
 /** A web page whose name was rebound to 127.0.0.1 can reach a loopback server, but its `Host` is still that name. */

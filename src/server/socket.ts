@@ -1,20 +1,16 @@
 /** A `node:http` server with limits on what clients may hold, and an orderly end. */
 import * as Http from "node:http"
-import { type AddressInfo, isIPv6 } from "node:net"
+import type { AddressInfo } from "node:net"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { type Address, originOf } from "../network/address.ts"
 import { errorCode } from "../runtime/errorCode.ts"
 import { BODY_TIMEOUT_MS } from "./body.ts"
 import { headersFor, replyHeaders } from "./failures.ts"
 import { type Refusal, refusal, statusOf } from "./wire/refusal.ts"
 
 export class ListenError extends Data.TaggedError("ListenError")<{ readonly message: string }> {}
-
-export interface Address {
-  readonly host: string
-  readonly port: number
-}
 
 const HEADERS_TIMEOUT_MS = 10_000
 const MAX_CONNECTIONS = 4096
@@ -23,8 +19,6 @@ const KEEP_ALIVE_MS = 65_000
 /** How long the requests in progress get once the server stops. */
 const FINISH_MS = 5000
 const IDLE_SWEEP_MS = 20
-
-export const originOf = ({ host, port }: Address): string => `http://${isIPv6(host) ? `[${host}]` : host}:${port}`
 
 const jsonHeaders = Object.entries({ ...replyHeaders, "content-type": "application/json" }).flat()
 

@@ -7,11 +7,11 @@ import * as Runtime from "effect/Runtime"
 import type * as Scope from "effect/Scope"
 import { Config } from "../config/Config.ts"
 import type { ConfigError } from "../config/ConfigError.ts"
-import { isLoopback } from "./access.ts"
+import { type Address, isLoopback } from "../network/address.ts"
 import { makeApp, type Pipeline } from "./app.ts"
 import { refusalFor } from "./failures.ts"
 import { Intake } from "./Intake.ts"
-import { type Address, listen, type ListenError, refuse, reply } from "./socket.ts"
+import { listen, type ListenError, refuse, reply } from "./socket.ts"
 
 /** `POST /v1/signals` without the router, the request's scope and the reply's Schema, which cost more than the work. */
 const signalsListener: Effect.Effect<Http.RequestListener, never, Intake> = Effect.gen(function* () {

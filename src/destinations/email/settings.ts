@@ -8,7 +8,7 @@ import { MASK, reveal } from "../../config/file/references.ts"
 import type { Field } from "../../config/schema/Field.ts"
 import { Flag, oneOrMany, optional, Secret } from "../../config/schema/values.ts"
 import { type CredentialSource, readTls } from "../../config/target/credentials.ts"
-import { isAddress, isInside } from "../../network/address.ts"
+import { isLoopback } from "../../network/address.ts"
 import type { ReadContext, Reading, SharedReading } from "../Destination.ts"
 import type { Mailbox, Relay } from "./Mailer.ts"
 
@@ -96,9 +96,6 @@ export const readShared = (
       masked: { smtp: { url: MASK, from: smtp.from, starttls, ...(ca && { tls: { ca: MASK } }) } }
     }
   })
-
-const isLoopback = (host: string): boolean =>
-  host === "localhost" || (isAddress(host) && isInside(host, ["127.0.0.0/8", "::1/128"]))
 
 const relayOf = ({ ca, starttls, url: text }: Smtp): Relay => {
   const url = new URL(text)
