@@ -15,7 +15,7 @@ import * as Metrics from "../telemetry/metrics.ts"
 import { TraceState } from "../telemetry/ActiveSpan.ts"
 import { type Access, makeAccess } from "./access.ts"
 import { type Incoming, makeBodyReader, type RequestHeaders } from "./body.ts"
-import { storeUnavailable } from "./failures.ts"
+import { refusing } from "./failures.ts"
 import { jsonText, notJson, parseJson } from "./json.ts"
 import { makePicker } from "./litellm/pick.ts"
 import { type LogRecord, shape } from "./litellm/record.ts"
@@ -115,7 +115,7 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
 
     const whileOn = <A>(use: (settings: Settings) => Effect.Effect<A, StoreError>) =>
       Effect.flatMap(config.current, (settings): Effect.Effect<A, BadBody | Refusal<"disabled">> =>
-        settings.enabled ? Effect.mapError(use(settings), storeUnavailable) : Effect.fail(disabled)
+        settings.enabled ? refusing(use(settings)) : Effect.fail(disabled)
       )
 
     const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>

@@ -22,7 +22,7 @@ import { deliveries } from "./handlers/deliveries.ts"
 import { monitoring } from "./handlers/monitoring.ts"
 import { overview } from "./handlers/overview.ts"
 import { links, portal, portalGuard } from "./handlers/portal.ts"
-import { signals } from "./handlers/signals.ts"
+import { incoming } from "./handlers/request.ts"
 import { targets, webhooks } from "./handlers/targets.ts"
 import { Intake } from "./Intake.ts"
 import { statusOf } from "./wire/refusal.ts"
@@ -45,6 +45,14 @@ const guards = Layer.unwrapEffect(
       Layer.succeed(IngestGuard, { ingestToken: guard(access.ingest) }),
       Layer.succeed(MetricsGuard, { ingestToken: guard(access.metrics) })
     )
+  )
+)
+
+const signals = HttpApiBuilder.group(Api, "signals", (handlers) =>
+  Effect.map(Intake, (intake) =>
+    handlers
+      .handleRaw("ingest", ({ request }) => intake.ingest(incoming(request)))
+      .handleRaw("litellm", ({ request }) => intake.ingestLiteLlm(incoming(request)))
   )
 )
 

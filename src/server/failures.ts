@@ -5,17 +5,32 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { ConfigError } from "../config/ConfigError.ts"
-import { WINDOW_MS } from "../portal/allowance.ts"
+import { type RateLimited, WINDOW_MS } from "../portal/allowance.ts"
 import type { StoreError } from "../store/Store.ts"
 import { isRefusal, type Problem, type Refusal, refusal, statusOf } from "./wire/refusal.ts"
 
-export const storeUnavailable = (error: StoreError): Refusal<"store_unavailable"> =>
-  refusal("store_unavailable", error.message)
+const unknownTarget = refusal("not_found", "No target of that name is on.")
 
-export const invalidSettings = (error: ConfigError): Refusal<"invalid_settings"> =>
-  refusal("invalid_settings", "The settings are not valid, so nothing was changed.", error.problems)
+/** The refusal for each of the pipeline's errors. */
+const refusals = {
+  ConfigError: ({ problems }: ConfigError) =>
+    refusal("invalid_settings", "The settings are not valid, so nothing was changed.", problems),
+  RateLimited: ({ message }: RateLimited) => refusal("rate_limited", message),
+  StoreError: ({ message }: StoreError) => refusal("store_unavailable", message),
+  UnknownTarget: () => unknownTarget
+}
 
-export const unknownTarget: Refusal<"not_found"> = refusal("not_found", "No target of that name is on.")
+type Refused<E> = E extends { readonly _tag: keyof typeof refusals } ? ReturnType<(typeof refusals)[E["_tag"]]> : E
+
+/** Turns the pipeline's errors into refusals, and leaves any other as it is. */
+export const refusing = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, Refused<E>, R> =>
+  Effect.mapError(effect, (error) => Reflect.get(refusals, Object(error)._tag)?.(error) ?? error)
+
+/** For a change that gives `false` or `undefined` if no target of that name is on. */
+export const orNotFound = <A, E, R>(
+  change: Effect.Effect<A | false | undefined, E, R>
+): Effect.Effect<A, E | Refusal<"not_found">, R> =>
+  Effect.flatMap(change, (result) => (result ? Effect.succeed(result) : Effect.fail(unknownTarget)))
 
 // Schema's own messages print the rejected value, and the name of an unknown field is input too.
 const problemOf = ({ _tag, message, path }: HttpApiDecodeError["issues"][number]): Problem =>

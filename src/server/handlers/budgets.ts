@@ -1,16 +1,16 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../Admin.ts"
-import type { BudgetStatus } from "../../events/Budget.ts"
+import type { BudgetPage, BudgetQuery, BudgetStatus, Explanation } from "../../events/Budget.ts"
 import { isoMillis, maybeIsoMillis } from "../../events/time.ts"
 import { Api } from "../api.ts"
-import { storeUnavailable } from "../failures.ts"
-import { Intake } from "../Intake.ts"
+import { refusing } from "../failures.ts"
 import { deliveryView } from "../views.ts"
-import { type Budget, SubjectRef } from "../wire/budgets.ts"
-import { decodeBody, incoming } from "./request.ts"
+import * as Wire from "../wire/budgets.ts"
+import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
+import { bodyOf } from "./request.ts"
 
-export const budgetView = ({ fired, ignored, reportedAt, resetsAt, runsOutAt, ...same }: BudgetStatus): Budget => ({
+const budgetView = ({ fired, ignored, reportedAt, resetsAt, runsOutAt, ...same }: BudgetStatus): Wire.Budget => ({
   ...same,
   window: same.window ?? null,
   period: same.period ?? null,
@@ -22,31 +22,32 @@ export const budgetView = ({ fired, ignored, reportedAt, resetsAt, runsOutAt, ..
   ignored: ignored && { ...ignored, at: isoMillis(ignored.at) }
 })
 
+export const budgetPage = <E>(
+  find: (query: BudgetQuery & { readonly limit: number }) => Effect.Effect<BudgetPage, E>,
+  { limit = DEFAULT_PAGE_SIZE, min_percent, ...query }: Wire.BudgetQuery
+): Effect.Effect<Wire.BudgetPage, E> =>
+  Effect.map(find({ ...query, limit, minPercent: min_percent }), ({ budgets, next = null }) => ({
+    budgets: budgets.map(budgetView),
+    next
+  }))
+
+const explanationView = (explanation: Explanation): Wire.Explanation => ({
+  ...explanation,
+  budgets: explanation.budgets.map(budgetView),
+  deliveries: explanation.deliveries.map(deliveryView)
+})
+
 export const budgets = HttpApiBuilder.group(Api, "budgets", (handlers) =>
-  Effect.map(Effect.all([Admin, Intake]), ([admin, intake]) =>
+  Effect.map(Admin, (admin) =>
     handlers
-      .handle("list", ({ urlParams: { min_percent, ...query } }) =>
-        Effect.mapBoth(admin.budgets({ ...query, minPercent: min_percent }), {
-          onFailure: storeUnavailable,
-          onSuccess: (page) => ({ budgets: page.budgets.map(budgetView), next: page.next ?? null })
-        })
-      )
+      .handle("list", ({ urlParams }) => refusing(budgetPage(admin.budgets, urlParams)))
       .handleRaw("reset", ({ request }) =>
         Effect.gen(function* () {
-          const { id, scope } = yield* intake.withJson(incoming(request), (json) => decodeBody(SubjectRef, json))
-          return { budgets: yield* Effect.mapError(admin.resetBudget({ scope, id: String(id) }), storeUnavailable) }
+          const { id, scope } = yield* bodyOf(Wire.SubjectRef, request)
+          return { budgets: yield* refusing(admin.resetBudget({ scope, id: String(id) })) }
         })
       )
-      .handle("explain", ({ path }) =>
-        Effect.mapBoth(admin.explain(path), {
-          onFailure: storeUnavailable,
-          onSuccess: (explanation) => ({
-            ...explanation,
-            budgets: explanation.budgets.map(budgetView),
-            deliveries: explanation.deliveries.map(deliveryView)
-          })
-        })
-      )
-      .handle("erase", ({ path }) => Effect.mapError(admin.erase(path), storeUnavailable))
+      .handle("explain", ({ path }) => Effect.map(refusing(admin.explain(path)), explanationView))
+      .handle("erase", ({ path }) => refusing(admin.erase(path)))
   )
 )

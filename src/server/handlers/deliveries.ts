@@ -5,15 +5,14 @@ import * as Stream from "effect/Stream"
 import { Admin, type AdminService } from "../../Admin.ts"
 import type { DeliveryFilter, DeliveryRecord, Page, Replayed } from "../../events/History.ts"
 import { Api } from "../api.ts"
-import { refusalFor, storeUnavailable } from "../failures.ts"
-import { Intake } from "../Intake.ts"
+import { refusalFor, refusing } from "../failures.ts"
 import { deliveryView } from "../views.ts"
 import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
 import { type DeliveryPage, type DeliveryQuery, NDJSON, ReplayFilter } from "../wire/deliveries.ts"
 import { refusal } from "../wire/refusal.ts"
-import { decodeBody, incoming } from "./request.ts"
+import { bodyOf } from "./request.ts"
 
-const notPending = refusal("not_found", "No pending delivery has that id.")
+const notPending = Effect.fail(refusal("not_found", "No pending delivery has that id."))
 
 export const filterOf = ({ event_id, since, until, ...same }: ReplayFilter): DeliveryFilter => ({
   ...same,
@@ -33,10 +32,7 @@ export const deliveryPage = <E>(
   }))
 
 const replay = (admin: AdminService, filter: DeliveryFilter, onProgress?: (soFar: Replayed) => Effect.Effect<void>) =>
-  Effect.mapBoth(admin.replay(filter, onProgress), {
-    onFailure: storeUnavailable,
-    onSuccess: (totals) => ({ ...totals, done: true })
-  })
+  Effect.map(refusing(admin.replay(filter, onProgress)), (totals) => ({ ...totals, done: true }))
 
 /** The status line is long gone when a late step fails, so the refusal is the last line. */
 const replayProgress = (admin: AdminService, filter: DeliveryFilter): Stream.Stream<Uint8Array> =>
@@ -53,12 +49,12 @@ const replayProgress = (admin: AdminService, filter: DeliveryFilter): Stream.Str
   ).pipe(Stream.map((line) => Buffer.from(`${JSON.stringify(line)}\n`)))
 
 export const deliveries = HttpApiBuilder.group(Api, "deliveries", (handlers) =>
-  Effect.map(Effect.all([Admin, Intake]), ([admin, intake]) =>
+  Effect.map(Admin, (admin) =>
     handlers
-      .handle("list", ({ urlParams }) => Effect.mapError(deliveryPage(admin.deliveries, urlParams), storeUnavailable))
+      .handle("list", ({ urlParams }) => refusing(deliveryPage(admin.deliveries, urlParams)))
       .handleRaw("replay", ({ request }) =>
         Effect.gen(function* () {
-          const filter = filterOf(yield* intake.withJson(incoming(request), (json) => decodeBody(ReplayFilter, json)))
+          const filter = filterOf(yield* bodyOf(ReplayFilter, request))
           return request.headers.accept?.includes(NDJSON)
             ? HttpServerResponse.stream(replayProgress(admin, filter), { contentType: NDJSON })
             : yield* replay(admin, filter)
@@ -66,14 +62,12 @@ export const deliveries = HttpApiBuilder.group(Api, "deliveries", (handlers) =>
       )
       .handleRaw("dismiss", ({ request }) =>
         Effect.gen(function* () {
-          const filter = filterOf(yield* intake.withJson(incoming(request), (json) => decodeBody(ReplayFilter, json)))
-          return { dismissed: yield* Effect.mapError(admin.dismiss(filter), storeUnavailable) }
+          const filter = filterOf(yield* bodyOf(ReplayFilter, request))
+          return { dismissed: yield* refusing(admin.dismiss(filter)) }
         })
       )
       .handle("giveUp", ({ path }) =>
-        Effect.flatMap(Effect.mapError(admin.giveUp(path.id), storeUnavailable), (wasPending) =>
-          wasPending ? Effect.void : Effect.fail(notPending)
-        )
+        Effect.flatMap(refusing(admin.giveUp(path.id)), (wasPending) => (wasPending ? Effect.void : notPending))
       )
   )
 )

@@ -11,15 +11,14 @@ import { makeSignIn, Tenant, type TenantError, type TenantService, type TenantTa
 import { type Change, StoredTargets } from "../../provisioning/StoredTargets.ts"
 import { bearerToken } from "../access.ts"
 import { Api } from "../api.ts"
-import { invalidSettings, storeUnavailable, unknownTarget } from "../failures.ts"
+import { orNotFound, refusing } from "../failures.ts"
 import { PortalGuard } from "../guards.ts"
 import { Intake } from "../Intake.ts"
 import { pageOfTargets } from "../targetPage.ts"
 import { rotationView, targetView, testView, withMadeSecret } from "../views.ts"
-import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
 import { ReplayFilter } from "../wire/deliveries.ts"
 import { type BadBody, refusal } from "../wire/refusal.ts"
-import { budgetView } from "./budgets.ts"
+import { budgetPage } from "./budgets.ts"
 import { deliveryPage, filterOf } from "./deliveries.ts"
 import { decodeBody, incoming } from "./request.ts"
 
@@ -31,10 +30,9 @@ const baseOf = ({ headers, originalUrl }: HttpServerRequest): string | undefined
 }
 
 const invalidRequest = <A>(change: Change<A>) =>
-  Effect.catchTags(change, {
-    ConfigError: ({ problems }) => Effect.fail(refusal("invalid_request", "The request is not valid.", problems)),
-    StoreError: (error) => Effect.fail(storeUnavailable(error))
-  })
+  Effect.catchTag(change, "ConfigError", ({ problems }) =>
+    Effect.fail(refusal("invalid_request", "The request is not valid.", problems))
+  ).pipe(refusing)
 
 export const links = HttpApiBuilder.group(Api, "links", (handlers) =>
   Effect.gen(function* () {
@@ -74,12 +72,8 @@ export const portalGuard = Layer.effect(
 
 const asTenant = <A>(use: (tenant: TenantService) => Effect.Effect<A, TenantError | BadBody | HttpApiDecodeError>) =>
   Effect.flatMap(Tenant, use).pipe(
-    Effect.catchTags({
-      ConfigError: (error) => Effect.fail(invalidSettings(error)),
-      RateLimited: ({ message }) => Effect.fail(refusal("rate_limited", message)),
-      StoreError: () => Effect.fail(unavailable),
-      UnknownTarget: () => Effect.fail(unknownTarget)
-    })
+    Effect.catchTag("StoreError", () => Effect.fail(unavailable)),
+    refusing
   )
 
 const view = (status: TenantTarget) => targetView(status, status.settings)
@@ -116,12 +110,7 @@ export const portal = HttpApiBuilder.group(Api, "portal", (handlers) =>
           Effect.zipWith(tenant.put(name, tenantJson(incoming(request))), show(tenant, name), withMadeSecret)
         )
       )
-      .handle("remove", ({ path }) =>
-        Effect.flatMap(
-          asTenant(({ remove }) => remove(path.name)),
-          (wasOn) => (wasOn ? Effect.void : Effect.fail(unknownTarget))
-        )
-      )
+      .handle("remove", ({ path }) => Effect.asVoid(orNotFound(asTenant(({ remove }) => remove(path.name)))))
       .handle("test", ({ path, urlParams }) =>
         asTenant(({ test }) => Effect.map(test(path.name, urlParams.event), testView))
       )
@@ -132,20 +121,10 @@ export const portal = HttpApiBuilder.group(Api, "portal", (handlers) =>
         asTenant((tenant) => Effect.zipRight(tenant.resume(name), show(tenant, name)))
       )
       .handle("rotateSecret", ({ path }) =>
-        Effect.flatMap(
-          asTenant(({ rotateSecret }) => rotateSecret(path.name)),
-          (rotation) => (rotation ? Effect.succeed(rotationView(rotation)) : Effect.fail(unknownTarget))
-        )
+        Effect.map(orNotFound(asTenant(({ rotateSecret }) => rotateSecret(path.name))), rotationView)
       )
       .handle("deliveries", ({ urlParams }) => asTenant(({ deliveries }) => deliveryPage(deliveries, urlParams)))
-      .handle("budgets", ({ urlParams: { limit = DEFAULT_PAGE_SIZE, min_percent, ...query } }) =>
-        asTenant(({ budgets }) =>
-          Effect.map(budgets({ ...query, limit, minPercent: min_percent }), (page) => ({
-            budgets: page.budgets.map(budgetView),
-            next: page.next ?? null
-          }))
-        )
-      )
+      .handle("budgets", ({ urlParams }) => asTenant(({ budgets }) => budgetPage(budgets, urlParams)))
       .handleRaw("replay", ({ request }) => {
         const filter = Effect.flatMap(tenantJson(incoming(request)), (json) => decodeBody(ReplayFilter, json))
         return asTenant(({ replay }) =>

@@ -5,6 +5,8 @@ import type { HttpServerRequest } from "@effect/platform/HttpServerRequest"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Incoming } from "../body.ts"
+import { Intake } from "../Intake.ts"
+import type { BadBody } from "../wire/refusal.ts"
 
 /** A host may also serve web `Request`s, as `HttpApiBuilder.toWebHandler` does. */
 export const incoming = ({ headers, source }: HttpServerRequest): Incoming => ({
@@ -14,3 +16,10 @@ export const incoming = ({ headers, source }: HttpServerRequest): Incoming => ({
 
 export const decodeBody = <A, I>(schema: Schema.Schema<A, I>, json: unknown): Effect.Effect<A, HttpApiDecodeError> =>
   Effect.catchAll(Schema.decodeUnknown(schema)(json), HttpApiDecodeError.refailParseError)
+
+/** The request's JSON body, checked by `schema`. */
+export const bodyOf = <A, I>(
+  schema: Schema.Schema<A, I>,
+  request: HttpServerRequest
+): Effect.Effect<A, BadBody | HttpApiDecodeError, Intake> =>
+  Effect.flatMap(Intake, ({ withJson }) => withJson(incoming(request), (json) => decodeBody(schema, json)))

@@ -1,20 +1,15 @@
 /** Stored targets, by Tollbell's routes and by LUMEN's. */
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
-import { Admin, type TargetStatus, type UnknownTarget } from "../../Admin.ts"
-import type { ConfigError } from "../../config/ConfigError.ts"
+import { Admin, type TargetStatus } from "../../Admin.ts"
 import { StoredTargets } from "../../provisioning/StoredTargets.ts"
-import type { StoreError } from "../../store/Store.ts"
 import { Api } from "../api.ts"
-import { invalidSettings, storeUnavailable, unknownTarget } from "../failures.ts"
+import { orNotFound, refusing } from "../failures.ts"
 import { Intake } from "../Intake.ts"
 import { pageOfTargets } from "../targetPage.ts"
 import { rotationView, targetView, testView, withMadeSecret } from "../views.ts"
 import { SigningKey } from "../wire/targets.ts"
-import { decodeBody, incoming } from "./request.ts"
-
-const changing = <A>(change: Effect.Effect<A, ConfigError | StoreError>) =>
-  Effect.mapError(change, (error) => (error._tag === "ConfigError" ? invalidSettings(error) : storeUnavailable(error)))
+import { bodyOf, incoming } from "./request.ts"
 
 export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
   Effect.gen(function* () {
@@ -22,16 +17,7 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
 
     const view = (status: TargetStatus) =>
       Effect.map(stored.masked(status.target.name), (masked) => targetView(status, { ...masked }))
-    const show = (name: string) =>
-      Effect.flatMap(
-        Effect.mapError(admin.target(name), () => unknownTarget),
-        view
-      )
-    const showAfter = (name: string, action: Effect.Effect<void, UnknownTarget | StoreError>) =>
-      action.pipe(
-        Effect.mapError((error) => (error._tag === "StoreError" ? storeUnavailable(error) : unknownTarget)),
-        Effect.zipRight(show(name))
-      )
+    const show = (name: string) => Effect.flatMap(refusing(admin.target(name)), view)
 
     /** The team under which a subject was last reported. Targets are listed also while the store is away. */
     const teamsOf = (subject: string) =>
@@ -54,24 +40,16 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
       .handle("get", ({ path }) => show(path.name))
       .handleRaw("put", ({ path: { name }, request }) =>
         intake.withJson(incoming(request), (body) =>
-          Effect.zipWith(changing(stored.put(name, body)), show(name), withMadeSecret)
+          Effect.zipWith(refusing(stored.put(name, body)), show(name), withMadeSecret)
         )
       )
-      .handle("remove", ({ path }) =>
-        Effect.flatMap(changing(stored.remove(path.name)), (wasOn) =>
-          wasOn ? Effect.void : Effect.fail(unknownTarget)
-        )
-      )
-      .handle("test", ({ path, urlParams }) =>
-        Effect.mapBoth(admin.test(path.name, urlParams), { onFailure: () => unknownTarget, onSuccess: testView })
-      )
+      .handle("remove", ({ path }) => Effect.asVoid(orNotFound(refusing(stored.remove(path.name)))))
+      .handle("test", ({ path, urlParams }) => Effect.map(refusing(admin.test(path.name, urlParams)), testView))
       .handle("rotateSecret", ({ path }) =>
-        Effect.flatMap(changing(stored.rotateSecret(path.name)), (rotation) =>
-          rotation ? Effect.succeed(rotationView(rotation)) : Effect.fail(unknownTarget)
-        )
+        Effect.map(orNotFound(refusing(stored.rotateSecret(path.name))), rotationView)
       )
-      .handle("pause", ({ path }) => showAfter(path.name, admin.pause(path.name)))
-      .handle("resume", ({ path }) => showAfter(path.name, admin.resume(path.name)))
+      .handle("pause", ({ path }) => Effect.zipRight(refusing(admin.pause(path.name)), show(path.name)))
+      .handle("resume", ({ path }) => Effect.zipRight(refusing(admin.resume(path.name)), show(path.name)))
   })
 )
 
@@ -81,15 +59,13 @@ export const webhooks = HttpApiBuilder.group(Api, "webhooks", (handlers) =>
       .handle("get", () => stored.getWebhooks)
       .handleRaw("put", ({ request }) =>
         intake.withJson(incoming(request), (body) =>
-          Effect.zipRight(changing(stored.putWebhooks(body)), stored.getWebhooks)
+          Effect.zipRight(refusing(stored.putWebhooks(body)), stored.getWebhooks)
         )
       )
-      .handle("remove", () => changing(stored.deleteWebhooks))
+      .handle("remove", () => refusing(stored.deleteWebhooks))
       .handleRaw("putSigningKey", ({ request }) =>
-        intake.withJson(incoming(request), (body) =>
-          Effect.flatMap(decodeBody(SigningKey, body), ({ secret }) => changing(stored.putSigningKey(secret)))
-        )
+        Effect.flatMap(bodyOf(SigningKey, request), ({ secret }) => refusing(stored.putSigningKey(secret)))
       )
-      .handle("removeSigningKey", () => changing(stored.deleteSigningKey))
+      .handle("removeSigningKey", () => refusing(stored.deleteSigningKey))
   )
 )
