@@ -83,6 +83,9 @@ export interface DeliveryFilter {
   readonly until?: number
 }
 
+export const DEFAULT_PAGE_SIZE = 100
+export const MAX_PAGE_SIZE = 1000
+
 /** The `limit` newest deliveries whose id is below `before`. */
 export interface Page {
   readonly limit: number

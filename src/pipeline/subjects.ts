@@ -9,11 +9,10 @@ import { isTold } from "../detect/budgets/state.ts"
 import { runsOutInMs } from "../detect/budgets/tell.ts"
 import { capText, optional, wholeId } from "../events/bounds.ts"
 import type { BudgetStatus } from "../events/Budget.ts"
+import { DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE } from "../events/History.ts"
 import { explain } from "./explain.ts"
 import type { Pipeline } from "./Pipeline.ts"
 
-const DEFAULT_PAGE_SIZE = 100
-const MAX_PAGE_SIZE = 1000
 /** Names have no index, so a search reads budgets in turn: this many for one page of results. */
 const MAX_SEARCHED = 20_000
 const DELIVERIES_EXPLAINED = 20

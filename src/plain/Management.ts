@@ -1,8 +1,10 @@
 /** What `Admin` and `StoredTargets` have, under the same names, as promises. No Effect type may appear here. */
 import type { Health } from "../dispatch/Health.ts"
+import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "../events/Budget.ts"
 import type { EventName } from "../events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryFilter, DeliveryRecord, Ledger, Page } from "../events/History.ts"
 import type { TypedSignal } from "../events/Signal.ts"
+import type { PortalLink, PortalLinkOptions } from "../portal/PortalLink.ts"
 
 /** Settings as a configuration spells them, with each secret as `<redacted>`. */
 export type Masked = Readonly<Record<string, unknown>>
@@ -55,6 +57,17 @@ export interface Management {
   readonly dismiss: (filter: DeliveryFilter) => Promise<number>
   /** Abandons a pending delivery. False if there is no such pending delivery. */
   readonly giveUp: (id: number) => Promise<boolean>
+  readonly budgets: (query?: BudgetQuery) => Promise<BudgetPage>
+  /** Why a subject did or did not get an event. */
+  readonly explain: (subject: SubjectRef) => Promise<Explanation>
+  /** Re-arms a subject's budgets on every replica, and counts them. */
+  readonly resetBudget: (subject: SubjectRef) => Promise<number>
+  /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
+  readonly erase: (subject: SubjectRef) => Promise<Erasure>
+  /** A link with which a customer manages its own targets. Bad options, or no master key, are a `ConfigError`. */
+  readonly portalLink: (options: PortalLinkOptions) => Promise<PortalLink>
+  /** Ends every link that a tenant has been given. Its targets stay. */
+  readonly endPortalLinks: (tenant: string) => Promise<void>
   readonly alerts: () => Promise<{
     readonly active: ReadonlyArray<AlertRecord>
     readonly history: ReadonlyArray<AlertRecord>

@@ -1,9 +1,7 @@
 /** The plain API's contract. No Effect type may appear here. */
 import type { TracerProvider } from "@opentelemetry/api"
-import type { BudgetPage, BudgetQuery, Erasure, Explanation, SubjectRef } from "../events/Budget.ts"
 import type { DeliveryFilter, DeliveryRecord, Replayed, Stats } from "../events/History.ts"
 import type { SignalMethods } from "../events/Signal.ts"
-import type { PortalLink, PortalLinkOptions } from "../portal/PortalLink.ts"
 import type { Management } from "./Management.ts"
 import type { Format } from "../destinations/Format.ts"
 
@@ -41,17 +39,6 @@ export interface Notifier extends SignalMethods<void>, Management {
   readonly recent: () => ReadonlyArray<DeliveryRecord>
   /** Sends dead and dropped events again, with their ids, oldest first. A misspelt filter is a `TypeError`. */
   readonly replay: (filter?: DeliveryFilter) => Promise<Replayed>
-  readonly budgets: (query?: BudgetQuery) => Promise<BudgetPage>
-  /** Why a subject did or did not get an event. */
-  readonly explain: (subject: SubjectRef) => Promise<Explanation>
-  /** Re-arms a subject's budgets on every replica, and counts them. */
-  readonly resetBudget: (subject: SubjectRef) => Promise<number>
-  /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
-  readonly erase: (subject: SubjectRef) => Promise<Erasure>
-  /** A link with which a customer manages its own targets. Bad options, or no master key, are a `ConfigError`. */
-  readonly portalLink: (options: PortalLinkOptions) => Promise<PortalLink>
-  /** Ends every link that a tenant has been given. Its targets stay. */
-  readonly endPortalLinks: (tenant: string) => Promise<void>
   /** Serves the routes, the console and the portal, under any prefix of the host's own server. It needs a master key. */
   readonly handler: (request: Request) => Promise<Response>
   readonly stats: () => Stats

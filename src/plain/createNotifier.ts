@@ -12,7 +12,7 @@ import { Admin } from "../Admin.ts"
 import { Notifier as Service } from "../Notifier.ts"
 import { StoredTargets } from "../provisioning/StoredTargets.ts"
 import { unsafePrometheusText } from "../telemetry/prometheus.ts"
-import { checkBudgetQuery, checkFilter, checkSubject } from "./filter.ts"
+import { check } from "./check.ts"
 import { layerHost } from "./host.ts"
 import { manage } from "./manage.ts"
 import type { Notifier, NotifierOptions } from "./Notifier.ts"
@@ -44,15 +44,6 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
   const whileOpen = <A, E>(effect: Effect.Effect<A, E>) =>
     closing ? run(isClosed) : run(Effect.raceFirst(effect, Effect.zipRight(closed, isClosed)))
 
-  const checked = async <Input, A, E>(
-    check: (input: unknown) => void,
-    input: Input,
-    use: (input: Input) => Effect.Effect<A, E>
-  ) => {
-    check(input)
-    return whileOpen(use(input))
-  }
-
   /** The server is loaded by the first request, so that a host without one does not pay for it. */
   const routesScope = Effect.runSync(Scope.make())
   let routes: Promise<Notifier["handler"]> | undefined
@@ -74,13 +65,7 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
     flush: async (deadlineMs) => run(notifier.flush(deadlineMs)),
     persisted: () => whileOpen(notifier.persisted()),
     reload: (config) => whileOpen(notifier.reload(config)),
-    replay: (filter = {}) => checked(checkFilter, filter, notifier.replay),
-    budgets: (query = {}) => checked(checkBudgetQuery, query, admin.budgets),
-    explain: (subject) => checked(checkSubject, subject, admin.explain),
-    resetBudget: (subject) => checked(checkSubject, subject, admin.resetBudget),
-    erase: (subject) => checked(checkSubject, subject, admin.erase),
-    portalLink: async (link) => whileOpen(admin.portalLink(link)),
-    endPortalLinks: async (tenant) => whileOpen(admin.endPortalLinks(tenant)),
+    replay: async (filter = {}) => whileOpen(notifier.replay(check.filter(filter))),
     metrics: unsafePrometheusText,
     close: () => (closing ??= close())
   }

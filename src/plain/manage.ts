@@ -1,13 +1,12 @@
 import * as Effect from "effect/Effect"
 import type { AdminService, TargetStatus as AdminStatus } from "../Admin.ts"
+import { DEFAULT_PAGE_SIZE } from "../events/History.ts"
 import { signalTypes } from "../events/readSignal.ts"
 import type { StoredTargetsService } from "../provisioning/StoredTargets.ts"
-import { checkBudgetQuery, checkFilter } from "./filter.ts"
+import { check } from "./check.ts"
 import type { Management, TargetStatus } from "./Management.ts"
 
-export type Run = <A, E>(effect: Effect.Effect<A, E>) => Promise<A>
-
-const DEFAULT_PAGE_SIZE = 100
+type Run = <A, E>(effect: Effect.Effect<A, E>) => Promise<A>
 
 /** A `Target` holds its secrets, so it stays inside. */
 const statusOf = ({ health, ledger, target }: AdminStatus): TargetStatus => ({
@@ -33,7 +32,7 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
   targets: async () => (await run(admin.targets)).map(statusOf),
   target: (name) => run(admin.target(name)).then(statusOf),
   test: async (name, options = {}) => {
-    checkFilter({ event: options.event })
+    if (options.event !== undefined) check.event(options.event)
     return run(
       admin.test(name, { ...options, onAttempt: (attempt) => Effect.sync(() => options.onAttempt?.(attempt)) })
     )
@@ -41,22 +40,20 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
   pause: (name) => run(admin.pause(name)),
   resume: (name) => run(admin.resume(name)),
   deliveries: async (filter = {}, page = {}) => {
-    checkFilter(filter)
-    checkFilter({ id: page.before })
-    checkBudgetQuery({ limit: page.limit })
-    return run(admin.deliveries(filter, { before: page.before, limit: page.limit ?? DEFAULT_PAGE_SIZE }))
+    const { before, limit = DEFAULT_PAGE_SIZE } = check.page(page)
+    return run(admin.deliveries(check.filter(filter), { before, limit }))
   },
-  dismiss: async (filter) => {
-    checkFilter(filter)
-    return run(admin.dismiss(filter))
-  },
-  giveUp: async (id) => {
-    checkFilter({ id: id ?? Number.NaN })
-    return run(admin.giveUp(id))
-  },
+  dismiss: async (filter) => run(admin.dismiss(check.filter(filter))),
+  giveUp: async (id) => run(admin.giveUp(check.id(id))),
+  budgets: async (query = {}) => run(admin.budgets(check.budgetQuery(query))),
+  explain: async (subject) => run(admin.explain(check.subject(subject))),
+  resetBudget: async (subject) => run(admin.resetBudget(check.subject(subject))),
+  erase: async (subject) => run(admin.erase(check.subject(subject))),
+  portalLink: async (options) => run(admin.portalLink(check.link(options))),
+  endPortalLinks: (tenant) => run(admin.endPortalLinks(tenant)),
   alerts: () => run(admin.alerts),
 
-  put: (name, settings) => run(stored.put(name, settings)),
+  put: async (name, settings) => run(stored.put(check.name(name), settings)),
   remove: (name) => run(stored.remove(name)),
   rotateSecret: (name) => run(stored.rotateSecret(name)),
   masked: (name) => run(stored.masked(name)),
@@ -65,6 +62,6 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
   getWebhooks: () => run(stored.getWebhooks),
   putWebhooks: (settings) => run(stored.putWebhooks(settings)),
   deleteWebhooks: () => run(stored.deleteWebhooks),
-  putSigningKey: (secret) => run(stored.putSigningKey(secret)),
+  putSigningKey: async (secret) => run(stored.putSigningKey(check.secret(secret))),
   deleteSigningKey: () => run(stored.deleteSigningKey)
 })

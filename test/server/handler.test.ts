@@ -135,6 +135,14 @@ it("manages a target and reads its history", async () => {
   await expect(notifier.dismiss({ taget: "app" } as never)).rejects.toThrow(TypeError)
   await expect(notifier.deliveries({}, { limit: 0 })).rejects.toThrow(TypeError)
   await expect(notifier.test("app", { event: "nothing" as never })).rejects.toThrow(TypeError)
+  await expect(notifier.test("app", { event: ["key.rotated"] as never })).rejects.toThrow("The event must be one of")
+  await expect(notifier.deliveries({}, { limt: 1 } as never)).rejects.toThrow("The page has no field limt")
+  await expect(notifier.deliveries({}, { before: "7" as never })).rejects.toThrow(
+    "The page's before must be an integer"
+  )
+  await expect(notifier.putSigningKey(undefined as never)).rejects.toThrow("The secret must be a string")
+  await expect(notifier.put(undefined as never, {})).rejects.toThrow("The name must be a string")
+  await expect(notifier.portalLink(undefined as never)).rejects.toThrow("must be an object")
   await expect(notifier.ingest([{ type: "key_changed" } as never])).rejects.toThrow("type is one of rateLimited")
   expect(await notifier.remove("app")).toBe(true)
   await expect(notifier.target("app")).rejects.toMatchObject({

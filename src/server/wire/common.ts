@@ -1,5 +1,6 @@
 /** Pieces that several requests and replies share. Every message starts with "must be" and never quotes the input. */
 import * as Schema from "effect/Schema"
+import { DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE } from "../../events/History.ts"
 
 export const mustBe = (what: string): { readonly message: () => { message: string; override: boolean } } => ({
   message: () => ({ message: `must be ${what}`, override: true })
@@ -19,8 +20,7 @@ export const integer = (min: number, max: number = Number.MAX_SAFE_INTEGER): Sch
 export const integerText = (min: number, max: number = Number.MAX_SAFE_INTEGER): Schema.Schema<number, string> =>
   Schema.compose(Schema.NumberFromString, integer(min, max)).annotations(mustBe(`an integer from ${min} to ${max}`))
 
-export const DEFAULT_PAGE_SIZE = 100
-const MAX_PAGE_SIZE = 1000
+export { DEFAULT_PAGE_SIZE }
 
 export const PageSize = Schema.optional(integerText(1, MAX_PAGE_SIZE)).annotations({
   description: `How many to return: ${DEFAULT_PAGE_SIZE} unless given, ${MAX_PAGE_SIZE} at most.`

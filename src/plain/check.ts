@@ -1,0 +1,73 @@
+/** JavaScript callers and unset variables get past the types, and a misspelt filter would match every delivery. */
+import * as Predicate from "effect/Predicate"
+import type { BudgetQuery } from "../events/Budget.ts"
+import { eventNames } from "../events/Event.ts"
+import { type DeliveryFilter, deliveryStates, handlings } from "../events/History.ts"
+import { scopes } from "../events/Signal.ts"
+
+type Rule = readonly [expected: string, holds: (value: unknown) => boolean]
+
+const isAmong = (choices: ReadonlyArray<unknown>) => (value: unknown) => choices.includes(value)
+
+const text: Rule = ["a string", Predicate.isString]
+const time: Rule = ["Unix milliseconds", Number.isFinite]
+const id: Rule = ["an integer", Number.isSafeInteger]
+const limit: Rule = ["an integer of 1 or more", (value) => Number.isSafeInteger(value) && Number(value) >= 1]
+const oneOf = (choices: ReadonlyArray<unknown>): Rule => [`one of ${choices.join(", ")}`, isAmong(choices)]
+
+const rules: Readonly<Record<keyof DeliveryFilter, Rule>> = {
+  id,
+  target: text,
+  state: oneOf(deliveryStates),
+  handled: oneOf(handlings),
+  event: [`one or more of ${eventNames.join(", ")}`, (value) => [value].flat().every(isAmong(eventNames))],
+  eventId: text,
+  subject: text,
+  team: text,
+  since: time,
+  until: time
+}
+
+const budgetRules: Readonly<Record<keyof BudgetQuery, Rule>> = {
+  search: text,
+  subject: text,
+  team: text,
+  scope: oneOf(scopes),
+  minPercent: ["a number", Number.isFinite],
+  after: text,
+  limit
+}
+
+/** Each check gives its input back, or throws a `TypeError`. */
+type Check = <A>(input: A) => A
+
+const checkValue =
+  (what: string, [expected, holds]: Rule): Check =>
+  (value) => {
+    if (holds(value)) return value
+    throw new TypeError(`The ${what} must be ${expected}.`)
+  }
+
+const checkFields =
+  (what: string, rules: Readonly<Record<string, Rule>>, required: ReadonlyArray<string> = []): Check =>
+  (input) => {
+    if (!Predicate.isRecord(input)) throw new TypeError(`The ${what} must be an object.`)
+    for (const field of new Set([...required, ...Object.keys(input)])) {
+      const rule = Object.hasOwn(rules, field) ? rules[field] : undefined
+      if (!rule) throw new TypeError(`The ${what} has no field ${field}: use ${Object.keys(rules).join(", ")}.`)
+      if (input[field] !== undefined || required.includes(field)) checkValue(`${what}'s ${field}`, rule)(input[field])
+    }
+    return input
+  }
+
+export const check = {
+  filter: checkFields("filter", rules),
+  page: checkFields("page", { before: id, limit }),
+  budgetQuery: checkFields("filter", budgetRules),
+  subject: checkFields("subject", { scope: oneOf(scopes), id: text }, ["scope", "id"]),
+  event: checkValue("event", oneOf(eventNames)),
+  id: checkValue("id", id),
+  name: checkValue("name", text),
+  secret: checkValue("secret", text),
+  link: checkValue("link's options", ["an object", Predicate.isRecord])
+}
