@@ -109,6 +109,21 @@ describe("listen", () => {
       { verdict: "refused", reason: "The request has no signature." }
     ])
   })
+
+  it("verifies and prints a batch in either form", async () => {
+    const secret = `whsec_${Buffer.alloc(32, 7).toString("base64")}`
+    const listener = workspace().start("listen --port 0 --json", { WEBHOOK_SIGNING_SECRET: secret })
+    const shared = { url: await listener.origin(), allow_http: true, signing_secret: secret, batch: { max_events: 2 } }
+    const targets = ["standard", "cloudevents"].map((format) => ({ ...shared, name: format, format }))
+    const { call } = await startWithTarget({}, { notifications: { targets } })
+
+    await call("POST /v1/signals", { body: ["a", "b"].map((id) => ({ type: "key_changed", change: "rotated", id })) })
+    const events = ["a", "b"].map((id) => ({ type: "key.rotated", data: { subject: { id } } }))
+    const printed = async (format: string) =>
+      JSON.parse(await listener.said(RegExp(`(\\{"at".*"format":"${format}".*)\n`)))
+    expect(await printed("standard")).toMatchObject({ verdict: "verified", event: { type: "batch", data: { events } } })
+    expect(await printed("cloudevents")).toMatchObject({ verdict: "verified", event: events })
+  })
 })
 
 it("why says what happened to a subject in any scope, as harmless text", async () => {

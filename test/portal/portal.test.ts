@@ -240,6 +240,7 @@ describe("scope", () => {
       { users: ["a"] },
       { organizations: ["a"] },
       { concurrency: 1000 },
+      { batch: { max_events: 1000 } },
       { max_queue: 1 },
       { timeout: "1h" },
       { retry: { max_attempts: 1000 } },
