@@ -39,6 +39,8 @@ const Routing = Schema.Struct({
   incarnation: Schema.optional(Schema.String),
   /** The target's events, subjects, `on_jump` and own thresholds, in the configuration's spelling. */
   settings: Body,
+  /** The keys of the body that hold neither a subject nor an address, so that a start need not unseal every row. */
+  policy: Schema.optional(Body),
   format: Schema.Struct({
     name: Schema.String,
     dollarsOnly: Schema.optional(Schema.Boolean),
@@ -77,6 +79,10 @@ export const encodeRow = (key: Key, row: string, secret: string, facts: Omit<Sea
     keyId: key.id,
     sealed: key.seal(row, secret)
   } satisfies typeof Version2.Type)
+
+/** Tells without decoding it that a target's row is sealed under `key`, has its routing, and retires no secret. */
+export const isUpToDate = (key: Key, text: string): boolean =>
+  text.includes(`"keyId":"${key.id}"`) && text.includes('"routing":') && !text.includes('"retireAt":')
 
 /** Whether a row names one of these keys as the one that sealed it. */
 export const hasKeyOf = (keys: Keyring, { keyId }: SealedRow): boolean => keys.some(({ id }) => id === keyId)

@@ -1,4 +1,5 @@
 /** From what is stored about a target to the target that runs. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Redacted from "effect/Redacted"
@@ -40,10 +41,11 @@ import {
 } from "./codec.ts"
 import type { Keyring } from "./seal.ts"
 
-const Ids = Schema.Array(Schema.String)
-const Subjects = Schema.Struct({ keys: Ids, teams: Ids, groups: Ids, users: Ids, organizations: Ids })
-const hasSubjects = Schema.is(Subjects)
-const subjectKeys = Struct.keys(Subjects.fields)
+const subjectKeys = ["keys", "teams", "groups", "users", "organizations"] as const
+const isIds = Schema.is(Schema.Array(Schema.String))
+
+/** A body's other keys say whom it is for, and where and how it is sent. */
+const policyKeys = Arr.difference(Object.keys(ApiTarget.fields), ["name", ...subjectKeys, ...allKeys])
 
 const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
 
@@ -81,11 +83,16 @@ export const readSubmission = (
 
 export const routingOf = ({ masked, target: { format } }: TargetDefinition, { body }: Submission): Routing => ({
   settings: {
-    ...Struct.pick(masked, "events", ...subjectKeys, "on_jump"),
+    ...Struct.pick(masked, "events", ...subjectKeys.filter((key) => masked[key]?.length), "on_jump"),
     ...(body.thresholds != null && { thresholds: masked.thresholds })
   },
+  policy: Struct.pick(body, ...policyKeys),
   format: { name: format.name, dollarsOnly: format.dollarsOnly, thresholds: format.defaults?.thresholds }
 })
+
+/** The part of the routing that an outline is made of. */
+const outlined = ({ policy, settings }: Routing): string =>
+  JSON.stringify([policy, subjectKeys.map((key) => settings[key])])
 
 /** The destination of a target whose own cannot be read here. */
 const elsewhere: Destination = {
@@ -97,12 +104,10 @@ const elsewhere: Destination = {
   open: cannotSend
 }
 
-const routingBody = ({ format, settings }: Routing): Submission["body"] => ({ ...settings, format: format.name })
-
 const routeOnly = (name: string, routing: Routing, options: ReadOptions): TargetDefinition | undefined => {
   const facts = routing.format
   const format: Format = { ...facts, body: () => "", defaults: { thresholds: facts.thresholds } }
-  const submission = { route: "target", body: routingBody(routing) } as const
+  const submission = { route: "target", body: { ...routing.settings, format: format.name } } as const
   const formats = new Map([[format.name, format]])
   // A later version may have written events or thresholds that this one does not know. They are passed over.
   return readSubmission(name, submission, { ...options, formats, destination: elsewhere }, Field.root("routing"))
@@ -126,21 +131,18 @@ const noKey = (keys: Keyring): Problem => ({
   message: keys.length > 0 ? "does not open a stored target" : "is needed to send to a stored target"
 })
 
-/** The keys of a body that say whom it is for, and where and how it is sent. */
-const ownKeys = new Set(["name", ...subjectKeys, ...allKeys])
-
-/** Targets that differ only in `ownKeys` share one reading of the rest. */
+/** Targets with the same policy share one reading of it. */
 const templates = new WeakMap<Globals, Map<string, Target | undefined>>()
-const MAX_TEMPLATES = 1000
+const MAX_TEMPLATES = 20_000
 
-const templateOf = (body: Submission["body"], globals: Globals, checkPems: CheckPems): Target | undefined => {
+const templateOf = (policy: Submission["body"], globals: Globals, checkPems: CheckPems): Target | undefined => {
   const known = templates.get(globals) ?? new Map<string, Target | undefined>()
   templates.set(globals, known)
-  const key = JSON.stringify(Object.entries(body).filter(([name]) => !ownKeys.has(name)))
+  const key = JSON.stringify(policy)
   if (!known.has(key)) {
     if (known.size >= MAX_TEMPLATES) known.clear()
     const field = Field.root("body")
-    const submission = { route: "target", body: { ...Object.fromEntries(JSON.parse(key)), keys: ["*"] } } as const
+    const submission = { route: "target", body: { ...policy, keys: ["*"] } } as const
     const definition = readSubmission("template", submission, { ...globals, checkPems, destination: elsewhere }, field)
     known.set(key, field.problems.length === 0 ? definition?.target : undefined)
   }
@@ -173,13 +175,16 @@ class StoredTarget implements Override {
     })
 
     const submission = row && openSubmission(keys, name, row)
-    if (submission === undefined) {
-      const message = "cannot be read, because its row is damaged or was written by a later version: store it again"
-      return failed([row && !hasKeyOf(keys, row) ? noKey(keys) : { path, message }])
-    }
+    const message = "cannot be read, because its row is damaged or was written by a later version: store it again"
+    if (submission === undefined) return failed([row && !hasKeyOf(keys, row) ? noKey(keys) : { path, message }])
     const root = Field.root("body")
     const definition = withIncarnation(readSubmission(name, submission, options, root), row?.routing?.incarnation)
-    if (root.problems.length === 0) return { definition, faults: [] }
+    if (root.problems.length === 0) {
+      // Events are routed by what is not sealed, so none is sent unless the body says the same.
+      const isAltered =
+        definition && row?.routing?.policy && outlined(row.routing) !== outlined(routingOf(definition, submission))
+      return isAltered ? failed([{ path, message }]) : { definition, faults: [] }
+    }
     return row?.routing && !globals.formats.has(row.routing.format.name)
       ? failed([{ path, message: "has a format that this process does not know" }])
       : failed(root.problems.map((problem) => ({ ...problem, path: `${path}: ${problem.path}` })))
@@ -188,21 +193,18 @@ class StoredTarget implements Override {
   outline(globals: Globals): Outline | undefined {
     const name = this.#name
     const row = decodeRow(this.#text)
-    const submission = row?.routing && openSubmission(this.#keys, name, row)
-    // Without the master key, the row's routing is all that there is to go by.
-    const body = submission?.body ?? (this.#keys.length === 0 && row?.routing && routingBody(row.routing))
-    const template = body && templateOf(body, globals, this.#checkPems)
-    const listed = row?.routing?.settings
-    if (!template || !hasSubjects(listed)) return undefined
-    // The routing is not sealed, so it counts only where the body says the same.
-    const isAsSealed = subjectKeys.every((key) => {
-      const ids = new Set([body[key] ?? []].flat())
-      return ids.size === listed[key].length && listed[key].every((id) => ids.has(id))
-    })
-    const { groups, keys, organizations, teams, users } = listed
-    const filter = filterOf({ keys, teams, groups, users, organizations })
-    return isAsSealed
-      ? { name, incarnation: row?.routing?.incarnation, tenant: tenantOf(name), filter, template }
+    if (!row?.routing?.policy || (this.#keys.length > 0 && !hasKeyOf(this.#keys, row))) return undefined
+    const { incarnation, policy, settings } = row.routing
+    const { groups = [], keys = [], organizations = [], teams = [], users = [] } = settings
+    const template = templateOf(policy, globals, this.#checkPems)
+    return template && isIds(keys) && isIds(teams) && isIds(groups) && isIds(users) && isIds(organizations)
+      ? {
+          name,
+          incarnation,
+          tenant: tenantOf(name),
+          filter: filterOf({ keys, teams, groups, users, organizations }),
+          template
+        }
       : undefined
   }
 }

@@ -8,6 +8,7 @@ import {
   decodeRow,
   encodeRow,
   hasKeyOf,
+  isUpToDate,
   openSubmission,
   type SealedRow,
   type Submission,
@@ -68,7 +69,7 @@ export const makeUpkeep = (keys: Keyring, live: LiveConfig): Upkeep => {
       outdated.delete(row)
       retiring.delete(row)
       if (text === undefined) resealed.delete(row)
-      const stored = current && text !== undefined ? decodeRow(text) : undefined
+      const stored = current && text !== undefined && !isUpToDate(current, text) ? decodeRow(text) : undefined
       if (stored === undefined || (stored.keyId !== undefined && !hasKeyOf(keys, stored))) return false
       const lacksRouting = targetOfRow(row) !== undefined && stored.routing === undefined
       const isResealed = stored.revision !== undefined && resealed.get(row) === stored.revision
