@@ -86,7 +86,7 @@ export interface StoredTargetsService {
   readonly rotateSecret: (name: string) => Change<Rotation | undefined>
   /** The settings of a target that is on, defaults filled in, as a body that `put` takes. */
   readonly masked: (name: string) => Effect.Effect<typeof ApiTarget.Encoded | undefined>
-  /** The live configuration, as `reload` takes it. Stored targets are listed apart, under `stored_targets`. */
+  /** The live configuration, as `reload` takes it. The first 1,000 stored targets are listed apart, under `stored_targets`. */
   readonly maskedConfig: Effect.Effect<MaskedConfig>
 
   readonly getWebhooks: Effect.Effect<WebhooksView>

@@ -2,6 +2,8 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import * as Iterable from "effect/Iterable"
+import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Struct from "effect/Struct"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
@@ -42,6 +44,8 @@ import { type Checked, checkSubmission, isSigned, makeSecret } from "./submissio
 
 /** How long a replaced signing secret goes on signing. */
 const OVERLAP_MS = DAY_MS
+/** The configuration lists this many stored targets. Each further one would have to be unsealed and read. */
+const MAX_SHOWN = 1000
 
 interface Options {
   readonly store: StoreService
@@ -220,12 +224,12 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         remove(name, () => (isStored(name) ? name === WEBHOOKS || merged.file.definitions.has(name) : !!running(name))),
       rotateSecret,
       masked: (name) => Effect.sync(() => running(name)?.masked),
-      maskedConfig: Effect.sync(() =>
-        maskConfig(
-          merged.file,
-          [...merged.targets.values()].flatMap((each) => (each.override && each.running) ?? [])
+      maskedConfig: Effect.sync(() => {
+        const stored = Iterable.filterMap(merged.targets.values(), (each) =>
+          Option.fromNullable(each.override && each.running)
         )
-      ),
+        return maskConfig(merged.file, [...Iterable.take(stored, MAX_SHOWN)])
+      }),
       getWebhooks,
       putWebhooks: (body) => Effect.asVoid(put(WEBHOOKS, "webhooks", body)),
       deleteWebhooks: Effect.asVoid(remove(WEBHOOKS, () => true)),
