@@ -36,8 +36,11 @@ export interface Senders extends DeliveryService {
   readonly room: () => number
 }
 
-/** A `Delivery` whose senders open at their first attempt, and close when another target needs the room. */
-export const lendSenders = (delivery: DeliveryService, tasks: Tasks): Senders => {
+/**
+ * A `Delivery` whose senders open at their first attempt, and close when another target needs the room. It calls
+ * `onRoom` when `room` has grown.
+ */
+export const lendSenders = (delivery: DeliveryService, tasks: Tasks, onRoom: () => void): Senders => {
   const { time } = tasks
   const waiting = new Set<Borrower>()
   /** Those with a sender that they do not use, the longest unused first. */
@@ -94,6 +97,7 @@ export const lendSenders = (delivery: DeliveryService, tasks: Tasks): Senders =>
       if (loans >= MAX_OPEN_SENDERS) return
       waiting.delete(borrower)
       lend(borrower)
+      onRoom()
     }
   }
 
@@ -149,7 +153,7 @@ export const lendSenders = (delivery: DeliveryService, tasks: Tasks): Senders =>
       Effect.gen(function* () {
         const borrower: Borrower = { target, retry: constVoid }
         yield* Effect.addFinalizer(() => {
-          waiting.delete(borrower)
+          if (waiting.delete(borrower)) onRoom()
           return Effect.map(takeBack(borrower), serve)
         })
         return { admit: (retry) => admit(borrower, retry), prepare: (envelopes) => prepare(borrower, envelopes) }

@@ -1,6 +1,6 @@
 /**
  * A target under one set of settings, whether or not it has an actor now. Without one it keeps only the target's
- * pause, health and waits, and the first delivery wakes it.
+ * pause, health and waits, and the first delivery wakes it, or waits here while a crowd of others wakes first.
  */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -17,6 +17,8 @@ interface Host {
   readonly time: Time
   /** Has `start` called at once. */
   readonly wake: (handle: TargetHandle) => void
+  /** Whether its actor would only wait for a sender. If so, the host wakes it once that is over. */
+  readonly putsOff: (handle: TargetHandle) => boolean
 }
 
 const NO_DELIVERIES: TargetActor["deliveries"] = new Map()
@@ -35,6 +37,8 @@ export class TargetHandle implements TargetActor {
   #scope: Scope.CloseableScope | undefined = undefined
   /** Its state while it has no actor. Left out for a target to which nothing has happened. */
   #pacing: Pacing | undefined = undefined
+  /** The deliveries that wait for it to wake. */
+  #parked: Map<number, QueuedDelivery> | undefined = undefined
 
   constructor(target: Target, host: Host) {
     this.target = target
@@ -51,8 +55,9 @@ export class TargetHandle implements TargetActor {
       const actor = yield* Scope.extend(make((this.topics ??= new Topics()), this.#waits), this.#scope)
       if (this.#pacing) actor.takeOver(this.#pacing.observed)
       if (this.#pacing?.pause) actor.pause(this.#pacing.pause)
+      for (const delivery of this.#parked?.values() ?? []) actor.offer(delivery, true)
       this.#actor = actor
-      this.#pacing = undefined
+      this.#pacing = this.#parked = undefined
     })
   }
 
@@ -80,7 +85,7 @@ export class TargetHandle implements TargetActor {
   }
 
   get deliveries(): TargetActor["deliveries"] {
-    return this.#actor?.deliveries ?? NO_DELIVERIES
+    return this.#actor?.deliveries ?? this.#parked ?? NO_DELIVERIES
   }
 
   inFlight(): ReturnType<TargetActor["inFlight"]> {
@@ -93,11 +98,24 @@ export class TargetHandle implements TargetActor {
 
   offer(delivery: QueuedDelivery, force?: boolean): boolean {
     this.isInUse = true
+    if (!this.#actor && !force && this.#park(delivery)) return true
     if (!this.#actor) this.#host.wake(this)
     return this.#actor?.offer(delivery, force) ?? false
   }
 
+  /** Only an actor can tell whether a queue is full, so this takes no more than fit in either. */
+  #park(delivery: QueuedDelivery): boolean {
+    const fits = this.deliveries.size < Math.min(this.room("once"), this.room("repeating"))
+    if (!fits || !this.#host.putsOff(this)) return false
+    // A successor must find these, to stay behind what is parked.
+    this.topics ??= new Topics()
+    this.waits ??= this.#waits
+    this.#parked = (this.#parked ?? new Map()).set(delivery.id, delivery)
+    return true
+  }
+
   abandon(id: number): boolean {
+    if (this.#parked?.has(id)) this.#host.wake(this)
     return this.#actor?.abandon(id) ?? false
   }
 

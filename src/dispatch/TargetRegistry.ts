@@ -41,15 +41,19 @@ export const isStillWanted = (registry: TargetRegistryService, name: string, env
 }
 
 /** This many targets have an actor and connections at all times. The others have them only while they are in use. */
-const RESIDENT_TARGETS = 1000
+export class ResidentTargets extends Context.Reference<ResidentTargets>()("tollbell/ResidentTargets", {
+  defaultValue: () => 1000
+}) {}
+
 /** An actor that is not resident is retired after it has been idle for this long, or twice that. */
 const IDLE_MS = 30_000
-/** With a store, idle actors are also retired whenever this many have been made, so that a crowd passes in little memory. */
+/** Idle actors are also retired whenever this many have been made, so that a crowd passes in little memory. */
 const WAKES_PER_SWEEP = 500
 
 const make = Effect.gen(function* () {
   const config = yield* Config
   const delivery = yield* Delivery
+  const maxResidents = yield* ResidentTargets
   const tasks = yield* Tasks.make
   const watch = makeWatch(tasks)
 
@@ -60,12 +64,16 @@ const make = Effect.gen(function* () {
     isShuttingDown: false,
     report: constVoid
   }
-  const lent = lendSenders(delivery, tasks)
+  const lent = lendSenders(delivery, tasks, () => parked.size > 0 && tasks.nextTurn(wakeParked))
   const actors = new Map<string, TargetHandle>()
   const draining = new Map<string, ReadonlyArray<TargetHandle>>()
   const residents = new Set<TargetHandle>()
   /** The other present targets that have an actor now. */
   const visitors = new Set<TargetHandle>()
+  /** Without a store, the targets whose deliveries wait for room to wake. With one, they wait in the store. */
+  const parked = new Set<TargetHandle>()
+  /** How many new actors have yet to ask for a sender. */
+  let starting = 0
   let routes = makeRoutes([])
   let storeVersion: number | undefined
 
@@ -107,13 +115,28 @@ const make = Effect.gen(function* () {
 
   const host = {
     time: tasks.time,
+    putsOff: (handle: TargetHandle) =>
+      !terms.isDurable && (parked.size > 0 || starting >= lent.room()) && parked.add(handle).has(handle),
     wake: (handle: TargetHandle) => {
       if (actors.get(handle.target.name) !== handle) return
+      parked.delete(handle)
+      starting++
+      tasks.nextTurn(() => {
+        starting--
+        wakeParked()
+      })
       // A lent sender opens later, so this has ended by the time that it returns.
       tasks.fork(start(handle, lent))
       visitors.add(handle)
       sweepLater()
-      if (terms.isDurable && ++wakes % WAKES_PER_SWEEP === 0) tasks.nextTurn(() => sleepIdle(false))
+      if (++wakes % WAKES_PER_SWEEP === 0) tasks.nextTurn(() => sleepIdle(false))
+    }
+  }
+
+  const wakeParked = (): void => {
+    for (const handle of parked) {
+      if (starting >= lent.room()) return
+      host.wake(handle)
     }
   }
 
@@ -192,11 +215,12 @@ const make = Effect.gen(function* () {
         if (handle) added.push(handle)
       }
       for (const old of replaced) residents.delete(old)
-      for (const handle of added.slice(0, RESIDENT_TARGETS - residents.size)) {
+      for (const handle of added.slice(0, maxResidents - residents.size)) {
         yield* start(handle, delivery)
         residents.add(handle)
       }
 
+      for (const old of replaced) if (parked.has(old)) host.wake(old)
       const newNames = added.map(({ target }) => target.name).filter((name) => !actors.has(name))
       // Whole settings give the targets their order.
       if (!changes) actors.clear()
@@ -214,6 +238,7 @@ const make = Effect.gen(function* () {
 
   const shutdown = Effect.gen(function* () {
     terms.isShuttingDown = true
+    parked.forEach(host.wake)
     const present = [...residents, ...visitors]
     for (const actor of [...present, ...[...draining.values()].flat()]) actor.wake()
     actors.clear()

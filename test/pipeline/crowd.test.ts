@@ -1,14 +1,20 @@
 /** Past the first thousand, a target is kept in outline, and has an actor and a sender only while it is in use. */
 import { expect, it } from "@effect/vitest"
 import * as Arr from "effect/Array"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { makeMemoryStore } from "../../src/index.ts"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as LogLevel from "effect/LogLevel"
+import { layerConfig, makeMemoryStore, Resolver, Store, StoredTargets } from "../../src/index.ts"
 import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { answered, makeWorld, notifications, pass, promptly, slowly, start, stores, target } from "./harness.ts"
 
 const rotated = (id: string) => ({ change: "rotated", id }) as const
 const many = (count: number, prefix: string, settings: object = {}) =>
   Arr.makeBy(count, (index) => target(`${prefix}${index}`, { keys: [prefix], ...settings }))
+const tollbell = { master_key: "a-master-key-for-this-test-0123456789" }
+const SECRET = `whsec_${btoa("a signing secret for this test")}`
 const residents = many(1000, "resident")
 const hasActor = (name: string) => unsafePrometheusText().includes(`target="${name}"`)
 const body = (place: string, more: object = {}) => ({
@@ -61,7 +67,6 @@ for (const store of stores) {
 it.scoped("a stored target in outline is routed to, changed, paused and removed on every replica", () =>
   Effect.gen(function* () {
     const [store, world] = [yield* makeMemoryStore({ durable: true }), makeWorld()]
-    const tollbell = { master_key: "a-master-key-for-this-test-0123456789" }
     const config = { ...notifications({}, ...residents), tollbell }
     const [first, second] = [yield* world.start(config, store), yield* world.start(config, store)]
     const places = () => world.sent.splice(0).map(({ headers }) => headers["x-place"])
@@ -99,4 +104,78 @@ it.scoped("a stored target in outline is routed to, changed, paused and removed 
     expect(places()).toEqual([])
     expect(yield* second.admin.targets).toHaveLength(1000)
   })
+)
+
+const crowd = () => notifications({}, ...residents, ...many(1500, "a"))
+
+it.scoped("without a store, the events of a crowd wait for an actor, and still arrive once and in order", () =>
+  Effect.gen(function* () {
+    const { admin, answer, ledger, sent, signals } = yield* start(crowd(), "memory")
+    answer(() => slowly("1 second", 204))
+    signals.keyChanged(rotated("a"))
+    signals.keyChanged({ change: "deleted", id: "a" })
+    const waiting = yield* admin.deliveries({ target: "a1499", state: "pending" }, { limit: 5 })
+    expect(waiting).toHaveLength(2)
+    const [last] = yield* admin.deliveries({ target: "a1498" }, { limit: 1 })
+    expect(yield* admin.giveUp(last.id)).toBe(true)
+
+    for (let turn = 0; turn < 50; turn++) yield* pass("250 millis")
+    expect(sent).toHaveLength(2999)
+    const types = sent.filter(({ target }) => target === "a1499").map(({ body }) => body.event)
+    expect(types).toEqual(["key.rotated", "key.deleted"])
+    expect(ledger("a1498")).toMatchObject({ delivered: 1, abandoned: 1, pending: 0 })
+  })
+)
+
+it.scoped("events that wait for an actor are still sent after their target is reloaded away", () =>
+  Effect.gen(function* () {
+    const { notifier, sent, signals } = yield* start(crowd(), "memory")
+    signals.keyChanged(rotated("a"))
+    yield* notifier.reload(notifications({}, ...residents))
+    for (let turn = 0; turn < 10; turn++) yield* pass("250 millis")
+    expect(sent).toHaveLength(1500)
+  })
+)
+
+it.scoped("a target in outline sends nothing once the unsealed part of its row has been altered", () =>
+  Effect.gen(function* () {
+    const [store, world] = [yield* makeMemoryStore({ durable: true }), makeWorld()]
+    const { signals, stored } = yield* world.start({ ...notifications({}, ...residents), tollbell }, store)
+    yield* stored.put("late", body("place", { signing_secret: SECRET }))
+    const { values, version } = yield* store.settings
+    const text = values.get("target:late")
+    for (const secret of ["hooks.test", "place", SECRET]) expect(text).not.toContain(secret)
+    yield* store.writeSettings(version, new Map([["target:late", text.replace('"keys":["a"]', '"keys":["b"]')]]))
+    yield* pass("2 seconds")
+    signals.keyChanged(rotated("b"))
+    yield* pass("2 seconds")
+    expect(world.sent).toEqual([])
+  })
+)
+
+it.scoped(
+  "a store takes 100,000 targets and refuses one more, but still takes a change",
+  () =>
+    Effect.gen(function* () {
+      const store = yield* makeMemoryStore({ durable: true })
+      const open = Effect.map(Layer.build(layerConfig({ config: { tollbell } })), Context.get(StoredTargets)).pipe(
+        Effect.provideService(Store, store),
+        Effect.provide(Resolver.layerStatic({ "hooks.test": ["8.8.8.8"] }))
+      )
+      yield* Effect.scoped(Effect.flatMap(open, (stored) => stored.put("first", body("place"))))
+      // A copy cannot be unsealed under its new name, but it is routed to, and counts.
+      const { values, version } = yield* store.settings
+      const copies = Arr.makeBy(99_998, (index) => [`target:copy-${index}`, values.get("target:first")])
+      yield* store.writeSettings(version, new Map(copies))
+
+      const stored = yield* open
+      yield* stored.put("last", body("place"))
+      expect((yield* Effect.flip(stored.put("excess", body("place")))).message).toContain("limit of 100,000")
+      expect(yield* stored.masked("excess")).toBeUndefined()
+      yield* stored.put("last", body("elsewhere"))
+      yield* stored.remove("first")
+      yield* stored.put("excess", body("place"))
+      expect((yield* stored.maskedConfig).stored_targets).toHaveLength(1000)
+    }).pipe(Logger.withMinimumLogLevel(LogLevel.None)),
+  60_000
 )

@@ -15,14 +15,14 @@ export type General = Pick<
 const MAX_SUBJECTS = 1_000_000
 const SUBJECT_BYTES = 400
 
-/** With a store, the subjects in memory are a cache, so by default there are no more than the heap has room for. */
+/** By default there are no more subjects than the heap has room for. With no store they are more than a cache, and get twice the share. */
 export const generalOf = (notifications: Document["notifications"] = {}, durable: boolean): General => ({
   routerId: notifications.router_id ?? "tollbell",
   cooldownMs: notifications.cooldown ?? 60_000,
   reorderWindowMs: notifications.reorder_window ?? 10_000,
   failingAfterMs: notifications.failing_after ?? 300_000,
   quotaLowFraction: notifications.quota_low_fraction ?? 0.9,
-  maxSubjects: notifications.max_subjects ?? (durable ? fittingHeap(SUBJECT_BYTES, MAX_SUBJECTS) : MAX_SUBJECTS)
+  maxSubjects: notifications.max_subjects ?? fittingHeap(durable ? SUBJECT_BYTES : SUBJECT_BYTES / 2, MAX_SUBJECTS)
 })
 
 export const spellGeneral = (general: General): object => ({
