@@ -86,23 +86,38 @@ export const watchedStates = ({ sql }: Database): Query<ReadonlyArray<StateRow>>
     rows.map((row) => toStateRow(row))
   )
 
-/** It walks the labels in order. A hashed label sorts before all the others, so the prefix bounds only the end. */
+/** Every hashed label sorts before this one. */
+const PAST_HASHES = "\u0002"
+
+/** States from this percentage on have an index of their own. */
+export const INDEXED_PERCENT = 50
+
+/** It walks two ranges of labels in order: the hashed ones, which sort first, and those with the prefix. */
 export const findStates = ({ sql, now }: Database, query: StateQuery): Query<StatePage> => {
   const { scope, id, team, minPercent, after, limit } = query
   const prefix = toText(query.prefix)
+  const position = after === undefined ? "" : positionOf(after).replaceAll("\0", "")
   const where: Array<Fragment> = [
-    sql`label < ${`${prefix}\u{10ffff}`}`,
+    sql`label <> ${position}`,
     sql`substr(coalesce(long_key, label), 1, length(${prefix})) = ${prefix}`,
     sql`(expires_at > ${sql.literal(now)}) IS NOT FALSE`
   ]
-  if (after !== undefined) where.push(sql`label > ${positionOf(after).replaceAll("\0", "")}`)
   if (scope !== undefined) where.push(sql`scope = ${scope}`)
   if (id !== undefined) where.push(sql`subject = ${toText(id)}`)
   // Appending nothing hides the team's index where the subject's is the narrower.
   if (team !== undefined) where.push(sql`${sql.literal(id === undefined ? "team" : "team || ''")} = ${toText(team)}`)
   if (minPercent !== undefined) where.push(sql`percent >= ${minPercent}`)
+  if ((id ?? team) === undefined && (minPercent ?? 0) >= INDEXED_PERCENT)
+    where.push(sql.literal(`percent >= ${INDEXED_PERCENT}`))
+  const between = (low: string, high: string) => sql`
+    SELECT * FROM (
+      SELECT * FROM tollbell_detector_states
+      WHERE label >= ${Buffer.compare(Buffer.from(low), Buffer.from(position)) > 0 ? low : position} AND label < ${high}
+        AND ${sql.and(where)}
+      ORDER BY label LIMIT ${limit + 1}) AS part`
+  const ofPrefix = between(prefix > PAST_HASHES ? prefix : PAST_HASHES, `${prefix}\u{10ffff}`)
   return Effect.map(
-    sql<Row>`SELECT * FROM tollbell_detector_states WHERE ${sql.and(where)} ORDER BY label LIMIT ${limit + 1}`,
+    sql<Row>`${between("", PAST_HASHES)} UNION ALL ${ofPrefix} ORDER BY label LIMIT ${limit + 1}`,
     (found) => {
       const { rows, next } = pageOf(found, limit, ({ label }) => label)
       return { states: rows.map((row) => toStateRow(row)), next }
