@@ -1,5 +1,6 @@
 /** Memory and history while a dead receiver's backlog grows in the store. */
 import assert from "node:assert/strict"
+import { setTimeout as sleep } from "node:timers/promises"
 import type { DeliveryFilter } from "tollbell"
 import { startNotifier } from "../support/inEffect.ts"
 import { answer, configOf, keyId, liveMemory, millisecondsOf } from "../support/inProbe.ts"
@@ -7,6 +8,13 @@ import { inTurn, median } from "../support/numbers.ts"
 
 const AT_A_TIME = 5000
 const QUERIES = 31
+
+/** V8 gives back the pages of a collection in the background, and until then they count as resident. */
+const settledMemory = async () => {
+  const { heap } = await liveMemory()
+  await sleep(1000)
+  return { heap, rss: process.memoryUsage.rss() }
+}
 
 export const measure = async ({ rows, store, url }: { rows: number; store: string; url: string }) => {
   const { admin, notifier, run } = await startNotifier(configOf([{ url }], { cooldown: "0s" }, store))
@@ -24,7 +32,7 @@ export const measure = async ({ rows, store, url }: { rows: number; store: strin
       return median((await inTurn(QUERIES, ["page"], () => millisecondsOf(query)))("page"))
     }
     return {
-      ...(await liveMemory()),
+      ...(await settledMemory()),
       newest: await page({}, 100),
       middle: await page({ target: "target-0", state: "pending" }, 100, total / 2),
       subject: await page({ subject: keyId(7) }, 1),
