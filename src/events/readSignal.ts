@@ -1,11 +1,16 @@
 /**
  * Each signal's fields and their kinds. The checks, the names that HTTP takes and the OpenAPI document all follow from
- * these functions. They are functions and not a table so that V8 compiles each for the one shape that it sees.
+ * these functions. They are functions and not a table so that V8 compiles each for the one shape that it sees, and they
+ * take snake_case too so that HTTP need not rename what it has parsed.
  */
 import * as Is from "./fields.ts"
 import type { Signals, SignalType, WorkerStatus } from "./Signal.ts"
 
-type Raw<A> = { readonly [Name in keyof A | "teamId" | "team_id"]?: unknown }
+type Snake<Name> = Name extends `${infer First}${infer Rest}`
+  ? `${First extends Lowercase<First> ? First : `_${Lowercase<First>}`}${Snake<Rest>}`
+  : ""
+
+type Raw<A> = { readonly [Name in keyof A | "teamId" as Name | Snake<Name>]?: unknown }
 
 const team = (raw: Raw<{ team: unknown }>) => Is.label(raw.team ?? raw.teamId ?? raw.team_id)
 
@@ -20,29 +25,29 @@ const budget = (raw: Raw<Signals["budgetSettled"]>) => ({
   period: Is.label(raw.period),
   window: Is.label(raw.window),
   at: Is.instant(raw.at),
-  resetsAt: Is.instant(raw.resetsAt),
-  lagSeconds: Is.optionalAmount(raw.lagSeconds)
+  resetsAt: Is.instant(raw.resetsAt ?? raw.resets_at),
+  lagSeconds: Is.optionalAmount(raw.lagSeconds ?? raw.lag_seconds)
 })
 
 const worker = (raw: Raw<WorkerStatus>) =>
   ({
     name: Is.name(raw.name),
     healthy: Is.flag(raw.healthy),
-    circuitOpen: Is.optionalFlag(raw.circuitOpen),
-    vramPercent: Is.optionalAmount(raw.vramPercent),
-    lastError: Is.text(raw.lastError)
+    circuitOpen: Is.optionalFlag(raw.circuitOpen ?? raw.circuit_open),
+    vramPercent: Is.optionalAmount(raw.vramPercent ?? raw.vram_percent),
+    lastError: Is.text(raw.lastError ?? raw.last_error)
   }) satisfies Record<keyof WorkerStatus, unknown>
 
 const workers = Is.listOf(worker)
 
 const readers = {
   rateLimited: (raw) => ({
-    limitType: Is.name(raw.limitType),
-    keyId: Is.label(raw.keyId),
+    limitType: Is.name(raw.limitType ?? raw.limit_type),
+    keyId: Is.label(raw.keyId ?? raw.key_id),
     team: team(raw),
     limit: Is.optionalLimit(raw.limit),
     remaining: Is.optionalBalance(raw.remaining),
-    retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds),
+    retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds ?? raw.retry_after_seconds),
     window: Is.label(raw.window),
     dimension: Is.text(raw.dimension),
     reason: Is.reason(raw.reason),
@@ -52,8 +57,8 @@ const readers = {
   budgetAdjusted: budget,
   budgetRefused: (raw) =>
     Object.assign(budget(raw), {
-      limitType: Is.text(raw.limitType),
-      retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds),
+      limitType: Is.text(raw.limitType ?? raw.limit_type),
+      retryAfterSeconds: Is.optionalAmount(raw.retryAfterSeconds ?? raw.retry_after_seconds),
       dimension: Is.text(raw.dimension),
       reason: Is.reason(raw.reason),
       count: Is.count(raw.count)
@@ -65,18 +70,18 @@ const readers = {
     team: team(raw),
     spent: Is.optionalAmount(raw.spent),
     limit: Is.optionalLimit(raw.limit),
-    idempotencyKey: Is.label(raw.idempotencyKey)
+    idempotencyKey: Is.label(raw.idempotencyKey ?? raw.idempotency_key)
   }),
   quotaObserved: (raw) => ({
     tenant: Is.name(raw.tenant),
     actor: Is.label(raw.actor),
-    remainingPercent: Is.balance(raw.remainingPercent)
+    remainingPercent: Is.balance(raw.remainingPercent ?? raw.remaining_percent)
   }),
   statusReported: (raw) => ({
     source: Is.label(raw.source),
-    queueDepth: Is.optionalAmount(raw.queueDepth),
-    oldestWaitSeconds: Is.optionalAmount(raw.oldestWaitSeconds),
-    storageBytes: Is.optionalAmount(raw.storageBytes),
+    queueDepth: Is.optionalAmount(raw.queueDepth ?? raw.queue_depth),
+    oldestWaitSeconds: Is.optionalAmount(raw.oldestWaitSeconds ?? raw.oldest_wait_seconds),
+    storageBytes: Is.optionalAmount(raw.storageBytes ?? raw.storage_bytes),
     workers: workers(raw.workers)
   })
 } satisfies { readonly [Type in SignalType]: (raw: Raw<Signals[Type]>) => Record<keyof Signals[Type], unknown> }
@@ -84,7 +89,7 @@ const readers = {
 /** A signal as the detectors get it: a copy, with one spelling for each value and amounts within their bounds. */
 export type Clean<Type extends SignalType> = Readonly<ReturnType<(typeof readers)[Type]>>
 
-/** If `misses.count` rises during a call, the result must go through `takeFaults`. */
+/** If `misses.count` rises during a call, the result must go through `takeFaults`. Reading a result gives it again. */
 export const readSignal = readers as { readonly [Type in SignalType]: (raw: object) => Clean<Type> }
 
 export const signalTypes = Object.keys(readers) as ReadonlyArray<SignalType>

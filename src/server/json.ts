@@ -17,14 +17,19 @@ const [FOLD, OPEN, CLOSE] = [0x20, 0x7b, 0x7d]
 
 /** `JSON.parse` has no limits of its own, so the shape is measured first. */
 const pastLimits = (body: Uint8Array): BadBody | undefined => {
+  const { length } = body
   let depth = 0
   let containers = 0
-  for (let at = 0; at < body.length; at++) {
+  for (let at = 0; at < length; at++) {
     const byte = body[at] ?? 0
     if (byte === QUOTE) {
       // No string spans lines, so a broken line of NDJSON cannot hide the next one.
-      for (at++; at < body.length && body[at] !== QUOTE && body[at] !== LINE_FEED; at++) {
-        if (body[at] === BACKSLASH && body[at + 1] !== LINE_FEED) at++
+      for (at++; at < length; at++) {
+        const inner = body[at] ?? 0
+        // Lower-case letters, the most of any string, come after all three.
+        if (inner > BACKSLASH) continue
+        if (inner === QUOTE || inner === LINE_FEED) break
+        if (inner === BACKSLASH && body[at + 1] !== LINE_FEED) at++
       }
     } else if ((byte | FOLD) === OPEN) {
       if (++depth > MAX_DEPTH) return tooDeep

@@ -12,37 +12,37 @@ import { type BadBody, type Problem, refusal } from "./wire/refusal.ts"
 const MAX_SIGNALS = 10_000
 const MAX_IGNORED_FIELDS = 50
 
-/** Each field's name, by either of its spellings. */
-const namesOf = (type: SignalType | "worker"): ReadonlyMap<string, string> => {
-  const names = Object.keys(fieldsOf(type)).flatMap((name) => (name === "team" ? [name, "teamId"] : name))
-  return new Map(names.flatMap((name) => [[name, name] as const, [camelToSnake(name), name]]))
+type NoteIgnored = (item: Readonly<Record<string, unknown>>, ignored: Set<string>) => void
+
+/** Adds the names of the fields that a signal of this type has in neither spelling. */
+const notingIgnored = (type: SignalType | "worker"): NoteIgnored => {
+  const own = Object.keys(fieldsOf(type)).flatMap((name) => (name === "team" ? [name, "teamId"] : name))
+  const names = new Set(["type", ...own, ...own.map(camelToSnake)])
+  const ofWorker = names.has("workers") ? notingIgnored("worker") : undefined
+  // A sender writes its fields in one order, so most are known by their place, without a lookup.
+  const usual = [...names]
+  return (item, ignored) => {
+    let place = 0
+    for (const field in item) {
+      if (field === usual[place]) place++
+      else if (names.has(field)) usual[place++] = field
+      else if (ignored.size < MAX_IGNORED_FIELDS) ignored.add(capText(field))
+    }
+    if (!ofWorker || !Array.isArray(item.workers)) return
+    for (const worker of item.workers) if (Predicate.isRecord(worker)) ofWorker(worker, ignored)
+  }
 }
 
-const workerNames = namesOf("worker")
+const readerOf = (type: SignalType) => ({ type, noteIgnored: notingIgnored(type), read: readSignal[type] })
 
-const types = new Map<unknown, { readonly type: SignalType; readonly names: ReadonlyMap<string, string> }>(
-  signalTypes.flatMap((type) => {
-    const entry = { type, names: namesOf(type) }
-    return [camelToSnake(type), type.toLowerCase()].map((spelling) => [spelling, entry] as const)
-  })
+const types = new Map<unknown, ReturnType<typeof readerOf>>(
+  signalTypes.map(readerOf).flatMap((reader) => [
+    [camelToSnake(reader.type), reader],
+    [reader.type.toLowerCase(), reader]
+  ])
 )
 
 const unknownType = `must be one of ${signalTypes.map(camelToSnake).join(", ")}`
-
-const renamed = (wire: Readonly<Record<string, unknown>>, names: ReadonlyMap<string, string>, ignored: Set<string>) => {
-  const signal: Record<string, unknown> = {}
-  for (const field in wire) {
-    const name = names.get(field)
-    if (name !== undefined) signal[name] ??= wire[field]
-    else if (field !== "type" && ignored.size < MAX_IGNORED_FIELDS) ignored.add(capText(field))
-  }
-  if (Array.isArray(signal.workers)) {
-    signal.workers = signal.workers.map((each: unknown) =>
-      Predicate.isRecord(each) ? renamed(each, workerNames, ignored) : each
-    )
-  }
-  return signal
-}
 
 /** The lines that are not blank, and no more of them than it takes to pass the limit. */
 const linesOf = (text: string): Array<string> => {
@@ -81,24 +81,21 @@ export const readSignals = (text: string): Either.Either<Submitted, BadBody> => 
   const problems: Array<Problem> = []
   const ignored = new Set<string>()
 
-  for (const [index, item] of items.entries()) {
-    const problem = (field: string, message: string) => problems.push({ path: `[${index}]${field}`, message })
-    if (!Predicate.isRecord(item)) {
-      problem("", item === undefined ? "must be valid JSON" : "must be an object")
-      continue
-    }
+  const problem = (index: number, field: string, message: string) =>
+    void problems.push({ path: `[${index}]${field}`, message })
+
+  items.forEach((item, index) => {
+    if (!Predicate.isRecord(item))
+      return problem(index, "", item === undefined ? "must be valid JSON" : "must be an object")
     const known = types.get(item.type) ?? types.get(typeof item.type === "string" && item.type.trim().toLowerCase())
-    if (known === undefined) {
-      problem(".type", unknownType)
-      continue
-    }
-    const { names, type } = known
-    const signal = renamed(item, names, ignored)
+    if (known === undefined) return problem(index, ".type", unknownType)
+    const { noteIgnored, read, type } = known
+    noteIgnored(item, ignored)
     const before = misses.count
-    const read = readSignal[type](signal)
-    const fault = misses.count === before ? undefined : takeFaults(read).find(({ isFatal }) => isFatal)
-    if (fault) problem(`.${camelToSnake(fault.field)}`, `must be ${fault.expected}`)
-    signals.push({ type, signal } as TypedSignal)
-  }
+    signals.push({ type, signal: read(item) } as TypedSignal)
+    // The signal keeps its misses, so that the pipeline meets them too.
+    const fault = misses.count === before ? undefined : takeFaults(read(item)).find(({ isFatal }) => isFatal)
+    if (fault) problem(index, `.${camelToSnake(fault.field)}`, `must be ${fault.expected}`)
+  })
   return Either.right({ signals, accepted: items.length - problems.length, problems, ignoredFields: [...ignored] })
 }

@@ -4,6 +4,8 @@ import * as fc from "effect/FastCheck"
 import * as JSONSchema from "effect/JSONSchema"
 import { snakeToCamel } from "effect/String"
 import { describe, expect, it } from "vitest"
+import { misses } from "../../src/events/fields.ts"
+import { readSignal, takeFaults } from "../../src/events/readSignal.ts"
 import { jsonText } from "../../src/server/json.ts"
 import { readSignals } from "../../src/server/signals.ts"
 import { Signal } from "../../src/server/wire/signals.ts"
@@ -21,8 +23,8 @@ const budget = {
   period: "p",
   window: "w"
 }
-const timed = { ...budget, at: 1, resets_at: "2027-02-01" }
-const refusal = { limit_type: "rpm", retry_after_seconds: 1, dimension: "d", reason: "limit" }
+const timed = { ...budget, at: 1, resets_at: "2027-02-01", lag_seconds: 1 }
+const refusal = { limit_type: "rpm", retry_after_seconds: 1, dimension: "d", reason: "limit", count: 2 }
 const worker = { name: "w", healthy: true, circuit_open: true, vram_percent: 1, last_error: "e" }
 const whole = {
   rate_limited: { ...refusal, key_id: "k", team: "t", limit: 1, remaining: -1, window: "w" },
@@ -47,14 +49,37 @@ const isDocumented = new Ajv({ strict: false }).compile(JSONSchema.make(Signal))
 describe.each(Object.entries(whole))("the documented Schema and the checks of %s", (type, fields) => {
   it("carry every documented field over, in either spelling, and no other", () => {
     expect(isDocumented({ type, ...fields })).toBe(true)
+    const signal = readSignal[snakeToCamel(type)](camelCased(fields))
+    expect(
+      Object.keys(signal)
+        .filter((name) => signal[name] !== undefined)
+        .sort()
+    ).toEqual(Object.keys(camelCased(fields)).sort())
     for (const spelled of [fields, camelCased(fields) as object]) {
       expect(read({ type, ...spelled, messages: ["hello"], api_key: "sk-1" })).toEqual({
-        signals: [{ type: snakeToCamel(type), signal: camelCased(fields) }],
+        signals: [{ type: snakeToCamel(type), signal }],
         accepted: 1,
         problems: [],
         ignoredFields: ["messages", "api_key"]
       })
     }
+  })
+
+  it("give the pipeline what it would have read from the request itself, faults included", () => {
+    const reader = readSignal[snakeToCamel(type)]
+    const value = fc.oneof(fc.jsonValue({ maxDepth: 1 }), fc.constantFrom(-1, "inf", " 7 ", "KEY", "", [{ name: "w" }]))
+    const changes = fc.dictionary(fc.constantFrom(...Object.keys(fields)), value, { noNullPrototype: true })
+    const outcomeOf = (raw: object) => {
+      const [before, signal] = [misses.count, reader(raw)]
+      return { hasMissed: misses.count > before, faults: takeFaults(signal), signal }
+    }
+    fc.assert(
+      fc.property(changes, (changed) => {
+        const item = JSON.parse(JSON.stringify({ type, ...fields, ...changed }))
+        expect(outcomeOf(read(item).signals[0].signal)).toEqual(outcomeOf(item))
+      }),
+      { ...seeded, numRuns: 200 }
+    )
   })
 
   it("agree on which fields may be left out or null", () => {
