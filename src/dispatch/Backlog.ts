@@ -27,15 +27,16 @@ export interface QueuedDelivery {
 
 /** A delivery inside an actor. */
 export class Entry implements QueuedDelivery {
-  readonly id: number
-  readonly envelope: Envelope
-  readonly offeredAt: number
-  attemptCount: number
-  attempts: ReadonlyArray<Attempt>
-  dueAt: number | undefined
-  readonly replayOf: number | undefined
+  // Without `declare`, each would be set twice, on the request path.
+  declare readonly id: number
+  declare readonly envelope: Envelope
+  declare readonly offeredAt: number
+  declare attemptCount: number
+  declare attempts: ReadonlyArray<Attempt>
+  declare dueAt: number | undefined
+  declare readonly replayOf: number | undefined
 
-  readonly queue: DeliveryQueue
+  declare readonly queue: DeliveryQueue
   /** `blocked` is due, but behind an earlier delivery with the same topic. */
   phase: "ready" | "blocked" | "backoff" | "sending" | "ended" = "ready"
   batch: Batch | undefined = undefined

@@ -54,10 +54,15 @@ class Lists {
   }
 }
 
+const takes = ({ events, format }: Target, name: EventName, inDollars: boolean) =>
+  events.has(name) && (inDollars || !format.dollarsOnly)
+
 /** The same list if all of it takes the event. */
 const taking = (targets: ReadonlyArray<Target>, name: EventName, inDollars: boolean) => {
-  const takes = (target: Target) => target.events.has(name) && (inDollars || !target.format.dollarsOnly)
-  return targets.every(takes) ? targets : targets.filter(takes)
+  for (const target of targets) {
+    if (!takes(target, name, inDollars)) return targets.filter((each) => takes(each, name, inDollars))
+  }
+  return targets
 }
 
 const union = (first: ReadonlyArray<Target>, second: ReadonlyArray<Target>) =>
