@@ -8,6 +8,7 @@ import type { ConfigOptions } from "./Config.ts"
 import { ConfigError, type Problem } from "./ConfigError.ts"
 import { type Globals, readDestinationGlobals, type ReadOptions } from "./target/definition.ts"
 import { type FileTarget, readTargets, type Section } from "./target/fileTargets.ts"
+import { mergeNames, type Names } from "./target/names.ts"
 import type { Stamps } from "./file/files.ts"
 import { pemChecker } from "./target/credentials.ts"
 import { Field } from "./schema/Field.ts"
@@ -28,7 +29,14 @@ export interface FileConfig {
   readonly globals: Globals
   /** By name, on or off. */
   readonly definitions: ReadonlyMap<string, FileTarget>
+  /** The default names that it has given, and those that were given before. */
+  readonly names: Names
   readonly warnings: ReadonlyArray<Problem>
+}
+
+export interface NameOptions {
+  /** The default names that the store remembers. */
+  readonly storedNames?: () => Names
 }
 
 interface LoadOptions {
@@ -43,7 +51,7 @@ interface LoadOptions {
 
 export const load = (
   source: Source,
-  options: ConfigOptions & Overrides,
+  options: ConfigOptions & Overrides & NameOptions,
   { durable, holdsKey, present, stamps }: LoadOptions
 ): Effect.Effect<FileConfig, ConfigError, Resolver> =>
   Effect.gen(function* () {
@@ -83,7 +91,10 @@ export const load = (
       webhooks: webhooks !== undefined && webhooks.enabled !== false,
       alerts: alerts?.enabled ?? false
     }
-    const { byName, found } = readTargets(document, on, readOptions, isSame ? present.definitions.values() : [], root)
+    const stored = options.storedNames?.() ?? []
+    const before = present ? mergeNames(present.names, stored) : stored
+    const known = isSame ? present.definitions.values() : []
+    const { byName, found, names } = readTargets(document, on, readOptions, known, before, root)
 
     yield* checkDestinations(
       found.map(({ definition, field }) => {
@@ -104,6 +115,7 @@ export const load = (
       process,
       globals,
       definitions: byName,
+      names,
       warnings
     }
   })

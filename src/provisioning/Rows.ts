@@ -3,10 +3,12 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
 import { type LiveConfig, refuse } from "../config/live.ts"
+import type { FileConfig } from "../config/load.ts"
 import { tenantOf } from "../config/target/definition.ts"
 import * as Time from "../runtime/Time.ts"
 import type { StoreError, StoreService } from "../store/Store.ts"
 import { decodeRow, hasKeyOf, targetOfRow } from "./codec.ts"
+import { NAMES_ROW, namesRow } from "./names.ts"
 import { changeOf, type RowChanges } from "./read.ts"
 import type { Keyring } from "./seal.ts"
 import { makeUpkeep } from "./upkeep.ts"
@@ -136,8 +138,22 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
       latest === version ? Effect.void : inTurn(readChanges)
     )
 
+    let named: FileConfig | undefined
+    /** Once for each file, so that processes with different files do not take turns for ever. */
+    const saveNames = Effect.gen(function* () {
+      const { file } = live.merged
+      if (file === named || file.names.length === 0) return
+      const changes = () => {
+        const text = namesRow(file, texts.get(NAMES_ROW))
+        return new Map(text === undefined ? [] : [[NAMES_ROW, text]])
+      }
+      yield* write(Effect.sync(() => [undefined, changes()]))
+      named = file
+    })
+
+    if (store.durable) yield* Effect.ignore(saveNames)
     if (!upkeep.isIdle()) yield* keepUpOrWarn
     yield* every(UPKEEP_MS, keepUpOrWarn, needsUpkeep.await)
-    if (store.durable) yield* every(POLL_MS, Effect.zipRight(catchUp, Effect.when(keepUp, upkeep.hasOldKeys)))
+    if (store.durable) yield* every(POLL_MS, Effect.all([catchUp, Effect.when(keepUp, upkeep.hasOldKeys), saveNames]))
     return { get: (row) => texts.get(row), targetsOf: (tenant) => byTenant.get(tenant) ?? new Set(), catchUp, write }
   })

@@ -15,6 +15,7 @@ import type { Resolver } from "../network/Resolver.ts"
 import { openStore } from "../store/open.ts"
 import { Store, type StoreError } from "../store/Store.ts"
 import { makeStoredTargets } from "./changes.ts"
+import { NAMES_ROW, namesIn, refuseIfUnclear } from "./names.ts"
 import { changeOf, keyProblem } from "./read.ts"
 import { makeRows } from "./Rows.ts"
 import { makeKeyring, transientKey } from "./seal.ts"
@@ -31,12 +32,12 @@ const make = (options: LiveOptions) =>
     const provided = Option.getOrUndefined(yield* Effect.serviceOption(Store))
     const stamps = new Map<string, string>()
     const known = { stamps, durable: provided?.durable, holdsKey: provided !== undefined }
-    const loaded = yield* load(yield* sourceOf(options), options, known)
+    const source = yield* sourceOf(options)
+    const loaded = yield* load(source, options, known)
     const { process } = loaded
     const masterKey = process.masterKey ?? (options.masterKey && (yield* options.masterKey(process.store)))
-    const file = masterKey ? { ...loaded, process: { ...process, masterKey } } : loaded
 
-    const lazily = !Object.values(file.on).includes(true) && options.masterKey === undefined
+    const lazily = !Object.values(loaded.on).includes(true) && options.masterKey === undefined
     const store = provided ?? (yield* openStore(process.store, { lazily }))
     const sealingKey = masterKey ?? (store.durable ? undefined : transientKey)
     const keys = sealingKey ? makeKeyring(sealingKey, process.previousMasterKey) : []
@@ -44,9 +45,19 @@ const make = (options: LiveOptions) =>
     const problem = keyProblem(snapshot.values, keys)
     if (problem !== undefined) return yield* new ConfigError({ problems: [problem] })
 
+    let textOf = (row: string) => snapshot.values.get(row)
+    const withNames = { ...options, storedNames: () => namesIn(textOf(NAMES_ROW)) }
+    // The file had to be read to find the store, so the names that it gave then may not be the store's.
+    const stored = withNames.storedNames()
+    const mayDiffer = stored.length > 0 && loaded.names.length > 0
+    const named = mayDiffer ? yield* load(source, withNames, known) : loaded
+    yield* refuseIfUnclear(named, stored, store)
+    const file = masterKey ? { ...named, process: { ...process, masterKey } } : named
+
     const first = { ...changeOf(snapshot.values, keys), storeVersion: snapshot.version, file, stamps }
-    const live = yield* makeLiveConfig(options, first)
+    const live = yield* makeLiveConfig(withNames, first)
     const rows = yield* makeRows({ store, keys, live, snapshot })
+    textOf = rows.get
     return Context.make(Config, { ...live.service, catchUp: rows.catchUp }).pipe(
       Context.add(StoredTargets, yield* makeStoredTargets({ store, keys, live, rows })),
       Context.add(Store, store)

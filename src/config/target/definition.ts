@@ -26,6 +26,11 @@ export interface TargetDefinition {
   readonly choseEvents: boolean
 }
 
+export interface ReadTarget extends TargetDefinition {
+  /** What it would be called if it gave no name. */
+  readonly defaultName: string
+}
+
 /** The settings that all targets share. */
 export interface Globals {
   readonly formats: ReadonlyMap<string, Format>
@@ -119,7 +124,7 @@ export const readTarget = (
   readOptions: ReadOptions,
   field: Field,
   needsFilter: boolean = false
-): TargetDefinition | undefined => {
+): ReadTarget | undefined => {
   const { allowedNetworks, durable, origin, shared } = readOptions
   const own = withoutShorthands(asWritten, field)
   const written = overlay(block.defaults, shared, block.settings, own)
@@ -148,8 +153,8 @@ export const readTarget = (
   const reading = destination.read(written, { ...context, shared: sharedWith(destination, readOptions) }, field)
   if (reading === undefined) return undefined
 
-  const { credentials } = reading
-  const name = written.name ?? reading.defaultName
+  const { credentials, defaultName } = reading
+  const name = written.name ?? defaultName
   const source = origin === "api" ? "database" : "config"
   const masked: TargetBody = {
     name,
@@ -179,5 +184,5 @@ export const readTarget = (
     ...policy
   }
   const choseEvents = (written.events ?? []).length > 0
-  return { target, path: field.path, masked, credentials: Redacted.make(credentials), choseEvents }
+  return { target, path: field.path, masked, credentials: Redacted.make(credentials), choseEvents, defaultName }
 }

@@ -4,15 +4,17 @@ import * as Iterable from "effect/Iterable"
 import * as Struct from "effect/Struct"
 import { receiverOf } from "../../destinations/Destination.ts"
 import { alertsBlock, type Block, ordinary, webhooksBlock } from "./blocks.ts"
-import { type TargetDefinition, fingerprint, readTarget, type ReadOptions } from "./definition.ts"
+import { fingerprint, type ReadOptions, type ReadTarget, readTarget } from "./definition.ts"
+import { assignNames, type Names } from "./names.ts"
 import { Field } from "../schema/Field.ts"
 import { type Document, referencesOf, type WrittenTarget } from "../schema/schema.ts"
 
 export type Section = "notifications" | "webhooks" | "alerts"
 
-export interface FileTarget extends TargetDefinition {
+export interface FileTarget extends ReadTarget {
   readonly section: Section
   readonly on: boolean
+  readonly isUnnamed: boolean
   /** A hash of all that it was read from, apart from the globals. */
   readonly digest: string
 }
@@ -20,6 +22,7 @@ export interface FileTarget extends TargetDefinition {
 interface Targets {
   readonly found: ReadonlyArray<{ readonly definition: FileTarget; readonly field: Field }>
   readonly byName: ReadonlyMap<string, FileTarget>
+  readonly names: Names
 }
 
 interface Written {
@@ -49,6 +52,7 @@ export const readTargets = (
   sectionsOn: Readonly<Record<Section, boolean>>,
   readOptions: ReadOptions,
   known: Iterable<FileTarget>,
+  before: Names,
   root: Field
 ): Targets => {
   const byDigest = new Map(Iterable.map(known, (definition) => [definition.digest, definition]))
@@ -60,22 +64,25 @@ export const readTargets = (
     const definition = byDigest.get(digest) ?? readTarget(written, block, readOptions, field)
     const enabled = section !== "alerts" || written.enabled !== false
     const masked = definition && (enabled ? definition.masked : { ...definition.masked, enabled })
-    return masked && { ...definition, masked, path: field.path, section, on: sectionsOn[section] && enabled, digest }
+    const [on, isUnnamed] = [sectionsOn[section] && enabled, (written.name ?? block.settings.name) === undefined]
+    return masked && { ...definition, masked, path: field.path, section, on, isUnnamed, digest }
   }
 
   const all = writtenTargets(document, root).flatMap((each) => {
     const definition = read(each)
     return definition ? [{ ...each, definition }] : []
   })
-  const unnamed = all.filter(({ block, written }) => (written.name ?? block.settings.name) === undefined)
-  // Targets that share a default name each add a digest of their receiver, so that their order does not matter.
-  for (const twins of Object.values(Arr.groupBy(unnamed, ({ definition }) => `:${definition.target.name}`))) {
-    for (const twin of twins.length > 1 ? twins : []) {
-      const { target } = twin.definition
-      const name = `${target.name.slice(0, 244)}-${fingerprint(receiverOf(target), target.format.name).slice(0, 8)}`
-      const named = read({ ...twin, written: { ...twin.written, name }, field: Field.root("reported already") })
-      if (named) twin.definition = { ...named, path: twin.definition.path }
-    }
+  const applicants = all.map(({ block, definition: { defaultName, target }, written }) => ({
+    host: defaultName,
+    receiver: fingerprint(receiverOf(target), target.format.name).slice(0, 32),
+    name: written.name ?? block.settings.name
+  }))
+  const { nameOf, names } = assignNames(applicants, before)
+  for (const [each, applicant] of Arr.zip(all, applicants)) {
+    const name = nameOf(applicant)
+    if (name === each.definition.target.name) continue
+    const named = read({ ...each, written: { ...each.written, name }, field: Field.root("reported already") })
+    if (named) each.definition = { ...named, path: each.definition.path, isUnnamed: true }
   }
 
   const byName = new Map<string, FileTarget>()
@@ -85,5 +92,5 @@ export const readTargets = (
     else
       field.at("name").problem(`is also the name of ${first.path}: give each its own (the default is the URL's host)`)
   }
-  return { found: all, byName }
+  return { found: all, byName, names }
 }
