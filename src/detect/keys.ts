@@ -17,7 +17,9 @@ export const makeKeys =
     const name = `key.${signal.change}` as const
     const about = aboutOf("key", signal.id, signal)
     const targets = routes().match(name, about)
-    if (targets.length === 0) return notes.add(about, "no_subscriber", name)
+    if (targets.length === 0) notes.add(about, "no_subscriber", name)
+    // A commit also finds the targets that another process has just stored.
+    if (targets.length === 0 && !outbox.committer) return
     budgets.releaseKey(about.id)
 
     const { idempotencyKey, limit, spent } = signal
@@ -30,7 +32,7 @@ export const makeKeys =
       spent,
       limit
     }
-    const offer = { envelope: { event, about, topic: topicOf(about), trace: trace() }, targets }
+    const offer = { envelope: { event, about, topic: topicOf(about), trace: trace() }, targets, routes: routes() }
     if (!idempotencyKey) return outbox.offer(offer)
 
     state.update<true>({

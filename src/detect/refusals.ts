@@ -1,5 +1,6 @@
 /** The repeating events: one per subject and cooldown. The `Coalescer` is this detector's cache. */
 import * as Schema from "effect/Schema"
+import type { Target } from "../config/Settings.ts"
 import { capText, optional, wholeId } from "../events/bounds.ts"
 import type { About } from "../events/Envelope.ts"
 import type { Event, RateLimitEvent } from "../events/Event.ts"
@@ -11,6 +12,7 @@ import { budgetEvent, type Report, reportOf } from "./budgets/report.ts"
 import type { CoalescerService, Cooldown, RepeatingEvent } from "./Coalescer.ts"
 import { aboutOf, type Environment, subjectOf } from "./Detector.ts"
 import type { Notes } from "./notes.ts"
+import type { Unrouted } from "./Unrouted.ts"
 
 export interface Refusals {
   readonly rateLimited: (signal: Clean<"rateLimited">) => void
@@ -30,13 +32,22 @@ const COUNT_KEPT_MS = 7 * 24 * 60 * 60 * 1000
 /** How long a cooldown is known after it has ended, for a refusal that an outage kept from the store. */
 const COOLDOWN_KEPT_MS = 60 * 60 * 1000
 
+type MakeEvent = () => Event & { suppressed?: number }
+
+const isStored = ({ source }: Target) => source === "database"
+
 const takeCount = (cooldown: Cooldown): number => {
   const { suppressed } = cooldown
   cooldown.suppressed = 0
   return suppressed
 }
 
-export const makeRefusals = (environment: Environment, coalescer: CoalescerService, notes: Notes): Refusals => {
+export const makeRefusals = (
+  environment: Environment,
+  coalescer: CoalescerService,
+  notes: Notes,
+  unrouted: Unrouted | undefined
+): Refusals => {
   const { nextId, outbox, routes, settings, state, time, trace } = environment
   const { clock } = state
   let coalesced = 0
@@ -114,14 +125,26 @@ export const makeRefusals = (environment: Environment, coalescer: CoalescerServi
       })
     }
 
+    const keepUnrouted = (about: About | undefined, unit: Unit | undefined, make: MakeEvent) => {
+      const [scope, id] = [about?.scope ?? "key", about?.id ?? ""]
+      const key = `${name}:${scope}:${id}`
+      if (unrouted && !unrouted.wants(key)) return
+      if (about) notes.add(about, "no_subscriber", name)
+      const before = routes()
+      unrouted?.add(key, () => {
+        const isTaken = routes() !== before && routes().match(name, about, unit).some(isStored)
+        if (isTaken && !isSuppressed(scope, id, about ?? {}, 1)) send(about, unit, make)
+      })
+    }
+
     /** False if no target subscribes. */
-    const send = (about: About | undefined, unit: Unit | undefined, make: () => Event & { suppressed?: number }) => {
+    const send = (about: About | undefined, unit: Unit | undefined, make: MakeEvent): boolean => {
       const targets = routes().match(name, about, unit)
       if (targets.length === 0) {
-        if (about) notes.add(about, "no_subscriber", name)
+        keepUnrouted(about, unit, make)
         return false
       }
-      const made = { envelope: { event: make(), about, trace: trace() }, targets }
+      const made = { envelope: { event: make(), about, trace: trace() }, targets, routes: routes() }
       if (settings().cooldownMs === 0) {
         outbox.offer(made)
         return true

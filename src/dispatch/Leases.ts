@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { emptyLedger } from "../events/History.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Time } from "../runtime/Time.ts"
-import { LEASE_MS, type Snapshot, StoreError, type StoreService, type TargetRow } from "../store/Store.ts"
+import { LEASE_MS, type Snapshot, type StoreError, type StoreService, type TargetRow } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import type { HealthListener } from "./Health.ts"
 import type { Manifests } from "./Manifests.ts"
@@ -34,7 +34,7 @@ interface Options {
   readonly time: Time
   readonly manifests: Manifests
   /** Takes up the stored targets. */
-  readonly catchUp: Effect.Effect<void, Error>
+  readonly catchUp: Effect.Effect<void, StoreError>
   /** A target has metrics while this process runs it, or while it has events pending. */
   readonly isRunning: (name: string) => boolean
   readonly onHealthChange: HealthListener
@@ -101,8 +101,6 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
     if (leftMs() > 0 && !snapshot.rewound) leasedUntil = Math.max(leasedUntil, until)
   })
 
-  const unreadSettings = ({ message }: Error) => new StoreError({ reason: "failed", message })
-
   return {
     rows,
     revision: () => last?.revision ?? 0,
@@ -115,7 +113,7 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
       yield* manifests.publish
       const { snapshot, until } = yield* renew
       const { alive, revision, settingsVersion, targets } = snapshot
-      if (settingsVersion !== last?.settingsVersion) yield* Effect.mapError(catchUp, unreadSettings)
+      if (settingsVersion !== last?.settingsVersion) yield* catchUp
       for (const { tail } of targets) lastId = Math.max(lastId, tail.once, tail.repeating)
       const haveOthersChanged = yield* manifests.follow(snapshot, lastId)
       const hasOneLeft = last?.alive.some((each) => !alive.includes(each))

@@ -10,6 +10,7 @@ import type { Target } from "../config/Settings.ts"
 import { receiverOf } from "../destinations/Destination.ts"
 import type { Manifest, Snapshot, StoreError, StoreService } from "../store/Store.ts"
 import type { Warn } from "../telemetry/warn.ts"
+import { type Claims, makeClaims } from "./Claims.ts"
 
 /** Digests of one replica's settings for one target. */
 export interface Stamp {
@@ -24,6 +25,7 @@ export interface Listing extends Stamp {
 }
 
 export interface Manifests {
+  readonly claims: Pick<Claims, "of" | "revision">
   /** The targets of this replica's file. */
   readonly own: () => ReadonlyMap<string, Listing>
   readonly setTargets: (targets: ReadonlyArray<Target>) => void
@@ -31,7 +33,7 @@ export interface Manifests {
   readonly publish: Effect.Effect<void, StoreError>
   /** False if there was never anything to publish. */
   readonly withdraw: () => boolean
-  /** Reads the manifests that differ, and says whether any has come or gone. */
+  /** Reads the manifests that differ, and says whether any has come or gone, or a claim has changed. */
   readonly follow: (snapshot: Snapshot, lastId: number) => Effect.Effect<boolean, StoreError>
   /** Whether the last snapshot was taken after the store had this replica's present manifest. */
   readonly isCurrent: () => boolean
@@ -78,7 +80,13 @@ const listingOf = (target: Target): Listing => ({
 const differ = (a: Listing, b: Listing) =>
   a.receiver !== b.receiver || (a.sends && b.sends && a.settings !== b.settings)
 
-export const makeManifests = (store: StoreService, replica: string, warn: Warn): Manifests => {
+export const makeManifests = (
+  store: StoreService,
+  replica: string,
+  retentionMs: () => number,
+  warn: Warn
+): Manifests => {
+  const claims = makeClaims(store, replica, retentionMs)
   let listed: ReadonlyArray<Target> = []
   let own: ReadonlyMap<string, Listing> = new Map()
   let manifest: Manifest | undefined
@@ -87,6 +95,9 @@ export const makeManifests = (store: StoreService, replica: string, warn: Warn):
   let others: ReadonlyMap<string, ReadonlyMap<string, Listing>> = new Map()
   let disputed: ReadonlyArray<string> = []
   let disputes = new Map<string, { readonly since: number; isLasting: boolean }>()
+  let together: ReadonlyMap<string, ReadonlySet<string>> = new Map()
+  let followed = together
+  let isUntold = false
   let isWithdrawn = false
   let adoptedAfter = Infinity
 
@@ -96,20 +107,49 @@ export const makeManifests = (store: StoreService, replica: string, warn: Warn):
     return [...others.values()].flatMap((each) => each.get(name) ?? []).filter((each) => !mine || differ(each, mine))
   }
 
-  const compare = () =>
-    void (disputed = others.size === 0 ? [] : [...own.keys()].filter((name) => othersOf(name).length > 0))
+  const compare = () => {
+    disputed = others.size === 0 ? [] : [...own.keys()].filter((name) => othersOf(name).length > 0)
+    const receiversOf = (name: string) =>
+      new Set([own.get(name) ?? [], othersOf(name)].flat().map(({ receiver }) => receiver))
+    together = new Map(disputed.map((name) => [name, receiversOf(name)] as const).filter(([, { size }]) => size > 1))
+  }
 
   const read = (key: string) =>
     Effect.map(store.manifest(key), (text) => Option.getOrUndefined(Schema.decodeUnknownOption(Text)(text)))
 
+  const readOthers = ({ manifests }: Snapshot, lastId: number) =>
+    Effect.gen(function* () {
+      const wasCurrent = seen === manifest?.digest
+      // A failover, or a write that failed and landed later, can leave the store with another manifest.
+      published = seen = manifests.find((each) => each.replica === replica)?.digest
+      if (!wasCurrent) adoptedAfter = lastId
+      const keys = new Set(manifests.flatMap((each) => (each.replica === replica ? [] : each.digest)))
+      keys.delete(manifest?.digest ?? "")
+      if (keys.size === others.size && [...keys].every((key) => others.has(key))) return !wasCurrent
+      const next = new Map<string, ReadonlyMap<string, Listing>>()
+      for (const key of keys) {
+        const listings = others.get(key) ?? (yield* read(key))
+        if (listings) next.set(key, listings)
+      }
+      others = next
+      compare()
+      return true
+    })
+
   return {
+    claims,
     own: () => own,
     setTargets: (targets) => {
       const next = targets.filter(({ source }) => source === "config")
       if (isWithdrawn || (manifest && next.length === listed.length && next.every((each, at) => each === listed[at])))
         return
       listed = next
+      const before = own
       own = new Map(next.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map((each) => [each.name, listingOf(each)]))
+      for (const [name, { receiver }] of own) {
+        const former = before.get(name)?.receiver ?? receiver
+        if (former !== receiver) claims.noteReload(name, former, receiver)
+      }
       const text = JSON.stringify([...own])
       manifest = { digest: hash("sha256", text, "base64url"), text }
       compare()
@@ -124,23 +164,16 @@ export const makeManifests = (store: StoreService, replica: string, warn: Warn):
       ;[isWithdrawn, manifest] = [true, undefined]
       return hadOne
     },
-    follow: ({ manifests }, lastId) =>
+    follow: (snapshot, lastId) =>
       Effect.gen(function* () {
-        const wasCurrent = seen === manifest?.digest
-        // A failover, or a write that failed and landed later, can leave the store with another manifest.
-        published = seen = manifests.find((each) => each.replica === replica)?.digest
-        if (!wasCurrent) adoptedAfter = lastId
-        const keys = new Set(manifests.flatMap((each) => (each.replica === replica ? [] : each.digest)))
-        keys.delete(manifest?.digest ?? "")
-        if (keys.size === others.size && [...keys].every((key) => others.has(key))) return !wasCurrent
-        const next = new Map<string, ReadonlyMap<string, Listing>>()
-        for (const key of keys) {
-          const listings = others.get(key) ?? (yield* read(key))
-          if (listings) next.set(key, listings)
-        }
-        others = next
-        compare()
-        return true
+        // A change must still be told if what comes after it fails.
+        isUntold = (yield* readOthers(snapshot, lastId)) || isUntold
+        const [revision, present] = [claims.revision(), together]
+        const hasChanged = present !== followed && present.size + followed.size > 0
+        yield* claims.follow({ now: snapshot.now, lastId, together: present, hasChanged })
+        const isNews = isUntold || claims.revision() !== revision
+        ;[followed, isUntold] = [present, false]
+        return isNews
       }),
     isCurrent: () => seen === manifest?.digest,
     adoptedAfter: () => adoptedAfter,

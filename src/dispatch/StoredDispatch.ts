@@ -54,7 +54,8 @@ interface Options {
   readonly registry: TargetRegistryService
   readonly clock: StoreClock
   readonly tasks: Tasks
-  readonly catchUp: Effect.Effect<void, Error>
+  readonly retentionMs: () => number
+  readonly catchUp: Effect.Effect<void, StoreError>
   readonly onHealthChange: HealthListener
 }
 
@@ -76,6 +77,7 @@ export const makeStoredDispatch = ({
   clock,
   onHealthChange,
   registry,
+  retentionMs,
   store,
   tasks
 }: Options): StoredDispatch => {
@@ -101,7 +103,7 @@ export const makeStoredDispatch = ({
   let isConfigured = false
 
   const hasActor = (name: string) => registry.unsafeGenerations(name).length > 0
-  const manifests = makeManifests(store, clock.replica, warn)
+  const manifests = makeManifests(store, clock.replica, retentionMs, warn)
   const leases = makeLeases({
     store,
     clock,

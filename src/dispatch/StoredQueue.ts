@@ -75,6 +75,7 @@ export class StoredQueue {
   #row: TargetRow | undefined = undefined
   /** The other replicas' settings when it last rewound. */
   #others = ""
+  #claims = 0
   #heldSince = -Infinity
   #isGivingWay = false
   #breakMs = 0
@@ -130,11 +131,13 @@ export class StoredQueue {
     this.#row = row
     this.shared.follow(row, epoch !== undefined, isNewlyHeld)
     if (isNewlyHeld) [this.#heldSince, this.#isGivingWay] = [time.monotonic(), false]
-    if (epoch !== this.epoch || (described !== this.#others && this.hasLeftSome) || (this.#others && !described)) {
+    const mayJudgeAnew = described !== this.#others || manifests.claims.revision() !== this.#claims
+    if (epoch !== this.epoch || (mayJudgeAnew && this.hasLeftSome) || (this.#others && !described)) {
       this.epoch = epoch
       this.#rewind()
     }
     this.#others = described
+    this.#claims = manifests.claims.revision()
     // A resume or a change of settings also ends the wait of the deliveries that are set aside.
     const dueBefore = epoch === undefined ? 0 : this.shared.dueBefore()
     if (dueBefore !== this.#dueBefore && this.#setAsideUntil < Infinity) this.#rewind()
@@ -265,10 +268,10 @@ export class StoredQueue {
   }
 
   /**
-   * A delivery that was routed under other settings is left to a live replica that has its receiver. One that this
+   * A delivery that was routed under other settings is left to a replica that has its receiver, or may return. One that this
    * replica's settings do not take is still sent if those may be the older ones, and otherwise abandoned.
    */
-  #judge({ envelope, id, receiver }: PendingDelivery, kind: Kind): "send" | "leave" | "abandon" | "wait" {
+  #judge({ envelope, id, receiver }: PendingDelivery, kind: Kind): "send" | "leave" | "pass" | "abandon" | "wait" {
     const { manifests, registry } = this.#options
     const own = manifests.own().get(this.name)
     const stamp = own && receiver !== undefined ? decodeStamp(receiver) : undefined
@@ -278,7 +281,11 @@ export class StoredQueue {
     if (id > (this.#row?.tail[kind] ?? 0)) return "wait"
 
     const others = manifests.others(this.name)
-    if (isElsewhere && others.some((each) => each.receiver === stamp.receiver)) return "leave"
+    if (own && isElsewhere) {
+      const standing = manifests.claims.of(this.name, stamp.receiver, own.receiver, id)
+      if (standing === "for good") return "pass"
+      if (standing !== "none" || others.some((each) => each.receiver === stamp.receiver)) return "leave"
+    }
     if (isStillWanted(registry, this.name, envelope)) return "send"
     if (!stamp || isElsewhere || stamp.settings === own?.settings) return "abandon"
     return id > manifests.adoptedAfter() || others.some((each) => each.settings === stamp.settings) ? "send" : "abandon"
@@ -305,6 +312,10 @@ export class StoredQueue {
           return false
         case "leave":
           this.#leftTopics.add(envelope.topic)
+          break
+        case "pass":
+          // It will never come to this receiver, so nothing need wait for it.
+          this.#leftTopics.add(undefined)
           break
         case "abandon":
           this.#settleLater([delivery], "abandoned")

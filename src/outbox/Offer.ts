@@ -1,5 +1,6 @@
 /** What detectors hand to the outbox. */
 import type { Target } from "../config/Settings.ts"
+import type { Routes } from "../dispatch/routes.ts"
 import type { Envelope } from "../events/Envelope.ts"
 import type { Kind } from "../events/Event.ts"
 import type { AlertRecord } from "../events/History.ts"
@@ -9,6 +10,8 @@ import type { StateRow } from "../store/Store.ts"
 export interface Offer {
   readonly envelope: Envelope
   readonly targets: ReadonlyArray<Target>
+  /** Given if it was routed ahead of its commit, so that a target which has been stored meanwhile gets it too. */
+  readonly routes?: Routes
 }
 
 /** The clock that all replicas share, as seen from this process's monotonic one. */

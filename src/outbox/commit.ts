@@ -102,12 +102,16 @@ export interface CommitOptions {
   readonly store: StoreService
   readonly clock: StoreClock
   readonly historyLimit: () => number
-  /** The offer, less the targets that no longer take it. */
+  /** The offer, for the targets that take it now. */
   readonly reroute: (offer: Offer) => Offer
+  /** The version of the stored targets that the routes have, and the way to the latest. */
+  readonly settingsVersion: () => number
+  readonly catchUp: Effect.Effect<void, StoreError>
 }
 
 /** After a failure it must be given the same writes again, because they may have landed. */
-export const makeCommit = ({ clock, historyLimit, reroute, store }: CommitOptions, tasks: Tasks): Commit => {
+export const makeCommit = (options: CommitOptions, tasks: Tasks): Commit => {
+  const { catchUp, clock, historyLimit, reroute, store } = options
   const { time } = tasks
   const warn = makeWarn(tasks, 1)
   const { replica } = clock
@@ -125,14 +129,14 @@ export const makeCommit = ({ clock, historyLimit, reroute, store }: CommitOption
     })
   }
 
-  const write = ({ offers: all, states }: Decided, shed: Batch["shed"]) => {
+  const write = ({ offers: all, states }: Decided, shed: Batch["shed"], settingsVersion: number | undefined) => {
     const records = all.flatMap(({ envelope }) => alertRecord(envelope) ?? [])
     const offers = all
       .filter(({ targets }) => targets.length > 0)
       .map(({ envelope, targets }) => ({ envelope, targets: targets.map((target) => target.name) }))
     if (states.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
-    return store.commit({ replica, number, states, offers, shed, alerts })
+    return store.commit({ replica, number, states, offers, shed, alerts, settingsVersion })
   }
 
   /** Commits a marker under the doubtful batch's number. If the marker lands, the batch never can. */
@@ -157,12 +161,14 @@ export const makeCommit = ({ clock, historyLimit, reroute, store }: CommitOption
         number++
         if (landed) return landed
       }
-      for (;;) {
+      // Once it has caught up, it knows every target that was stored before these writes, whatever is stored after.
+      for (let isCaughtUp = false; ; isCaughtUp = true) {
         const rows = yield* read(writes)
         const decisions = decide(writes, rows, clock.toShared(time.monotonic()), tasks, warn)
         const decided = (inDoubt = { ...decisions, offers: decisions.offers.map(reroute) })
-        const result = yield* write(decided, shed)
+        const result = yield* write(decided, shed, isCaughtUp ? undefined : options.settingsVersion())
         inDoubt = undefined
+        if (result === "Conflict" && !isCaughtUp) yield* catchUp
         if (result === "Conflict") continue
         number++
         return result === "Duplicate" ? decided : { ...decided, receipt: result }

@@ -26,6 +26,8 @@ interface Parts {
   readonly store: StoreService
   readonly registry: TargetRegistryService
   readonly config: ConfigService
+  /** Takes up the targets that other processes have stored. */
+  readonly catchUp: Effect.Effect<void, StoreError>
   readonly settings: () => Settings
   readonly tasks: Tasks
 }
@@ -37,6 +39,7 @@ const CATCH_UP_MS = 2000
 const PAGE_SIZE = 1000
 
 export const makeStoredOutbox = ({
+  catchUp,
   config,
   registry,
   settings,
@@ -55,7 +58,8 @@ export const makeStoredOutbox = ({
       registry,
       clock,
       tasks,
-      catchUp: config.catchUp ?? Effect.void
+      retentionMs: () => settings().process.retentionMs,
+      catchUp
     })
     const { leases } = dispatch
     const flushes = new Flushes()
@@ -67,12 +71,19 @@ export const makeStoredOutbox = ({
         const present = target.source === "config" && registry.unsafeActors().get(target.name)?.target
         return present && present !== target && !isStillWanted(registry, target.name, offer.envelope)
       }
-      return offer.targets.some(isOutdated)
-        ? { ...offer, targets: offer.targets.filter((each) => !isOutdated(each)) }
-        : offer
+      const routes = registry.unsafeRoutes()
+      if (offer.routes === routes) return offer
+      const kept = offer.targets.filter((each) => !isOutdated(each))
+      if (!offer.routes) return { ...offer, targets: kept }
+      const { about, event } = offer.envelope
+      const names = new Set(kept.map(({ name }) => name))
+      const isNew = ({ name, source }: Target) => source === "database" && !names.has(name)
+      const added = routes.match(event.name, about, "unit" in event ? event.unit : undefined).filter(isNew)
+      return { ...offer, targets: [...kept, ...added] }
     }
+    const settingsVersion = () => settings().storeVersion
     const committer = makeCommitter(
-      { store: { ...store, commit }, clock, historyLimit, reroute },
+      { store: { ...store, commit }, clock, historyLimit, reroute, settingsVersion, catchUp },
       tasks,
       dispatch.receive
     )

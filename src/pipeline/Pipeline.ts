@@ -11,13 +11,14 @@ import { makeKeys } from "../detect/keys.ts"
 import { makeNotes, type Notes } from "../detect/notes.ts"
 import { makeRefusals } from "../detect/refusals.ts"
 import { watchTargets } from "../detect/targets.ts"
+import { makeUnrouted, settling } from "../detect/Unrouted.ts"
 import type { Stats } from "../events/History.ts"
 import { uniqueIds } from "../events/ids.ts"
 import type { SignalMethods } from "../events/Signal.ts"
 import { makeDirectOutbox } from "../outbox/direct.ts"
 import { makeStoredOutbox } from "../outbox/stored.ts"
 import * as Tasks from "../runtime/Tasks.ts"
-import { Store } from "../store/Store.ts"
+import { Store, StoreError } from "../store/Store.ts"
 import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import { ActiveSpan } from "../telemetry/ActiveSpan.ts"
 import { makeWarn } from "../telemetry/warn.ts"
@@ -43,8 +44,12 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
     const tasks = yield* Tasks.make
 
     yield* Effect.addFinalizer(() => registry.shutdown)
-    const outbox = store.durable
-      ? yield* makeStoredOutbox({ store, registry, config, settings, tasks })
+    const catchUp = Effect.mapError(config.catchUp ?? Effect.void, (error) =>
+      error instanceof StoreError ? error : new StoreError({ reason: "failed", message: error.message })
+    )
+    const unrouted = store.durable ? makeUnrouted(catchUp, tasks) : undefined
+    const outbox = unrouted
+      ? yield* settling(yield* makeStoredOutbox({ store, registry, config, catchUp, settings, tasks }), unrouted)
       : makeDirectOutbox(registry, settings, tasks)
 
     const environment: Environment = {
@@ -59,7 +64,7 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
       trace: yield* ActiveSpan
     }
     const notes = makeNotes(environment)
-    const refusals = makeRefusals(environment, coalescer, notes)
+    const refusals = makeRefusals(environment, coalescer, notes, unrouted)
     const budgets = makeBudgets(environment, tasks)
     const alerts = yield* makeAlerts(environment, config, tasks)
     // A short-lived process would end before its first evaluation.

@@ -50,6 +50,8 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
     const texts = new Map<string, string>()
     const byTenant = new Map<string, Set<string>>()
     let version = snapshot.version
+    /** As `version`, once the routes have it too. */
+    let applied = version
 
     const remember = (row: string, text: string | undefined): void => {
       if (text === undefined) texts.delete(row)
@@ -78,7 +80,7 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
         const change = changeOf(new Map([...rows].filter((row) => !isOnlyResealed(row))), keys)
         version = storeVersion
         for (const [row, text] of rows) remember(row, text)
-        return live.apply({ ...change, storeVersion })
+        return Effect.map(live.apply({ ...change, storeVersion }), () => void (applied = storeVersion))
       }).pipe(Effect.uninterruptible)
 
     const readChanges = Effect.gen(function* () {
@@ -135,7 +137,7 @@ export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effec
 
     // The version is read out of turn, so that a request which finds nothing new waits for no write.
     const catchUp = Effect.flatMap(store.settingsVersion, (latest) =>
-      latest === version ? Effect.void : inTurn(readChanges)
+      latest === applied ? Effect.void : inTurn(readChanges)
     )
 
     let named: FileConfig | undefined

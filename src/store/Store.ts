@@ -90,6 +90,8 @@ export interface Batch {
   readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
   /** By target, a digest of where the replica means it to send. It is kept with each delivery, also through a replay. */
   readonly receivers?: ReadonlyArray<readonly [target: string, receiver: string]>
+  /** The version of the settings that it was routed under. If the store has a later one, the batch is a `Conflict`. */
+  readonly settingsVersion?: number
   /** Events shed before they reached the store: counted as offered and dropped. */
   readonly shed: ReadonlyArray<{ readonly target: string; readonly count: number }>
   /** Entries for the alert history, of which the newest `keep` stay. */
@@ -110,7 +112,7 @@ export interface Receipt {
   readonly runs: ReadonlyArray<Run>
 }
 
-/** On `Conflict`, a state changed since it was read. Without a receipt nothing changes, the batch number included. */
+/** On `Conflict`, a state or the settings changed since they were read. Without a receipt nothing changes, the batch number included. */
 export type CommitResult = Receipt | "Conflict" | "Duplicate"
 
 /** What a target's holder has seen of its receiver. The store keeps it as it is given. */

@@ -33,7 +33,7 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
 
     const commit = (batch: Batch, now: number): CommitResult => {
       if (batch.number <= targets.lastBatch(batch.replica)) return "Duplicate"
-      if (!states.write(batch.states)) return "Conflict"
+      if (settingsVersion > (batch.settingsVersion ?? Infinity) || !states.write(batch.states)) return "Conflict"
       targets.recordBatch(batch.replica, batch.number, now)
       const runs = new Runs()
       const receivers = new Map(batch.receivers)

@@ -3,6 +3,7 @@ import { it } from "vitest"
 import { hasPostgres } from "../support/postgres.ts"
 import { factOf, rotation } from "./facts.ts"
 import { arrival } from "./Load.ts"
+import { until } from "./processes.ts"
 import { openSite, type StoreKind } from "./site.ts"
 
 const kinds: ReadonlyArray<StoreKind> = hasPostgres("two deployments on one database")
@@ -32,5 +33,30 @@ it.concurrent.for(kinds)(
       const arrived = receiver.requests.filter(({ path }) => path === `/${place}`).map(factOf)
       expect(new Set(arrived)).toEqual(new Set(factsOf(place)))
     }
+  }
+)
+
+it.concurrent.for(kinds)(
+  "on %s, production sends none of staging's backlog while staging restarts",
+  async (kind, { expect, onTestFinished }) => {
+    const { receiver, start } = await openSite(onTestFinished, kind)
+    const at = (place: string) => start("plain", { target: { url: new URL(`/${place}`, receiver.url).href } })
+    const pathsOf = (facts: ReadonlyArray<string>) =>
+      receiver.requests.filter((each) => facts.includes(factOf(each))).map(({ path }) => path)
+    const [left, own] = [rotation("staging", 0), rotation("prod", 0)]
+    const [staging, production] = await Promise.all([at("staging"), at("prod")])
+
+    receiver.script(503)
+    expect(await staging.tell(left.signals)).toBe("confirmed")
+    await arrival(receiver, left.facts)
+    await staging.stop("SIGTERM")
+    receiver.script(204)
+    const refused = pathsOf(left.facts).length
+    // Production has judged the earlier event by the time that it sends this one.
+    expect(await production.tell(own.signals)).toBe("confirmed")
+    await arrival(receiver, own.facts)
+    await at("staging")
+    await until("staging's event is sent again", () => pathsOf(left.facts).length > refused, 30_000)
+    expect([new Set(pathsOf(left.facts)), pathsOf(own.facts)]).toEqual([new Set(["/staging"]), ["/prod"]])
   }
 )

@@ -1,6 +1,7 @@
 /** Several notifiers on one store: shared health, leases, and settings that differ. */
 import { expect, it } from "@effect/vitest"
 import * as Arr from "effect/Array"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { type Admin, makeMemoryStore, StoreError, type StoreService } from "../../src/index.ts"
 import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
@@ -187,8 +188,65 @@ it.scoped("what a replica leaves behind for its old receiver goes to the new one
     yield* pass("5 seconds")
     expect(places(world)).toEqual(["a old"])
     yield* promptly(old.close)
-    yield* pass("3 seconds")
+    yield* pass("4 minutes")
+    expect(places(world)).toEqual(["a old"])
+    yield* pass("1 minute")
     expect(world.events().map(({ event }) => event)).toEqual(["key.disabled", "key.disabled", "key.deleted"])
+  })
+)
+
+/** Staging's receiver is down, and it has an event waiting, after it has run beside production for `time`. */
+const sideBySide = (time: Duration.DurationInput) =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const start = (place: string) => world.start(at(place, { retry: { initial_delay: "1h" } }), store)
+    const [staging, production] = [yield* start("staging"), yield* start("prod")]
+    yield* pass(time)
+    world.script(503, 204)
+    staging.signals.keyChanged(rotated("k"))
+    yield* pass("1 second")
+    return { world, start, staging, production }
+  })
+
+it.scoped("what staging leaves waits for its return, while production goes on, restarts and changes its URL", () =>
+  Effect.gen(function* () {
+    const { production, staging, start, world } = yield* sideBySide("11 minutes")
+    yield* promptly(staging.close)
+    production.signals.keyChanged(rotated("k"))
+    yield* pass("6 minutes")
+    yield* promptly(production.close)
+    const restarted = yield* start("prod")
+    yield* promptly(restarted.notifier.reload(at("prod2")))
+    yield* pass("10 seconds")
+    expect(places(world)).toEqual(["k staging", "k prod"])
+    yield* promptly((yield* start("staging")).admin.resume("app"))
+    yield* pass("10 seconds")
+    expect(places(world)).toEqual(["k staging", "k prod", "k staging"])
+  })
+)
+
+it.scoped.each(["1 second", "11 minutes"] as const)(
+  "after %s side by side, a reload hands a backlog on at once",
+  (time) =>
+    Effect.gen(function* () {
+      const { staging, world } = yield* sideBySide(time)
+      yield* promptly(staging.notifier.reload(at("prod")))
+      yield* pass("5 seconds")
+      expect(places(world)).toEqual(["k staging", "k prod"])
+    })
+)
+
+it.scoped("a restart under a new URL, with no other process beside it, takes the backlog at once", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    world.script(503, 204)
+    const old = yield* world.start(at("old", { retry: { initial_delay: "1h" } }), store)
+    old.signals.keyChanged(rotated("a"))
+    yield* pass(200)
+    yield* promptly(old.close)
+    yield* world.start(at("new"), store)
+    yield* pass("1 second")
+    expect(places(world)).toEqual(["a old", "a new"])
   })
 )
 

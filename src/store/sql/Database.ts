@@ -63,6 +63,7 @@ export interface Turn {
   readonly firstId: number
   /** As `now`, but it never runs backwards, so that history can find a time by bisecting ids. */
   readonly offeredAt: number
+  readonly settingsVersion: number
 }
 
 /** The row of a query that always has exactly one. */
@@ -101,7 +102,7 @@ export const write = <A, E>(
     offered_at = CASE WHEN offered_at > ${db.now} THEN offered_at ELSE ${db.now} END`
   const opening = `UPDATE tollbell_state SET revision = revision + 1 ${ids > 0 ? offer : ""} WHERE id = 1
     RETURNING ${db.now} AS now, revision, last_id + 1 - ${ids} AS "firstId", offered_at AS "offeredAt",
-      ${isSameServer(db)} AS "isSameServer"`
+      settings_version AS "settingsVersion", ${isSameServer(db)} AS "isSameServer"`
   return db.transaction({ opening, announce }, (rows: ReadonlyArray<Turn & { isSameServer: boolean }>) =>
     (rows[0]?.isSameServer
       ? only<Turn>(rows)

@@ -122,7 +122,8 @@ export const commit = (db: Database, batch: Batch): Query<CommitResult> => {
   const size = batch.offers.reduce((sum, { targets }) => sum + targets.length, 0)
   return write(db, { ids: size, announce: size > 0 }, (turn) =>
     Effect.gen(function* () {
-      const isCurrent = yield* writeStates(db, turn, batch.states)
+      const isRouted = turn.settingsVersion <= (batch.settingsVersion ?? Infinity)
+      const isCurrent = isRouted && (yield* writeStates(db, turn, batch.states))
       const { tally, rows, receipt } = plan(batch, turn.firstId, yield* queuesOf(db, batch))
       const advance = db.sql`
         INSERT INTO tollbell_batches AS b (replica, number, committed_at)

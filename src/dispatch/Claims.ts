@@ -1,0 +1,140 @@
+/**
+ * Whether a backlog that was routed to another receiver waits for a process that has gone.
+ *
+ * Two receivers under one name are either a deploy that changes a URL, or two deployments that share a store. Only time
+ * tells them apart: a deploy soon ends, and its old processes do not come back. So the store keeps, for each receiver
+ * that has run beside another, for how long it did.
+ */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { StoreError, StoreService } from "../store/Store.ts"
+
+/** A receiver that has run beside another for this long is a deployment of its own. */
+const APART_AFTER_MS = 10 * 60_000
+/** Until then, it has this long to come back. */
+const RETURN_WITHIN_MS = 5 * 60_000
+const RENEW_EVERY_MS = 60_000
+
+const Claim = Schema.Struct({
+  /** When it was first and last seen beside another. */
+  since: Schema.Number,
+  at: Schema.Number,
+  /** The receivers that a reload has put in its place, and when that last was. */
+  heirs: Schema.optional(Schema.Struct({ receivers: Schema.Array(Schema.String), at: Schema.Number }))
+})
+type Claim = typeof Claim.Type
+
+/** By target, and then by receiver. */
+const All = Schema.parseJson(
+  Schema.Map({ key: Schema.String, value: Schema.Map({ key: Schema.String, value: Claim }) })
+)
+type All = typeof All.Type
+
+const KEY = "claims"
+
+/** `unknown` until the next `follow`. */
+export type Standing = "none" | "unknown" | "for now" | "for good"
+
+export interface Claims {
+  /** How `receiver` stands to the delivery `id`, as seen by a replica whose own receiver is `own`. */
+  readonly of: (target: string, receiver: string, own: string, id: number) => Standing
+  /** A reload has changed a target's receiver, which shows that the new one is meant to take over. */
+  readonly noteReload: (target: string, from: string, to: string) => void
+  /** Brings the store and this copy up to date. `together` has the live receivers of each target that has several. */
+  readonly follow: (look: Look) => Effect.Effect<void, StoreError>
+  /** Rises whenever `of` may give another answer. */
+  readonly revision: () => number
+}
+
+interface Look {
+  readonly now: number
+  readonly lastId: number
+  readonly together: ReadonlyMap<string, ReadonlySet<string>>
+  readonly hasChanged: boolean
+}
+
+const isForGood = ({ at, since }: Claim) => at - since >= APART_AFTER_MS
+
+const endOf = (claim: Claim, keptMs: number) => claim.at + (isForGood(claim) ? keptMs : RETURN_WITHIN_MS)
+
+const renewed = (claim: Claim | undefined, now: number): Claim => ({
+  since: claim?.since ?? now,
+  at: now,
+  // A receiver that lives on long after a reload was not replaced by it.
+  heirs: claim?.heirs && now - claim.heirs.at < APART_AFTER_MS ? claim.heirs : undefined
+})
+
+/** Equal for copies that give the same answers. */
+const verdictsOf = (all: All) =>
+  JSON.stringify(
+    Array.from(all, ([target, claims]) => [
+      target,
+      Array.from(claims, ([receiver, claim]) => [receiver, isForGood(claim), claim.heirs?.receivers])
+    ])
+  )
+
+export const makeClaims = (store: StoreService, replica: string, retentionMs: () => number): Claims => {
+  let all: All = new Map()
+  let reloads: ReadonlyArray<readonly [target: string, from: string, to: string]> = []
+  /** The highest delivery id at the last read. A later delivery may come with a claim that this copy lacks. */
+  let readAfter = -1
+  let isAsked = false
+  let [renewAt, nextEnd] = [Infinity, Infinity]
+  let [revision, number] = [0, 0]
+
+  const changed = (stored: All, { now, together }: Look, keptMs: number, taken: typeof reloads): All => {
+    const next: All = new Map()
+    const set = (target: string, receiver: string, claim: Claim) =>
+      next.set(target, (next.get(target) ?? new Map()).set(receiver, claim))
+    for (const [target, claims] of stored)
+      for (const [receiver, claim] of claims) if (now < endOf(claim, keptMs)) set(target, receiver, claim)
+    for (const [target, receivers] of together)
+      for (const receiver of receivers) set(target, receiver, renewed(next.get(target)?.get(receiver), now))
+    for (const [target, from, to] of taken) {
+      for (const [receiver, claim] of next.get(target) ?? []) {
+        const earlier = claim.heirs?.receivers ?? []
+        if (receiver !== from && !earlier.includes(from)) continue
+        set(target, receiver, { ...claim, heirs: { receivers: [...new Set([...earlier, to])], at: now } })
+      }
+    }
+    return next
+  }
+
+  const update = (look: Look): Effect.Effect<void, StoreError> =>
+    Effect.gen(function* () {
+      // An event can be pending for one `retention`, and be replayed for another.
+      const [taken, keptMs] = [reloads, 2 * retentionMs()]
+      const [row] = (yield* store.readStates([KEY])).states
+      const stored = Option.getOrElse(Schema.decodeUnknownOption(All)(row?.value), (): All => new Map())
+      const next = changed(stored, look, keptMs, taken)
+      const value = Schema.encodeSync(All)(next)
+      if (value !== (row?.value ?? "[]")) {
+        const states = [{ key: KEY, value, version: row?.version ?? 0 }]
+        const batch = { replica: `${replica} ${KEY}`, number: ++number, states, offers: [], shed: [] }
+        if ((yield* store.commit(batch)) === "Conflict") return yield* update(look)
+      }
+      const ends = [...next.values()].flatMap((claims) => Array.from(claims.values(), (each) => endOf(each, keptMs)))
+      nextEnd = ends.reduce((least, end) => Math.min(least, end), Infinity)
+      renewAt = look.together.size > 0 ? look.now + RENEW_EVERY_MS : Infinity
+      if (isAsked || verdictsOf(next) !== verdictsOf(all)) revision++
+      ;[all, reloads, readAfter, isAsked] = [next, reloads.slice(taken.length), look.lastId, false]
+    })
+
+  return {
+    of: (target, receiver, own, id) => {
+      const claim = all.get(target)?.get(receiver)
+      const isHeir = claim?.heirs?.receivers.includes(own) ?? false
+      if (claim && !isHeir) return isForGood(claim) ? "for good" : "for now"
+      if (isHeir || id <= readAfter) return "none"
+      isAsked = true
+      return "unknown"
+    },
+    noteReload: (target, from, to) => void (reloads = [...reloads, [target, from, to]]),
+    follow: (look) =>
+      look.hasChanged || isAsked || reloads.length > 0 || look.now >= Math.min(renewAt, nextEnd)
+        ? update(look)
+        : Effect.void,
+    revision: () => revision
+  }
+}
