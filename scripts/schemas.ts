@@ -3,7 +3,7 @@ import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import * as JSONSchema from "effect/JSONSchema"
 import { Document } from "../src/config/schema/schema.ts"
-import { payloadJsonSchemas } from "../src/destinations/webhook/formats/schemas.ts"
+import { payloadJsonSchemas } from "./payloadSchemas.ts"
 
 const directory = process.argv[2] ?? "schemas"
 

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { expect, it } from "vitest"
 import type { Event } from "../../src/events/Event.ts"
 import { builtinFormats } from "../../src/destinations/all.ts"
-import { payloadJsonSchemas, payloadSchemas } from "../../src/destinations/webhook/formats/schemas.ts"
+import { payloadJsonSchemas, payloadSchemas } from "../../scripts/payloadSchemas.ts"
 import { crossing, firing, payload, rateLimit, samplesFor, stamp } from "./wire.ts"
 
 const MAX = Number.MAX_SAFE_INTEGER

@@ -1,10 +1,10 @@
-/** The payloads as Schemas, for receivers in other languages. Sending and verifying never load this file. */
+/** The payloads as Schemas, for receivers in other languages. */
 import * as JSONSchema from "effect/JSONSchema"
 import * as Schema from "effect/Schema"
 import type * as Types from "effect/Types"
-import { alertTypes, troubles } from "../../../events/Event.ts"
-import { keyChanges, scopes, UNIT_PATTERN } from "../../../events/Signal.ts"
-import type * as Payloads from "./payloads.ts"
+import { alertTypes, troubles } from "../src/events/Event.ts"
+import { keyChanges, scopes, UNIT_PATTERN } from "../src/events/Signal.ts"
+import type * as Payloads from "../src/destinations/webhook/formats/payloads.ts"
 
 /** A type with its intersections merged at every depth, so that two spellings of one shape compare as equal. */
 type Merged<A> = A extends object ? { [Field in keyof A]: Merged<A[Field]> } : A
