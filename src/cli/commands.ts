@@ -9,10 +9,10 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import version from "#embedded/version"
 import { eventNames } from "../events/Event.ts"
 import { deliveryStates } from "../events/History.ts"
 import { scopes } from "../events/Signal.ts"
-import { version } from "../server/version.ts"
 import {
   choice,
   command,

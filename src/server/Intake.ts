@@ -23,9 +23,8 @@ import { makeTranslator } from "./litellm/signals.ts"
 import { Recent } from "./Recent.ts"
 import { makeRepeatable } from "./repeats.ts"
 import { readSignals, type Submitted } from "./signals.ts"
-import type { RecordsTaken } from "./wire/litellm.ts"
 import { type BadBody, type Refusal, refusal } from "./wire/refusal.ts"
-import type { Accepted } from "./wire/signals.ts"
+import type { Accepted, RecordsTaken } from "./wire/signals.ts"
 
 export interface IntakeService {
   readonly access: Access

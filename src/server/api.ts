@@ -19,9 +19,8 @@ import {
   Replayed,
   ReplayFilter
 } from "./wire/deliveries.ts"
-import { LogRecords, RecordsTaken } from "./wire/litellm.ts"
 import { BadBody, Disabled, Invalid, NotFound, Unavailable } from "./wire/refusal.ts"
-import { Accepted, Signal } from "./wire/signals.ts"
+import { Accepted, LogRecords, RecordsTaken, Signal } from "./wire/signals.ts"
 import {
   Configuration,
   Rotation,

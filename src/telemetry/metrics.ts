@@ -18,19 +18,14 @@ const series = (key: Key): Series => {
   return (value) => (update ??= Metric.globalMetricRegistry.get(key).update)(value)
 }
 
-const memoized = <Label extends string, A>(make: (label: Label) => A): ((label: Label) => A) => {
-  const made = new Map<Label, A>()
-  return (label) => {
-    const known = made.get(label)
-    if (known !== undefined) return known
-    const value = make(label)
-    made.set(label, value)
-    return value
+const labelled = <Value extends string>(key: Key, label: string): ((value: Value) => Series) => {
+  const made = new Map<Value, Series>()
+  return (value) => {
+    let known = made.get(value)
+    if (known === undefined) made.set(value, (known = series(MetricKey.tagged(key, label, value))))
+    return known
   }
 }
-
-const labelled = <Value extends string>(key: Key, label: string): ((value: Value) => Series) =>
-  memoized((value) => series(MetricKey.tagged(key, label, value)))
 
 const counter = (name: string, description: string): Key => MetricKey.counter(name, { description, incremental: true })
 

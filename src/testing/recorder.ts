@@ -6,6 +6,7 @@ import * as Redacted from "effect/Redacted"
 import type { MailerService, SmtpReply } from "../destinations/email/Mailer.ts"
 import type { FailureClass } from "../events/History.ts"
 import type { TransportService } from "../destinations/webhook/Transport.ts"
+import { parseJson } from "../server/json.ts"
 import { type Answer, type ReceivedRequest, type Reception, scriptedTransport } from "./receivers.ts"
 
 /** One answer for every request, a list whose last answer repeats, or a function. */
@@ -29,14 +30,6 @@ interface Recorder {
   readonly rethrow: Effect.Effect<void>
 }
 
-const parse = (body: string): unknown => {
-  try {
-    return JSON.parse(body)
-  } catch {
-    return undefined
-  }
-}
-
 const player = (script: Script): ((request: RecordedRequest) => Answer) => {
   if (typeof script === "function") return script
   const answers = [script].flat()
@@ -51,7 +44,7 @@ export const makeRecorder = (clock: Clock.Clock, scripts: Readonly<Record<string
   return {
     transport: scriptedTransport((received) =>
       Effect.sync((): Reception => {
-        const request = { ...received, at: clock.unsafeCurrentTimeMillis(), json: parse(received.body) }
+        const request = { ...received, at: clock.unsafeCurrentTimeMillis(), json: parseJson(received.body) }
         const index = requests.push(request) - 1
         return {
           answer: players.get(request.target)?.(request) ?? 200,

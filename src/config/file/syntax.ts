@@ -59,43 +59,36 @@ const repeatsOnlyOutside = (sections: ReadonlyArray<string>): LoadOptions["liste
 const yamlAs =
   (language: string): Parser =>
   (text, sections) =>
-    Effect.flatMap(
-      Effect.promise(() => import("js-yaml")),
-      (module) => {
-        const { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } = module
-        const implicit = [
-          new Type("tag:yaml.org,2002:null", {
-            kind: "scalar",
-            resolve: (scalar: string | null) => /^(~|null|Null|NULL)$/.test(scalar ?? "~"),
-            construct: () => null
-          }),
-          new Type("tag:yaml.org,2002:merge", { kind: "scalar", resolve: (scalar) => scalar === "<<" })
-        ]
-        const explicit = (["scalar", "sequence", "mapping"] as const).map(
-          (kind) => new Type("", { kind, multi: true, construct: () => TAGGED })
-        )
-        const options = {
-          schema: FAILSAFE_SCHEMA.extend({ implicit, explicit }),
-          listener: repeatsOnlyOutside(sections),
-          maxDepth: MAX_DEPTH * 2,
-          maxTotalMergeKeys: MAX_BYTES / 16
-        }
-        return Effect.try({
-          // A `---` with nothing after it opens an empty document.
-          try: () => loadAll(text, null, options).filter((document) => document != null),
-          catch: (error) => {
-            const { mark, reason } = error instanceof YAMLException ? error : { mark: undefined, reason: "" }
-            const mend =
-              mendFor(reason, yamlMends) ?? "check the indentation, the quotes and the space after each colon"
-            return invalid(language, text, mark && mark.line + 1, mend)
-          }
-        }).pipe(
-          Effect.flatMap(([first, ...more]) =>
-            more.length > 0 ? Effect.fail("holds several documents: keep one") : Effect.succeed(first)
-          )
-        )
+    Effect.gen(function* () {
+      const { FAILSAFE_SCHEMA, loadAll, Type, YAMLException } = yield* Effect.promise(() => import("js-yaml"))
+      const implicit = [
+        new Type("tag:yaml.org,2002:null", {
+          kind: "scalar",
+          resolve: (scalar: string | null) => /^(~|null|Null|NULL)$/.test(scalar ?? "~"),
+          construct: () => null
+        }),
+        new Type("tag:yaml.org,2002:merge", { kind: "scalar", resolve: (scalar) => scalar === "<<" })
+      ]
+      const explicit = (["scalar", "sequence", "mapping"] as const).map(
+        (kind) => new Type("", { kind, multi: true, construct: () => TAGGED })
+      )
+      const options = {
+        schema: FAILSAFE_SCHEMA.extend({ implicit, explicit }),
+        listener: repeatsOnlyOutside(sections),
+        maxDepth: MAX_DEPTH * 2,
+        maxTotalMergeKeys: MAX_BYTES / 16
       }
-    )
+      const [first, ...more] = yield* Effect.try({
+        // A `---` with nothing after it opens an empty document.
+        try: () => loadAll(text, null, options).filter((document) => document != null),
+        catch: (error) => {
+          const { mark, reason } = error instanceof YAMLException ? error : { mark: undefined, reason: "" }
+          const mend = mendFor(reason, yamlMends) ?? "check the indentation, the quotes and the space after each colon"
+          return invalid(language, text, mark && mark.line + 1, mend)
+        }
+      })
+      return more.length > 0 ? yield* Effect.fail("holds several documents: keep one") : first
+    })
 
 const tomlMends = [
   [/redefine/, duplicate],

@@ -2,12 +2,12 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
 import { Admin } from "../../Admin.ts"
 import type { BudgetPage, BudgetQuery, BudgetStatus, Explanation } from "../../events/Budget.ts"
+import { DEFAULT_PAGE_SIZE } from "../../events/History.ts"
 import { isoMillis, maybeIsoMillis } from "../../events/time.ts"
 import { Api } from "../api.ts"
 import { refusing } from "../failures.ts"
 import { deliveryView } from "../views.ts"
 import * as Wire from "../wire/budgets.ts"
-import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
 import { bodyOf } from "./request.ts"
 
 const budgetView = ({ fired, ignored, reportedAt, resetsAt, runsOutAt, ...same }: BudgetStatus): Wire.Budget => ({

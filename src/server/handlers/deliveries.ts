@@ -3,11 +3,16 @@ import * as HttpServerResponse from "@effect/platform/HttpServerResponse"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { Admin, type AdminService } from "../../Admin.ts"
-import type { DeliveryFilter, DeliveryRecord, Page, Replayed } from "../../events/History.ts"
+import {
+  DEFAULT_PAGE_SIZE,
+  type DeliveryFilter,
+  type DeliveryRecord,
+  type Page,
+  type Replayed
+} from "../../events/History.ts"
 import { Api } from "../api.ts"
 import { refusalFor, refusing } from "../failures.ts"
 import { deliveryView } from "../views.ts"
-import { DEFAULT_PAGE_SIZE } from "../wire/common.ts"
 import { type DeliveryPage, type DeliveryQuery, NDJSON, ReplayFilter } from "../wire/deliveries.ts"
 import { refusal } from "../wire/refusal.ts"
 import { bodyOf } from "./request.ts"

@@ -2,10 +2,10 @@ import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as OpenApi from "@effect/platform/OpenApi"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import version from "#embedded/version"
 import { Admin } from "../../Admin.ts"
 import { prometheusText } from "../../telemetry/prometheus.ts"
 import { Api } from "../api.ts"
-import { version } from "../version.ts"
 import { refusal } from "../wire/refusal.ts"
 
 const ok = Effect.succeed({ status: "ok" } as const)

@@ -1,6 +1,7 @@
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
+import version from "#embedded/version"
 import { Admin } from "../../Admin.ts"
 import { Config } from "../../config/Config.ts"
 import type { Settings } from "../../config/Settings.ts"
@@ -10,7 +11,6 @@ import { Notifier } from "../../Notifier.ts"
 import { Store } from "../../store/Store.ts"
 import { Api } from "../api.ts"
 import { refusing } from "../failures.ts"
-import { version } from "../version.ts"
 import { alertView, deliveryView } from "../views.ts"
 
 const capabilitiesOf = ({ alerts, enabled, process, targets }: Settings) => ({

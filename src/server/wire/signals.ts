@@ -49,3 +49,16 @@ export const Accepted = Schema.Struct({
   })
 }).annotations({ description: "Every signal is in the store." })
 export type Accepted = typeof Accepted.Type
+
+const LogRecord = Schema.Object.annotations({
+  identifier: "LiteLlmRecord",
+  description: "LiteLLM's `StandardLoggingPayload`. Its prompt and reply are not read."
+})
+
+export const LogRecords = Schema.Union(Schema.Array(LogRecord), LogRecord)
+
+export const RecordsTaken = Schema.Struct({
+  accepted: Schema.Int.annotations({ description: "The records that made signals." }),
+  skipped: Schema.Int.annotations({ description: "The records that made none." })
+}).annotations({ description: "Every signal is in the store." })
+export type RecordsTaken = typeof RecordsTaken.Type

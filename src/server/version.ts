@@ -1,3 +1,0 @@
-import embedded from "#embedded/version"
-
-export const version: string = embedded
