@@ -79,6 +79,17 @@ export const call = (
     })
   )
 
+/** Reads a reply that is one JSON object. */
+export const get = <A extends object>(
+  server: ServerInput,
+  path: string,
+  field: keyof A & string
+): Effect.Effect<A, Error> =>
+  call(server, path).pipe(
+    Effect.flatMap((response) => Effect.tryPromise({ try: () => response.text(), catch: () => connectionLost })),
+    Effect.flatMap((text) => expect<A>(text, field))
+  )
+
 /** A duration means that long ago. Anything else is left for the server to judge. */
 export const wireFilter = ({ eventId, since, until, ...same }: FilterInput): Effect.Effect<ReplayFilter> =>
   Effect.map(Clock.currentTimeMillis, (now) => {

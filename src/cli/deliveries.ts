@@ -1,7 +1,7 @@
 import Table from "cli-table3"
 import * as Effect from "effect/Effect"
 import type { Delivery, DeliveryPage } from "../server/wire/deliveries.ts"
-import { call, connectionLost, expect, type FilterInput, type ServerInput, wireFilter } from "./client.ts"
+import { type FilterInput, get, type ServerInput, wireFilter } from "./client.ts"
 import { outcome } from "./outcome.ts"
 import { harmless, printBlock, printJson, remark } from "./terminal.ts"
 
@@ -47,9 +47,7 @@ export const deliveries = ({ before, filter, json, limit, ...server }: Input): E
     for (const [name, value] of Object.entries({ ...(yield* wireFilter(filter)), limit, before })) {
       if (value !== undefined) query.set(name, String(value))
     }
-    const response = yield* call(server, `admin/deliveries?${query}`)
-    const text = yield* Effect.tryPromise({ try: () => response.text(), catch: () => connectionLost })
-    const page = yield* expect<DeliveryPage>(text, "deliveries")
+    const page = yield* get<DeliveryPage>(server, `admin/deliveries?${query}`, "deliveries")
     if (json) return yield* printJson(page)
     yield* page.deliveries.length === 0 ? remark("No delivery matches.") : printBlock(tableOf(page.deliveries))
     if (page.next !== null) yield* remark(`There are more: add --before ${page.next}`)

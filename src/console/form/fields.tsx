@@ -4,7 +4,7 @@ import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hoo
 import type { Problem } from "../../server/wire/refusal.ts"
 import type { Action } from "../data/action.ts"
 import { problemsOf } from "../data/request.ts"
-import type { Choices } from "../parts/filters.tsx"
+import { type Choices, Options } from "../parts/filters.tsx"
 import { Failure } from "../parts/layout.tsx"
 import { capital } from "../words/format.ts"
 
@@ -118,11 +118,7 @@ export const ChoiceField = (props: FieldProps & Bound<string> & { choices: Choic
     <div class="field">
       <label for={id}>{props.label}</label>
       <select {...ties} id={id} value={props.value} onChange={(event) => props.onChange(event.currentTarget.value)}>
-        {props.choices.map(([value, label]) => (
-          <option key={value} value={value}>
-            {label}
-          </option>
-        ))}
+        <Options of={props.choices} />
       </select>
       {notes}
     </div>

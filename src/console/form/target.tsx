@@ -7,7 +7,7 @@ import { useTarget } from "../data/queries.ts"
 import { href, replaceWith } from "../data/route.ts"
 import { site } from "../data/site.ts"
 import { Button } from "../parts/Button.tsx"
-import type { Choices } from "../parts/filters.tsx"
+import { type Choices, Options } from "../parts/filters.tsx"
 import { Heading, Loaded } from "../parts/layout.tsx"
 import { reveal } from "../parts/Secret.tsx"
 import { type Draft, keepsUrl, type Pair } from "./draft.ts"
@@ -143,11 +143,7 @@ export const Thresholds = ({ change, draft, hint }: DraftProps & { hint: string 
             value={kind}
             onChange={(event) => set([event.currentTarget.value, amount])}
           >
-            {kinds.map(([value, text]) => (
-              <option key={value} value={value}>
-                {text}
-              </option>
-            ))}
+            <Options of={kinds} />
           </select>
           <input
             aria-label={`Value of ${label}`}

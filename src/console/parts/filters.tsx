@@ -58,6 +58,16 @@ export const TimeFilter = ({ label, name }: FilterProps): VNode => (
 
 export type Choices = ReadonlyArray<readonly [value: string, label: string]>
 
+export const Options = ({ of }: { of: Choices }): VNode => (
+  <>
+    {of.map(([value, label]) => (
+      <option key={value} value={value}>
+        {label}
+      </option>
+    ))}
+  </>
+)
+
 export const ChoiceFilter = ({ any, choices, label, name }: FilterProps & { any: string; choices: Choices }): VNode => (
   <select
     aria-label={label}
@@ -65,11 +75,7 @@ export const ChoiceFilter = ({ any, choices, label, name }: FilterProps & { any:
     onChange={({ currentTarget }) => go(hrefFiltered({ [name]: currentTarget.value }))}
   >
     <option value="">{any}</option>
-    {choices.map(([value, text]) => (
-      <option key={value} value={value}>
-        {text}
-      </option>
-    ))}
+    <Options of={choices} />
   </select>
 )
 
