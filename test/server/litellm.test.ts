@@ -117,6 +117,15 @@ describe("spend", () => {
       ["key 85.01", "key 90.01", "team 85.01", "team 90.01"].map((end) => `budget.threshold ${end}`)
     )
   })
+
+  it("crosses again when a team resets and is back over the level within three minutes", async () => {
+    const { heard, post } = await start()
+    await post([teamSpend(0, 70), teamSpend(200, 85), teamSpend(210, 1), teamSpend(220, 85), teamSpend(230, 40)])
+    await post([teamSpend(300, 88)])
+    expect(await heard()).toEqual(["budget.threshold team 85.01"])
+    await post([teamSpend(400, 90), teamSpend(410, 40), teamSpend(900, 91)])
+    expect(await heard()).toEqual(["budget.threshold team 85.01", "budget.threshold team 90.01"])
+  })
 })
 
 describe("refusals", () => {

@@ -5,6 +5,7 @@ import type { AdminService } from "../../Admin.ts"
 import type { TypedSignal } from "../../events/Signal.ts"
 import type { StoreError } from "../../store/Store.ts"
 import { Recent } from "../Recent.ts"
+import { makeResets } from "./resets.ts"
 import { amount, type Budget, budgetRefusalOf, budgetsOf, type LogRecord, rateLimitOf } from "./record.ts"
 
 /**
@@ -47,6 +48,7 @@ export const makeTranslator = (
 ): ((records: ReadonlyArray<LogRecord>) => Effect.Effect<Translated, StoreError>) => {
   const readings = new Recent<Reading>(REQUESTS_KEPT)
   const counted = new Recent<true>(REQUESTS_KEPT)
+  const isReset = makeResets(LAG_SECONDS)
   let added = 0
 
   /**
@@ -91,8 +93,10 @@ export const makeTranslator = (
         if (record.status === "success") {
           return budgetsOf(record).map((budget) => {
             known.set(keyOf(budget), budget)
+            const start = budget.period === undefined ? amount(record.startTime) : undefined
             return {
-              type: "budgetSettled",
+              type:
+                start !== undefined && isReset(keyOf(budget), budget.spent, start) ? "budgetAdjusted" : "budgetSettled",
               signal: { ...budget, ...timesOf(record), spent: totalAfter(record, budget) }
             }
           })
