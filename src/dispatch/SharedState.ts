@@ -1,4 +1,5 @@
 /** A target's pauses, waits and health, between its row in the store and its actors in this process. */
+import type { Envelope } from "../events/Envelope.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Time } from "../runtime/Time.ts"
 import { REMOVED, type Settlement, type SharedHealth, type TargetRow } from "../store/Store.ts"
@@ -7,7 +8,10 @@ import { type Manifests, settingsDigest } from "./Manifests.ts"
 import type { TargetActor } from "./TargetActor.ts"
 import type { TargetRegistryService } from "./TargetRegistry.ts"
 
+export type UnwantedListener = (target: string, envelope: Envelope) => void
+
 export interface StoredOptions {
+  readonly onUnwanted: UnwantedListener
   readonly registry: TargetRegistryService
   readonly manifests: Manifests
   readonly clock: StoreClock

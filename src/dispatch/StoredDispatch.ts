@@ -20,7 +20,7 @@ import type { Health, HealthListener } from "./Health.ts"
 import { HEARTBEAT_MS, type Leases, makeLeases } from "./Leases.ts"
 import { encodeStamp, makeManifests } from "./Manifests.ts"
 import type { Report } from "./Report.ts"
-import { BY_OPERATOR, healthInRow, isPausedOrFailing } from "./SharedState.ts"
+import { BY_OPERATOR, healthInRow, isPausedOrFailing, type UnwantedListener } from "./SharedState.ts"
 import { type Arrival, StoredQueue } from "./StoredQueue.ts"
 import type { TargetActor } from "./TargetActor.ts"
 import type { TargetRegistryService } from "./TargetRegistry.ts"
@@ -57,6 +57,7 @@ interface Options {
   readonly retentionMs: () => number
   readonly catchUp: Effect.Effect<void, StoreError>
   readonly onHealthChange: HealthListener
+  readonly onUnwanted: UnwantedListener
 }
 
 /** Outcomes gather for this long, so that they are settled in groups. */
@@ -76,6 +77,7 @@ export const makeStoredDispatch = ({
   catchUp,
   clock,
   onHealthChange,
+  onUnwanted,
   registry,
   retentionMs,
   store,
@@ -113,7 +115,7 @@ export const makeStoredDispatch = ({
     onHealthChange,
     isRunning: (name) => isClosing || registry.unsafeIsAwake(name)
   })
-  const options = { registry, manifests, clock, time }
+  const options = { registry, manifests, clock, time, onUnwanted }
 
   const queueOf = (name: string) => {
     const queue = queues.get(name) ?? new StoredQueue(name, options)
@@ -182,6 +184,14 @@ export const makeStoredDispatch = ({
     registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
   })
 
+  /** Each step reads the events that it can end, so that the listener hears of them all. */
+  const abandon = (target: string) =>
+    Effect.gen(function* () {
+      const [page = []] = yield* store.load([{ target, kind: "once", after: 0, limit: ROWS_PER_LOAD }])
+      for (const { envelope } of page) onUnwanted(target, envelope)
+      return yield* store.abandon(target)
+    })
+
   /** What the store must do about a target that has left this replica's configuration, or come back to it. */
   const cleanUp = (queue: StoredQueue): Effect.Effect<boolean, StoreError> | undefined => {
     const { name } = queue
@@ -191,7 +201,7 @@ export const makeStoredDispatch = ({
     if (isMadeAnew(name)) return store.purge(name)
     if (row.pause === REMOVED && row.ledger.pending > 0) return store.abandon(name, REMOVED)
     if (!queue.hasLeftTheFile || !manifests.isCurrent()) return undefined
-    if (!isWanted && row.ledger.pending > 0 && isPausedOrFailing(row)) return store.abandon(name)
+    if (!isWanted && row.ledger.pending > 0 && isPausedOrFailing(row)) return abandon(name)
     queue.hasLeftTheFile = false
     return undefined
   }

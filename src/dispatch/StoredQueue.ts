@@ -319,6 +319,7 @@ export class StoredQueue {
           break
         case "abandon":
           this.#settleLater([delivery], "abandoned")
+          this.#options.onUnwanted(this.name, envelope)
           break
         case "send":
           if (!actor.offer(delivery)) return false

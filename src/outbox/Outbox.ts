@@ -2,6 +2,7 @@
 import type * as Effect from "effect/Effect"
 import type { Settings } from "../config/Settings.ts"
 import type { Health, HealthListener } from "../dispatch/Health.ts"
+import type { UnwantedListener } from "../dispatch/SharedState.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
 import type { AlertRecord, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "../events/History.ts"
 import type { About } from "../events/Envelope.ts"
@@ -30,6 +31,8 @@ export interface Outbox {
   readonly health: (actor: TargetActor) => Health
   /** Sets the one listener, and tells it of every target that is known so far. */
   readonly onHealthChange: (listener: HealthListener) => void
+  /** Sets the one listener for deliveries that are abandoned because their target no longer takes them. */
+  readonly onUnwanted: (listener: UnwantedListener) => void
   /** The latest budget fires, newest first. */
   readonly recent: () => ReadonlyArray<DeliveryRecord>
   /** Brings `recent` up to date. */

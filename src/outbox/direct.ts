@@ -7,6 +7,7 @@ import type { QueuedDelivery } from "../dispatch/Backlog.ts"
 import { Flushes } from "../dispatch/Flushes.ts"
 import type { HealthListener } from "../dispatch/Health.ts"
 import type { Report } from "../dispatch/Report.ts"
+import type { UnwantedListener } from "../dispatch/SharedState.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { type About, alertTopic, type Envelope } from "../events/Envelope.ts"
 import { isNotice } from "../events/Event.ts"
@@ -56,6 +57,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   let lastId = 0
   let pending = 0
   let listener: HealthListener = constVoid
+  let unwanted: UnwantedListener = constVoid
 
   const accountOf = (target: string): Account => {
     let account = accounts.get(target)
@@ -75,6 +77,8 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       series[state](1)
       series.queueDepth(--account.ledger.pending)
       history.record({ target, delivery, state, finishedAt: time.wall() })
+      if (state === "abandoned" && !isStillWanted(registry, target, delivery.envelope))
+        unwanted(target, delivery.envelope)
       listener(target, state === "dead" && !isNotice(delivery.envelope.event.name) ? "death" : "other")
     }
     if (--pending === 0) watch.notify()
@@ -266,6 +270,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     targets: () => accounts.keys(),
     health: (actor) => actor.health(),
     onHealthChange: (next) => void (listener = next),
+    onUnwanted: (next) => void (unwanted = next),
     recent: () => history.fires().map(recordOf),
     refreshRecent: Effect.void,
     deliveries: (filter, { before = Infinity, limit }) =>

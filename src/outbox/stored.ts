@@ -8,7 +8,7 @@ import type { Settings, Target } from "../config/Settings.ts"
 import { makeStoredDispatch } from "../dispatch/StoredDispatch.ts"
 import { Flushes } from "../dispatch/Flushes.ts"
 import type { HealthListener } from "../dispatch/Health.ts"
-import { BY_OPERATOR } from "../dispatch/SharedState.ts"
+import { BY_OPERATOR, type UnwantedListener } from "../dispatch/SharedState.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { alertTopic } from "../events/Envelope.ts"
 import { budgetFires } from "../events/Event.ts"
@@ -52,7 +52,9 @@ export const makeStoredOutbox = ({
     const clock = new StoreClock(yield* runId, time.wall() - time.monotonic())
     let listener: HealthListener | undefined
     const onHealthChange: HealthListener = (target, news) => listener?.(target, news)
+    let unwanted: UnwantedListener | undefined
     const dispatch = makeStoredDispatch({
+      onUnwanted: (target, envelope) => unwanted?.(target, envelope),
       onHealthChange,
       store,
       registry,
@@ -206,6 +208,7 @@ export const makeStoredOutbox = ({
         for (const { health, name } of leases.rows.values())
           next(name, health?.failingSince === undefined ? "other" : "failure")
       },
+      onUnwanted: (next) => void (unwanted = next),
       recent: () => recent,
       refreshRecent,
       deliveries: (filter, page) =>

@@ -63,6 +63,57 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 
+  it.scoped.each(["narrowed", "removed"])(
+    "a level that is abandoned as its target is %s is told on its return",
+    (how) =>
+      Effect.gen(function* () {
+        const acme = (keys: ReadonlyArray<string>) => target("acme", { keys, events: ["budget.*"], thresholds: [80] })
+        const all = target("all", { events: ["budget.*"], thresholds: [80] })
+        const { admin, events, ledger, notifier, signals } = yield* start(keyed(all, acme(["k"])), store)
+        const report = (spent: number) =>
+          Effect.suspend(() => (signals.budgetSettled({ scope: "key", id: "k", spent, limit: 100 }), pass("1 second")))
+        const reload = (...targets: Array<object>) =>
+          Effect.zipRight(promptly(notifier.reload(keyed(all, ...targets))), pass("1 second"))
+        yield* Effect.zipRight(promptly(admin.pause("acme")), report(81))
+        yield* how === "narrowed" ? reload(acme(["other"])) : reload()
+        expect(ledger("acme")).toMatchObject({ abandoned: 1, pending: 0 })
+        expect((yield* promptly(admin.budgets())).budgets[0]?.fired[0]?.targets).toEqual(["all"])
+
+        yield* Effect.all([report(82), reload(acme(["k"])), promptly(admin.resume("acme")), report(83), report(84)])
+        expect(events("all")).toHaveLength(1)
+        expect(events("acme")).toMatchObject([{ id: events("all")[0].id }])
+      })
+  )
+
+  it.scoped("a level that an operator gives up on stays told", () =>
+    Effect.gen(function* () {
+      const { admin, sent, signals } = yield* start(notifications({ thresholds: [80] }), store)
+      yield* promptly(admin.pause("app"))
+      signals.budgetSettled({ scope: "key", id: "k", spent: 81, limit: 100 })
+      yield* pass("1 second")
+      for (const { id } of yield* admin.deliveries({}, { limit: 1 })) yield* promptly(admin.giveUp(id))
+      yield* promptly(admin.resume("app"))
+      signals.budgetSettled({ scope: "key", id: "k", spent: 82, limit: 100 })
+      yield* pass("1 second")
+      expect(sent).toEqual([])
+    })
+  )
+
+  it.scoped("erasing a team finds a key whose latest report left the team out", () =>
+    Effect.gen(function* () {
+      const { admin, signals } = yield* start(notifications(), store)
+      const teams = { kept: ["acme", undefined, "other", undefined], erased: ["acme", undefined], alone: [undefined] }
+      for (const [id, each] of Object.entries(teams)) {
+        for (const team of each) {
+          signals.budgetSettled({ scope: "key", id, team, spent: 1, limit: 100 })
+          yield* pass("1 second")
+        }
+      }
+      yield* promptly(admin.erase({ scope: "team", id: "acme" }))
+      expect((yield* promptly(admin.budgets())).budgets.map(({ id }) => id).toSorted()).toEqual(["alone", "kept"])
+    })
+  )
+
   it.scoped("pause, 40 events, PUT, resume: all go under the new settings, and not before the resume", () =>
     Effect.gen(function* () {
       const { admin, events, sent, signals, stored } = yield* start(keyed(), store)

@@ -13,8 +13,8 @@ import { type Budget, KEY_PREFIX, storedBudgets } from "./row.ts"
 import { reset } from "./believe.ts"
 import type { State } from "./state.ts"
 import { quietBelow, step } from "./step.ts"
-import { hasUntold } from "./tell.ts"
-import { reporting, resetting, UnsavedReports } from "./stored.ts"
+import { hasUntold, untell } from "./tell.ts"
+import { reporting, resetting, UnsavedReports, untelling } from "./stored.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
@@ -62,7 +62,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
     setState(cached, after)
     cached.isInUse = known !== undefined
     cached.subject = subject.name !== undefined || subject.id !== about.id ? subject : undefined
-    cached.team = team
+    cache.setTeam(cached, team)
     cached.routes = routes()
     cached.quietBelow = quietBelow(period, report.unit, rules)
     cached.isRefusalQuiet = !rules.levels.some(
@@ -106,6 +106,21 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
     isWatchingTeams = true
     tasks.nextTurn(() => tasks.fork(Effect.forever(Effect.ignore(forgetErasedTeams))))
   }
+
+  /** A level whose event never went is told again, under the same id, if its target comes to take it again. */
+  environment.outbox.onUnwanted((target, { about, event }) => {
+    if (!about || !("unit" in event) || event.name === "quota_exhausted") return
+    const budget = { about, unit: event.unit, window: event.window ?? "" }
+    cache.forEachOf(about.scope, about.id, (cached) => {
+      setState(cached, untell(stateOf(cached), target, event.id))
+      cached.routes = undefined
+    })
+    state.confirm(
+      budget,
+      () => [],
+      () => untelling(budget, target, event.id)
+    )
+  })
 
   return {
     report: (signal, kind) => {

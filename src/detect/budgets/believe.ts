@@ -111,6 +111,7 @@ export const believe = (period: Period, report: Reading, { levels, windowMs }: R
     spent,
     limit,
     since: period.since,
+    baseline: changes === period.changes ? period.baseline : spent,
     at: Math.max(at, period.at),
     // A lower limit can fire a level as a rise does, so a lower total just after it is a straggler too.
     raisedAt: rise > 0 || limit < period.limit ? Math.max(at, period.raisedAt) : period.raisedAt,

@@ -38,9 +38,10 @@ export interface Cached extends Mutable<Period>, Entry<Cached> {
 type Table = Map<string, Cached> & Pick<Budget, "unit" | "window"> & { readonly scope: SubjectScope }
 
 export const stateOf = (cached: Cached): State => {
-  const { at, changes, earlier, ignored, label, limit, marks, paces, raisedAt, resetsAt, since, spent } = cached
+  const { at, baseline, changes, earlier, ignored, label, limit, marks, paces, raisedAt, resetsAt, since, spent } =
+    cached
   return {
-    periods: [{ label, spent, limit, since, at, raisedAt, resetsAt, marks, changes, paces }, ...earlier],
+    periods: [{ label, spent, limit, since, baseline, at, raisedAt, resetsAt, marks, changes, paces }, ...earlier],
     ignored
   }
 }
@@ -80,6 +81,8 @@ export class BudgetCache {
     if (others.length > 0) this.#byWindow.set(home.window, others)
     else this.#byWindow.delete(home.window)
   })
+  /** The last team of each key whose latest report names none. */
+  readonly #formerTeams = new WeakMap<Cached, string>()
   #lastNumber = 0
   #lastUsed: Table | undefined = undefined
 
@@ -114,7 +117,7 @@ export class BudgetCache {
     const cached: Cached = {
       id, home, spent: 0, limit: 0, label: undefined, at: 0, raisedAt: 0, quietBelow: -Infinity, team: undefined,
       routes: undefined, paces: NONE, isInUse: false, isRefusalQuiet: false, unsaved: undefined, since: 0,
-      resetsAt: undefined,
+      resetsAt: undefined, baseline: undefined,
       marks: NONE, changes: NONE, earlier: NONE, ignored: undefined, subject: undefined,
       number: ++this.#lastNumber, older: undefined, newer: undefined
     }
@@ -123,6 +126,11 @@ export class BudgetCache {
     if (scope === "team") this.#gauged.get(id)?.budgets.add(cached)
     this.#subjects.add(cached, capacity)
     return cached
+  }
+
+  setTeam(cached: Cached, team: string | undefined): void {
+    if (team === undefined && cached.team !== undefined) this.#formerTeams.set(cached, wholeId(cached.team))
+    cached.team = team
   }
 
   /** Sets a team's gauge to the spent share of its fullest budget. */
@@ -141,7 +149,10 @@ export class BudgetCache {
   /** Forgets the budgets that match. A team's gauge goes with the team. */
   forget(query: Omit<StateQuery, "prefix" | "limit">): void {
     for (const cached of this.matching({ ...query, limit: Infinity })) this.#subjects.remove(cached)
-    if (query.team !== undefined && this.#gauged.delete(query.team)) Metrics.forgetUtilization(capId(query.team))
+    if (query.team === undefined) return
+    for (const cached of this.matching({ scope: "key", limit: Infinity }))
+      if (cached.team === undefined && this.#formerTeams.get(cached) === query.team) this.#subjects.remove(cached)
+    if (this.#gauged.delete(query.team)) Metrics.forgetUtilization(capId(query.team))
   }
 
   matching({ after, id, limit, minPercent, scope, team }: Omit<StateQuery, "prefix">): ReadonlyArray<Cached> {

@@ -24,12 +24,15 @@ export interface WantedLevel extends Level {
 /** How a mark names a target. One that is made after a `DELETE` of its name has been told of nothing. */
 export const hearerOf = ({ incarnation, name }: Target): string => (incarnation ? `${name}\n${incarnation}` : name)
 
+/** Takes the place of a hearer whose event was abandoned. The mark still counts as fired, and keeps its id. */
+export const NOBODY = ""
+
 /** The names of the targets among `hearers`, without those whose name has passed to another that has this level. */
 export const namesOf = (hearers: ReadonlyArray<string>, level: WantedLevel | undefined): ReadonlyArray<string> => {
   const present = new Map(level?.targets.map((target) => [target.name, hearerOf(target)]))
   const names = hearers.flatMap((hearer) => {
     const [name = hearer] = hearer.split("\n")
-    return (present.get(name) ?? hearer) === hearer ? name : []
+    return hearer !== NOBODY && (present.get(name) ?? hearer) === hearer ? name : []
   })
   return [...new Set(names)]
 }

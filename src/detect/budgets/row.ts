@@ -35,6 +35,7 @@ const Period = Struct({
   since: Numeral,
   at: Numeral,
   raisedAt: Numeral,
+  baseline: optional(Numeral),
   resetsAt: optional(Numeral),
   marks: List(
     Struct({
@@ -106,6 +107,7 @@ const fromVersion1 = (old: typeof Version1.Type, row: StateRow): Budget => {
     spent,
     limit,
     ...times,
+    baseline: spent,
     marks: all.filter((mark) => mark !== false),
     changes: NONE,
     paces: NONE

@@ -34,6 +34,8 @@ export interface Period extends Standing {
   readonly since: number
   readonly at: number
   readonly raisedAt: number
+  /** The total at its first report, or at its latest change. */
+  readonly baseline?: number
   readonly resetsAt?: number
   readonly marks: ReadonlyArray<Mark>
   /** The newest first. */

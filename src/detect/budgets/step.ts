@@ -59,7 +59,17 @@ export const step = (before: State | undefined, report: Reading, rules: Rules): 
     return { state: { periods: [period, ...others], ignored }, fired, ignored: reason }
   }
 
-  const start = known ?? { spent, limit, since: at, at, raisedAt: at, marks: NONE, changes: NONE, paces: NONE }
+  const start = known ?? {
+    spent,
+    baseline: spent,
+    limit,
+    since: at,
+    at,
+    raisedAt: at,
+    marks: NONE,
+    changes: NONE,
+    paces: NONE
+  }
   const believed = believe(start, report, rules)
   const reached = [...levels.filter((level) => isReached(level, believed, unit)), ...exhausted]
   const { fired, period } = tell(believed, reached, rules)

@@ -1,5 +1,7 @@
 /** The same step, taken on a budget's row in the store. */
-import type { Decision, DeferredUpdate, Update } from "../../outbox/Offer.ts"
+import { identity } from "effect/Function"
+import type { About } from "../../events/Envelope.ts"
+import type { Decision, DeferredUpdate, StateKind, Update } from "../../outbox/Offer.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
 import { percentOf, wantedLevels } from "./levels.ts"
@@ -7,6 +9,7 @@ import { offersOf, type Report, rulesOf } from "./report.ts"
 import { type Budget, keyOf, storedBudgets, withImpliedMarks } from "./row.ts"
 import { reset } from "./believe.ts"
 import { step } from "./step.ts"
+import { untell } from "./tell.ts"
 
 /** Longer than a yearly period, so that a budget which falls silent is not announced again within it. */
 const KEEP_MS = 400 * 24 * 60 * 60 * 1000
@@ -30,6 +33,24 @@ export const resetting = (environment: Environment, budget: Budget): Update<Budg
   }
 })
 
+/** The update that forgets that a target was told of the event `id`. */
+export const untelling = (budget: Parameters<typeof keyOf>[0], target: string, id: string): Update<Budget> => ({
+  of: storedBudgets,
+  key: keyOf(budget),
+  kind: "once",
+  decide: (stored) => (stored ? { save: saving(untell(stored, target, id)) } : {})
+})
+
+const members: StateKind<unknown> = { name: "budgets", decode: identity }
+
+/** A key's row has the team of its latest report. If that names none, this row lets the team's erasure find the key. */
+const formerMember = (about: About): Update => ({
+  of: members,
+  key: `member:${about.id}`,
+  kind: "repeating",
+  decide: () => ({ save: { state: true, keepMs: KEEP_MS, about } })
+})
+
 /** A report, and whether this process's cache ignored it. */
 type Seen = readonly [report: Report, wasIgnored: boolean]
 
@@ -40,8 +61,10 @@ export const reporting = (environment: Environment, first: Seen, ...rest: Readon
   kind: "once",
   decide: (stored, now) => {
     let budget = stored
+    let member = stored?.about
     const steps = [first, ...rest].map(([report, wasIgnored]) => {
       const { about, subject, unit, window } = report
+      if (about.team !== undefined) member = about
       const rules = rulesOf(environment, report, now)
       const reading = report.at > now ? { ...report, at: now } : report
       const { fired, ignored, state } = step(budget && withImpliedMarks(budget, rules.levels), reading, rules)
@@ -51,7 +74,11 @@ export const reporting = (environment: Environment, first: Seen, ...rest: Readon
     return {
       save: budget && saving(budget),
       offers: steps.flatMap(({ offers }) => offers),
-      onCommit: () => steps.forEach(({ uncounted }) => uncounted && Metrics.ignoredReports(uncounted)(1))
+      onCommit: () => {
+        for (const { uncounted } of steps) if (uncounted) Metrics.ignoredReports(uncounted)(1)
+        if (member?.team !== undefined && budget?.about.team === undefined)
+          environment.state.update(formerMember(member))
+      }
     }
   }
 })

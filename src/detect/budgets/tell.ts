@@ -1,9 +1,10 @@
 /** Which levels a budget has reached, and which targets have yet to hear of them. */
+import * as Arr from "effect/Array"
 import type { Target } from "../../config/Settings.ts"
 import type { Unit } from "../../events/Signal.ts"
 import { leadOf, type Pace, rateOf } from "./forecast.ts"
-import { hearerOf, type Level, type Point, reaches, spentAt, type WantedLevel } from "./levels.ts"
-import { isTold, type Mark, markOf, NONE, type Period, type Rules } from "./state.ts"
+import { hearerOf, type Level, NOBODY, type Point, reaches, spentAt, type WantedLevel } from "./levels.ts"
+import { isTold, type Mark, markOf, NONE, type Period, type Rules, type State } from "./state.ts"
 
 export interface Firing extends Level {
   readonly id: string
@@ -15,9 +16,18 @@ export interface Firing extends Level {
 const UNWANTED_MARKS_KEPT = 1000
 const FORMER_HEARERS_KEPT = 1000
 
-/** How long until the budget is spent at this pace, unless it has been, or resets first. */
-export const runsOutInMs = ({ at, limit, resetsAt = Infinity, spent }: Period, pace: Pace): number | undefined => {
-  const ms = (limit - spent) / rateOf(pace)
+/** A mean over less time than this says little. */
+const LEAST_MEAN_MS = 10 * 60 * 1000
+
+const meanRateOf = ({ at, baseline, changes, since, spent }: Period): number => {
+  const ms = at - (changes[0]?.at ?? since)
+  return baseline === undefined || since < 0 || ms < LEAST_MEAN_MS ? 0 : (spent - baseline) / ms
+}
+
+/** How long until the budget is spent at this pace, or else at its mean one, unless it has been, or resets first. */
+export const runsOutInMs = (period: Period, pace: Pace | undefined): number | undefined => {
+  const { at, limit, resetsAt = Infinity, spent } = period
+  const ms = (limit - spent) / (pace ? rateOf(pace) : meanRateOf(period))
   return ms > 0 && at + ms < (resetsAt > at ? resetsAt : Infinity) ? ms : undefined
 }
 
@@ -105,4 +115,13 @@ export const tell = (
       fired.unshift({ key, event, threshold, id, targets, runsOutInMs: pace && runsOutInMs(period, pace) })
   }
   return { period: marks === period.marks ? period : { ...period, marks: trimmed(marks, levels) }, fired }
+}
+
+/** The state as if `target` had not been told of the event `id`. */
+export const untell = <S extends State>(state: S, target: string, id: string): S => {
+  const untold = (mark: Mark): Mark =>
+    mark.id !== id || mark.told === "everyone"
+      ? mark
+      : { ...mark, told: [...new Set(mark.told.map((each) => (each.split("\n")[0] === target ? NOBODY : each)))] }
+  return { ...state, periods: Arr.map(state.periods, (period) => ({ ...period, marks: period.marks.map(untold) })) }
 }
