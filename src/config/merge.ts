@@ -113,7 +113,10 @@ const FEW_CHANGES = 16
 
 const swapped = (targets: ReadonlyArray<Target>, before?: Target, after?: Target): ReadonlyArray<Target> => {
   if (before === undefined) return targets.concat(after ?? [])
-  return after ? targets.with(targets.indexOf(before), after) : targets.toSpliced(targets.indexOf(before), 1)
+  // `with` and `toSpliced` copy one element at a time, and take several times as long.
+  const copy = targets.slice()
+  copy.splice(targets.indexOf(before), 1, ...(after ? [after] : []))
+  return copy
 }
 
 export class MergedConfig {
