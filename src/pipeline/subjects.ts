@@ -7,9 +7,12 @@ import { nowOf } from "../detect/budgets/report.ts"
 import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
 import { isTold } from "../detect/budgets/state.ts"
 import { runsOutInMs } from "../detect/budgets/tell.ts"
+import type { Found } from "../detect/DetectorState.ts"
 import { capText, optional, wholeId } from "../events/bounds.ts"
 import type { BudgetStatus } from "../events/Budget.ts"
 import { DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE } from "../events/History.ts"
+import type { About } from "../events/Envelope.ts"
+import type { StateQuery } from "../store/Store.ts"
 import { explain } from "./explain.ts"
 import type { Pipeline } from "./Pipeline.ts"
 
@@ -85,6 +88,20 @@ export const makeSubjects = (
       return { states, next }
     })
 
+  /** The subject of each budget that matches. A store's come in pages, so that decoding them stalls nothing. */
+  const ownersOf = (query: Pick<StateQuery, "scope" | "id" | "team">) =>
+    Effect.gen(function* () {
+      const limit = outbox.committer ? MAX_PAGE_SIZE : Infinity
+      const owners: Array<About> = []
+      let after: string | undefined
+      do {
+        const page: Found<Budget> = yield* budgets.find({ ...query, after, limit })
+        for (const { about } of page.states) owners.push(about)
+        after = page.next
+      } while (after !== undefined)
+      return owners
+    })
+
   return {
     budgets: ({ limit = DEFAULT_PAGE_SIZE, search, subject, team, ...rest } = {}) => {
       const ids = { id: optional(subject, wholeId), team: optional(team, wholeId) }
@@ -118,13 +135,12 @@ export const makeSubjects = (
         const id = wholeId(given)
         // What still waits for the store would bring the subject back.
         yield* state.settled
-        const { states } = yield* budgets.find({ ...(scope === "team" ? { team: id } : { scope, id }), limit: 1e9 })
+        const owners = yield* ownersOf(scope === "team" ? { team: id } : { scope, id })
         const { deliveries } = yield* outbox.erase({ scope, id })
-        for (const each of [{ scope, id }, ...states.map(({ about }) => about)])
-          coalescer.unsafeForget?.(each.scope, each.id)
+        for (const each of [{ scope, id }, ...owners]) coalescer.unsafeForget?.(each.scope, each.id)
         budgets.forget({ scope, id })
         state.forget((about) => (about.scope === scope && about.id === id) || (scope === "team" && about.team === id))
-        return { budgets: states.length, deliveries }
+        return { budgets: owners.length, deliveries }
       })
   }
 }

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import type { AdminService, TargetStatus as AdminStatus } from "../Admin.ts"
 import { DEFAULT_PAGE_SIZE } from "../events/History.ts"
@@ -7,6 +8,9 @@ import { check } from "./check.ts"
 import type { Management, TargetStatus } from "./Management.ts"
 
 type Run = <A, E>(effect: Effect.Effect<A, E>) => Promise<A>
+
+/** Showing an idle stored target takes unsealing it, and the host's requests must get through in between. */
+const TARGETS_PER_TURN = 50
 
 /** A `Target` holds its secrets, so it stays inside. */
 const statusOf = ({ health, ledger, target }: AdminStatus): TargetStatus => ({
@@ -29,7 +33,13 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
   },
   ready: () => run(admin.ready),
   totalLedger: () => run(admin.totalLedger),
-  targets: async () => (await run(admin.targets)).map(statusOf),
+  targets: async () => {
+    const all: Array<TargetStatus> = []
+    for (const status of await run(admin.targets)) {
+      if (all.push(statusOf(status)) % TARGETS_PER_TURN === 0) await nextTurn()
+    }
+    return all
+  },
   target: (name) => run(admin.target(name)).then(statusOf),
   test: async (name, options = {}) => {
     if (options.event !== undefined) check.event(options.event)
