@@ -47,6 +47,8 @@ export interface AdminService {
   /** Whether the store is reachable, as last seen. */
   readonly ready: Effect.Effect<boolean>
   readonly targets: Effect.Effect<ReadonlyArray<TargetStatus>>
+  /** As `targets`, but each status is worked out as it is reached, so that a walk over a crowd holds none. @internal */
+  readonly unsafeTargets: () => Iterable<TargetStatus>
   /** The sum of all ledgers, those of removed targets included. */
   readonly totalLedger: Effect.Effect<Ledger>
   readonly target: (name: string) => Effect.Effect<TargetStatus, UnknownTarget>

@@ -1,5 +1,6 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
 import * as Schedule from "effect/Schedule"
 import {
   Admin,
@@ -79,13 +80,16 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       ledger: outbox.ledger(actor.target.name)
     })
 
+    const unsafeTargets = () => Iterable.map(registry.unsafeActors().values(), statusOf)
+
     return Admin.of({
       ...makeSubjects(pipeline, (name) => registry.unsafeActors().get(name)?.health().pause !== undefined),
       ...(yield* linkMethods(environment.settings().process)),
       ingest: (batch) => outbox.ingest(() => batch.forEach(report)),
       ready: Effect.sync(outbox.isReachable),
-      targets: Effect.sync(() => [...registry.unsafeActors().values()].map(statusOf)),
-      totalLedger: Effect.sync(() => sumOfLedgers(Array.from(outbox.targets(), outbox.ledger))),
+      targets: Effect.sync(() => [...unsafeTargets()]),
+      unsafeTargets,
+      totalLedger: Effect.sync(() => sumOfLedgers(Iterable.map(outbox.targets(), outbox.ledger))),
       target: (name) => Effect.map(actorOf(name), statusOf),
       test: (name, options = {}) =>
         Effect.flatMap(actorOf(name), ({ target }) => sendSample(environment, delivery, target, options)),

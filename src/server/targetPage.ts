@@ -1,10 +1,12 @@
 /** Picks one page out of all the targets, so that only that page is masked and encoded. */
 import * as Arr from "effect/Array"
+import * as Iterable from "effect/Iterable"
 import * as Order from "effect/Order"
 import type { TargetStatus } from "../Admin.ts"
 import type { Health } from "../dispatch/Health.ts"
 import { wholeId } from "../events/bounds.ts"
 import { type Ledger, sumOfLedgers } from "../events/History.ts"
+import { scopes } from "../events/Signal.ts"
 import { DEFAULT_PAGE_SIZE } from "./wire/common.ts"
 import type { TargetPage, TargetQuery } from "./wire/targets.ts"
 
@@ -15,11 +17,13 @@ interface Extras {
   readonly ledger?: Ledger
 }
 
+const scopeKeys = scopes.map((scope) => `${scope}s` as const)
+
 const matcher = (search: string, teams: ReadonlyArray<string>): ((each: TargetStatus) => boolean) => {
   const [part, id, teamIds] = [search.toLowerCase(), wholeId(search), teams.map(wholeId)]
   return ({ target: { filter, name } }) =>
     name.toLowerCase().includes(part) ||
-    Object.values(filter ?? {}).some((ids) => ids.has(id)) ||
+    scopeKeys.some((key) => filter?.[key].has(id)) ||
     teamIds.some((team) => filter?.teams.has(team))
 }
 
@@ -27,45 +31,47 @@ const matcher = (search: string, teams: ReadonlyArray<string>): ((each: TargetSt
 const isUnder = (status: Health["status"], health: Health): boolean =>
   status === "failing" ? health.failing : health.status === status
 
-const countsOf = (targets: ReadonlyArray<TargetStatus>): TargetPage["found"] => {
-  const statuses = { idle: 0, healthy: 0, failing: 0, probing: 0, throttled: 0, paused: 0 }
-  for (const { health } of targets) {
-    if (health.status !== "failing") statuses[health.status]++
-    if (health.failing) statuses.failing++
-  }
-  return { targets: targets.length, statuses }
+const noCounts = () => ({
+  targets: 0,
+  statuses: { idle: 0, healthy: 0, failing: 0, probing: 0, throttled: 0, paused: 0 }
+})
+
+const count = (counts: ReturnType<typeof noCounts>, { failing, status }: Health): void => {
+  counts.targets++
+  if (status !== "failing") counts.statuses[status]++
+  if (failing) counts.statuses.failing++
 }
 
-/** The first `count` by name after `after`. It keeps no more than twice that, so nothing large is sorted. */
-const firstByName = <Status extends TargetStatus>(all: ReadonlyArray<Status>, after: string, count: number) => {
-  const trimmed = (some: Array<Status>) => Arr.sortWith(some, ({ target }) => target.name, Order.string).slice(0, count)
+/** It walks `all` once, and keeps no more than two pages of it, so nothing large is held or sorted. */
+export const pageOfTargets = <Status extends TargetStatus>(
+  all: Iterable<Status>,
+  { after = "", limit = DEFAULT_PAGE_SIZE, search = "", status }: TargetQuery,
+  { ledger = sumOfLedgers(Iterable.map(all, (each) => each.ledger)), teams = [] }: Extras = {}
+): Omit<TargetPage, "targets"> & { readonly targets: ReadonlyArray<Status> } => {
+  const isFound = search === "" ? undefined : matcher(search, teams)
+  const [totals, found] = [noCounts(), noCounts()]
+  const firstByName = (some: Array<Status>) =>
+    Arr.sortWith(some, ({ target }) => target.name, Order.string).slice(0, limit + 1)
   let first: Array<Status> = []
   let last: string | undefined
+  let matched = 0
   for (const each of all) {
+    count(totals, each.health)
+    if (isFound?.(each) === false) continue
+    if (isFound) count(found, each.health)
+    if (status !== undefined && !isUnder(status, each.health)) continue
+    matched++
     const { name } = each.target
-    if (name <= after || (last !== undefined && name > last) || first.push(each) < 2 * count) continue
-    first = trimmed(first)
+    if ((last !== undefined && name > last) || name <= after || first.push(each) <= 2 * limit) continue
+    first = firstByName(first)
     last = first.at(-1)?.target.name
   }
-  return trimmed(first)
-}
-
-export const pageOfTargets = <Status extends TargetStatus>(
-  all: ReadonlyArray<Status>,
-  { after = "", limit = DEFAULT_PAGE_SIZE, search = "", status }: TargetQuery,
-  { ledger = sumOfLedgers(all.map((each) => each.ledger)), teams = [] }: Extras = {}
-): Omit<TargetPage, "targets"> & { readonly targets: ReadonlyArray<Status> } => {
-  const found = search === "" ? all : all.filter(matcher(search, teams))
-  const matching = status === undefined ? found : found.filter(({ health }) => isUnder(status, health))
-  const first = firstByName(matching, after, limit + 1)
-  const targets = first.slice(0, limit)
-  const last = first.length > limit ? targets.at(-1) : undefined
-  const counts = countsOf(all)
+  const targets = firstByName(first).slice(0, limit)
   return {
     targets,
-    next: last?.target.name ?? null,
-    matched: matching.length,
-    found: found === all ? counts : countsOf(found),
-    totals: { ...counts, ledger }
+    next: (first.length > limit ? targets.at(-1)?.target.name : undefined) ?? null,
+    matched,
+    found: isFound ? found : totals,
+    totals: { ...totals, ledger }
   }
 }

@@ -33,7 +33,7 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
         Effect.gen(function* () {
           const teams = urlParams.search ? yield* teamsOf(urlParams.search) : []
           const ledger = yield* admin.totalLedger
-          const page = pageOfTargets(yield* admin.targets, urlParams, { ledger, teams })
+          const page = pageOfTargets(admin.unsafeTargets(), urlParams, { ledger, teams })
           return { ...page, targets: yield* Effect.forEach(page.targets, view) }
         })
       )
