@@ -50,88 +50,87 @@ const keepProcess = (file: FileConfig, { process }: FileConfig): FileConfig => {
 }
 
 /** Starts from a file that has been loaded, with `stamps`, and follows its changes until the scope closes. */
-export const makeLiveConfig = (
+export const makeLiveConfig: (
   options: ConfigOptions & Overrides,
   first: Change & { readonly file: FileConfig; readonly stamps: Stamps }
-): Effect.Effect<LiveConfig, ConfigError, Resolver | Scope.Scope> =>
-  Effect.gen(function* () {
-    const resolver = yield* Resolver
-    const variables = yield* Effect.configProviderWith(Effect.succeed)
-    const inEnvironment: LiveConfig["inEnvironment"] = (effect) =>
-      effect.pipe(Effect.provideService(Resolver, resolver), Effect.withConfigProvider(variables))
+) => Effect.Effect<LiveConfig, ConfigError, Resolver | Scope.Scope> = Effect.fnUntraced(function* (options, first) {
+  const resolver = yield* Resolver
+  const variables = yield* Effect.configProviderWith(Effect.succeed)
+  const inEnvironment: LiveConfig["inEnvironment"] = (effect) =>
+    effect.pipe(Effect.provideService(Resolver, resolver), Effect.withConfigProvider(variables))
 
-    const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
-    const subscribers = new Set<Subscriber>()
-    const fork = Runtime.runFork(yield* Effect.runtime())
-    const merged = new MergedConfig(first.file, (line) => void fork(Effect.logWarning(line)))
-    const plan = (change: Change): Effect.Effect<Plan> => inEnvironment(merged.plan(change))
+  const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
+  const subscribers = new Set<Subscriber>()
+  const fork = Runtime.runFork(yield* Effect.runtime())
+  const merged = new MergedConfig(first.file, (line) => void fork(Effect.logWarning(line)))
+  const plan = (change: Change): Effect.Effect<Plan> => inEnvironment(merged.plan(change))
 
-    const commit = (planned: Plan, { quiet = false } = {}): Effect.Effect<void> =>
-      Effect.gen(function* () {
-        const before = merged.settings
-        const committed = merged.commit(planned)
-        const changes = quiet ? [] : firstOf(committed.changes)
-        if (changes.length > 0) yield* Effect.logInfo(`The configuration changed: ${changes.join("; ")}`)
-        for (const warning of firstOf(new Set(committed.warnings))) yield* Effect.logWarning(warning)
-        if (merged.settings === before) return
-        for (const apply of subscribers)
-          yield* Effect.catchAllCause(apply(merged.settings, committed.targets), Effect.logError)
-      }).pipe(Effect.uninterruptible)
+  const commit = (planned: Plan, { quiet = false } = {}): Effect.Effect<void> =>
+    Effect.gen(function* () {
+      const before = merged.settings
+      const committed = merged.commit(planned)
+      const changes = quiet ? [] : firstOf(committed.changes)
+      if (changes.length > 0) yield* Effect.logInfo(`The configuration changed: ${changes.join("; ")}`)
+      for (const warning of firstOf(new Set(committed.warnings))) yield* Effect.logWarning(warning)
+      if (merged.settings === before) return
+      for (const apply of subscribers)
+        yield* Effect.catchAllCause(apply(merged.settings, committed.targets), Effect.logError)
+    }).pipe(Effect.uninterruptible)
 
-    const initial = yield* plan(first)
-    yield* refuse(faultsOfFile(initial))
-    yield* commit(initial, { quiet: true })
+  const initial = yield* plan(first)
+  yield* refuse(faultsOfFile(initial))
+  yield* commit(initial, { quiet: true })
 
-    const watcher = yield* makeWatcher
-    const given = yield* sourceOf(options)
-    const configFile = "file" in given ? { file: resolve(given.file) } : undefined
-    let inUse: Source = configFile ?? given
+  const watcher = yield* makeWatcher
+  const given = yield* sourceOf(options)
+  const configFile = "file" in given ? { file: resolve(given.file) } : undefined
+  let inUse: Source = configFile ?? given
 
-    const prepare = (source: Source, stamps: Stamps): Effect.Effect<Plan, ConfigError> =>
-      Effect.gen(function* () {
-        const present = merged.file
-        const running = { stamps, durable: present.globals.durable, holdsKey: true, present }
-        const file = yield* inEnvironment(load(source, { ...options, ...configFile }, running))
-        const planned = yield* plan({ file: keepProcess(file, present) })
-        yield* refuse(faultsOfFile(planned))
-        return planned
-      })
+  const prepare = (source: Source, stamps: Stamps): Effect.Effect<Plan, ConfigError> =>
+    Effect.gen(function* () {
+      const present = merged.file
+      const running = { stamps, durable: present.globals.durable, holdsKey: true, present }
+      const file = yield* inEnvironment(load(source, { ...options, ...configFile }, running))
+      const planned = yield* plan({ file: keepProcess(file, present) })
+      yield* refuse(faultsOfFile(planned))
+      return planned
+    })
 
-    const reload = (choose: () => Source): Effect.Effect<void, ConfigError> =>
-      Effect.gen(function* () {
-        const source = choose()
-        const stamps: Stamps = new Map()
-        // A refused configuration may name a secret file that is still to come, so that file is watched too.
-        const planned = yield* Effect.tapError(prepare(source, stamps), () => watcher.add(stamps))
-        yield* watcher.replace(stamps, configFile?.file)
-        inUse = source
-        yield* commit(planned)
-      }).pipe(inTurn)
+  const reload = (choose: () => Source): Effect.Effect<void, ConfigError> =>
+    Effect.gen(function* () {
+      const source = choose()
+      const stamps: Stamps = new Map()
+      // A refused configuration may name a secret file that is still to come, so that file is watched too.
+      const planned = yield* Effect.tapError(prepare(source, stamps), () => watcher.add(stamps))
+      yield* watcher.replace(stamps, configFile?.file)
+      inUse = source
+      yield* commit(planned)
+    }).pipe(inTurn)
 
-    yield* watcher.replace(first.stamps)
-    yield* watcher.start((changed) =>
-      Effect.catchAll(
-        reload(() => (configFile && changed.has(configFile.file) ? configFile : inUse)),
-        logRefusedReload
-      )
+  yield* watcher.replace(first.stamps)
+  yield* watcher.start((changed) =>
+    Effect.catchAll(
+      reload(() => (configFile && changed.has(configFile.file) ? configFile : inUse)),
+      logRefusedReload
     )
+  )
 
-    const service: ConfigService = {
-      current: Effect.sync(() => merged.settings),
-      reload: (config) => reload(() => (config === undefined ? (configFile ?? inUse) : { config })),
-      subscribe: (apply) =>
-        Effect.gen(function* () {
-          // Wrapped, so that one function can subscribe twice.
-          const subscriber: Subscriber = (settings, changes) => apply(settings, changes)
-          yield* subscriber(merged.settings)
-          yield* Effect.acquireRelease(
-            Effect.sync(() => subscribers.add(subscriber)),
-            () => inTurn(Effect.sync(() => subscribers.delete(subscriber)))
-          )
-        }).pipe(inTurn)
-    }
-    return { service, merged, plan, apply: (change) => inTurn(Effect.flatMap(plan(change), commit)), inEnvironment }
-  })
+  const service: ConfigService = {
+    current: Effect.sync(() => merged.settings),
+    reload: (config) => reload(() => (config === undefined ? (configFile ?? inUse) : { config })),
+    subscribe: (apply) =>
+      Effect.gen(function* () {
+        // Wrapped, so that one function can subscribe twice.
+        const subscriber: Subscriber = (settings, changes) => apply(settings, changes)
+        yield* subscriber(merged.settings)
+        yield* Effect.acquireRelease(
+          Effect.sync(() => subscribers.add(subscriber)),
+          () => inTurn(Effect.sync(() => subscribers.delete(subscriber)))
+        )
+      }).pipe(inTurn)
+  }
+  return { service, merged, plan, apply: (change) => inTurn(Effect.flatMap(plan(change), commit)), inEnvironment }
+})
 
 export interface Checked {
   readonly config: MaskedConfig

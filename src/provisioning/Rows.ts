@@ -41,121 +41,126 @@ interface Options {
   readonly snapshot: Effect.Effect.Success<StoreService["settings"]>
 }
 
-export const makeRows = ({ keys, live, snapshot, store }: Options): Effect.Effect<Rows, never, Scope.Scope> =>
-  Effect.gen(function* () {
-    const time = yield* Time.current
-    const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
-    const upkeep = makeUpkeep(keys, live)
-    const needsUpkeep = yield* Effect.makeLatch(false)
-    const texts = new Map<string, string>()
-    const byTenant = new Map<string, Set<string>>()
-    let version = snapshot.version
-    /** As `version`, once the routes have it too. */
-    let applied = version
+/** As a generator's own argument, `snapshot` is let go once the rows are made. */
+export const makeRows: (options: Options) => Effect.Effect<Rows, never, Scope.Scope> = Effect.fnUntraced(function* ({
+  keys,
+  live,
+  snapshot,
+  store
+}) {
+  const time = yield* Time.current
+  const inTurn = (yield* Effect.makeSemaphore(1)).withPermits(1)
+  const upkeep = makeUpkeep(keys, live)
+  const needsUpkeep = yield* Effect.makeLatch(false)
+  const texts = new Map<string, string>()
+  const byTenant = new Map<string, Set<string>>()
+  let version = snapshot.version
+  /** As `version`, once the routes have it too. */
+  let applied = version
 
-    const remember = (row: string, text: string | undefined): void => {
-      if (text === undefined) texts.delete(row)
-      else texts.set(row, text)
-      if (upkeep.note(row, text)) needsUpkeep.unsafeOpen()
-      const name = targetOfRow(row) ?? ""
-      const tenant = tenantOf(name)
-      if (tenant === undefined) return
-      const names = byTenant.get(tenant) ?? new Set()
-      if (text !== undefined) byTenant.set(tenant, names.add(name))
-      else if (names.delete(name) && names.size === 0) byTenant.delete(tenant)
-    }
-    for (const [row, text] of snapshot.values) remember(row, text)
+  const remember = (row: string, text: string | undefined): void => {
+    if (text === undefined) texts.delete(row)
+    else texts.set(row, text)
+    if (upkeep.note(row, text)) needsUpkeep.unsafeOpen()
+    const name = targetOfRow(row) ?? ""
+    const tenant = tenantOf(name)
+    if (tenant === undefined) return
+    const names = byTenant.get(tenant) ?? new Set()
+    if (text !== undefined) byTenant.set(tenant, names.add(name))
+    else if (names.delete(name) && names.size === 0) byTenant.delete(tenant)
+  }
+  for (const [row, text] of snapshot.values) remember(row, text)
 
-    const changed = (rows: Iterable<readonly [string, string | undefined]>): RowChanges =>
-      new Map([...rows].filter(([row, text]) => texts.get(row) !== text))
+  const changed = (rows: Iterable<readonly [string, string | undefined]>): RowChanges =>
+    new Map([...rows].filter(([row, text]) => texts.get(row) !== text))
 
-    /** A process that still has the old master key goes on with what it has read, while the content stays the same. */
-    const isOnlyResealed = ([row, text]: readonly [string, string | undefined]): boolean => {
-      const [before, after] = [texts.get(row), text].map((each) => (each === undefined ? undefined : decodeRow(each)))
-      return before !== undefined && hasKeyOf(keys, before) && before.revision === after?.revision
-    }
+  /** A process that still has the old master key goes on with what it has read, while the content stays the same. */
+  const isOnlyResealed = ([row, text]: readonly [string, string | undefined]): boolean => {
+    const [before, after] = [texts.get(row), text].map((each) => (each === undefined ? undefined : decodeRow(each)))
+    return before !== undefined && hasKeyOf(keys, before) && before.revision === after?.revision
+  }
 
-    const apply = (storeVersion: number, rows: RowChanges): Effect.Effect<void> =>
-      Effect.suspend(() => {
-        const change = changeOf(new Map([...rows].filter((row) => !isOnlyResealed(row))), keys)
-        version = storeVersion
-        for (const [row, text] of rows) remember(row, text)
-        return Effect.map(live.apply({ ...change, storeVersion }), () => void (applied = storeVersion))
-      }).pipe(Effect.uninterruptible)
+  const apply = (storeVersion: number, rows: RowChanges): Effect.Effect<void> =>
+    Effect.suspend(() => {
+      const change = changeOf(new Map([...rows].filter((row) => !isOnlyResealed(row))), keys)
+      version = storeVersion
+      for (const [row, text] of rows) remember(row, text)
+      return Effect.map(live.apply({ ...change, storeVersion }), () => void (applied = storeVersion))
+    }).pipe(Effect.uninterruptible)
 
-    const readChanges = Effect.gen(function* () {
-      if ((yield* store.settingsVersion) === version) return
-      const news = store.settingsSince && (yield* store.settingsSince(version))
-      if (news) return yield* apply(news.version, changed(news.values))
-      const latest = yield* store.settings
-      const names = new Set([...texts.keys(), ...latest.values.keys()])
-      yield* apply(latest.version, changed(Array.from(names, (row) => [row, latest.values.get(row)])))
-    })
-
-    /** False if another process wrote first. */
-    const commit = (rows: RowChanges, removed?: string): Effect.Effect<boolean, StoreError> =>
-      Effect.uninterruptibleMask((restore) => {
-        const written = store.writeSettings(version, rows, removed)
-        // A write that lands unseen is picked up by the next poll, but only a durable store is polled.
-        return Effect.tap(store.durable ? restore(written) : written, (won) => won && apply(version + 1, rows))
-      })
-
-    const write: Rows["write"] = (decide) =>
-      Effect.gen(function* () {
-        for (;;) {
-          yield* readChanges
-          const [result, wanted, removed] = yield* decide
-          const rows = changed(wanted)
-          if (rows.size === 0) return result
-          const { count, targets } = yield* live.plan(changeOf(rows, keys))
-          yield* refuse([...targets.values()].flatMap(({ faults }) => faults))
-          if (count > Math.max(MAX_TARGETS, live.merged.settings.targets.length)) {
-            return yield* configError("configuration", "has more targets than the limit of 100,000: remove some")
-          }
-          if (yield* commit(rows, removed)) return result
-        }
-      }).pipe(inTurn)
-
-    const upkeepStep = Effect.gen(function* () {
-      yield* readChanges
-      const { done, rows } = upkeep.due(time.wall())
-      if (rows.size > 0 && (yield* commit(rows))) yield* done
-      if (upkeep.isIdle()) yield* needsUpkeep.close
-      return rows.size > 0
-    })
-    const keepUp = Effect.repeat(inTurn(upkeepStep), { while: (more) => more })
-    const keepUpOrWarn = Effect.catchAll(keepUp, (error) =>
-      Effect.logWarning(`Stored targets could not be brought up to date: ${error.message}`)
-    )
-
-    const every = <E>(periodMs: number, task: Effect.Effect<unknown, E>, when: Effect.Effect<void> = Effect.void) =>
-      Effect.all([when, time.idle(periodMs), Effect.ignore(task)]).pipe(
-        Effect.forever,
-        Effect.interruptible,
-        Effect.forkScoped
-      )
-
-    // The version is read out of turn, so that a request which finds nothing new waits for no write.
-    const catchUp = Effect.flatMap(store.settingsVersion, (latest) =>
-      latest === applied ? Effect.void : inTurn(readChanges)
-    )
-
-    let named: FileConfig | undefined
-    /** Once for each file, so that processes with different files do not take turns for ever. */
-    const saveNames = Effect.gen(function* () {
-      const { file } = live.merged
-      if (file === named || file.names.length === 0) return
-      const changes = () => {
-        const text = namesRow(file, texts.get(NAMES_ROW))
-        return new Map(text === undefined ? [] : [[NAMES_ROW, text]])
-      }
-      yield* write(Effect.sync(() => [undefined, changes()]))
-      named = file
-    })
-
-    if (store.durable) yield* Effect.ignore(saveNames)
-    if (!upkeep.isIdle()) yield* keepUpOrWarn
-    yield* every(UPKEEP_MS, keepUpOrWarn, needsUpkeep.await)
-    if (store.durable) yield* every(POLL_MS, Effect.all([catchUp, Effect.when(keepUp, upkeep.hasOldKeys), saveNames]))
-    return { get: (row) => texts.get(row), targetsOf: (tenant) => byTenant.get(tenant) ?? new Set(), catchUp, write }
+  const readChanges = Effect.gen(function* () {
+    if ((yield* store.settingsVersion) === version) return
+    const news = store.settingsSince && (yield* store.settingsSince(version))
+    if (news) return yield* apply(news.version, changed(news.values))
+    const latest = yield* store.settings
+    const names = new Set([...texts.keys(), ...latest.values.keys()])
+    yield* apply(latest.version, changed(Array.from(names, (row) => [row, latest.values.get(row)])))
   })
+
+  /** False if another process wrote first. */
+  const commit = (rows: RowChanges, removed?: string): Effect.Effect<boolean, StoreError> =>
+    Effect.uninterruptibleMask((restore) => {
+      const written = store.writeSettings(version, rows, removed)
+      // A write that lands unseen is picked up by the next poll, but only a durable store is polled.
+      return Effect.tap(store.durable ? restore(written) : written, (won) => won && apply(version + 1, rows))
+    })
+
+  const write: Rows["write"] = (decide) =>
+    Effect.gen(function* () {
+      for (;;) {
+        yield* readChanges
+        const [result, wanted, removed] = yield* decide
+        const rows = changed(wanted)
+        if (rows.size === 0) return result
+        const { count, targets } = yield* live.plan(changeOf(rows, keys))
+        yield* refuse([...targets.values()].flatMap(({ faults }) => faults))
+        if (count > Math.max(MAX_TARGETS, live.merged.settings.targets.length)) {
+          return yield* configError("configuration", "has more targets than the limit of 100,000: remove some")
+        }
+        if (yield* commit(rows, removed)) return result
+      }
+    }).pipe(inTurn)
+
+  const upkeepStep = Effect.gen(function* () {
+    yield* readChanges
+    const { done, rows } = upkeep.due(time.wall())
+    if (rows.size > 0 && (yield* commit(rows))) yield* done
+    if (upkeep.isIdle()) yield* needsUpkeep.close
+    return rows.size > 0
+  })
+  const keepUp = Effect.repeat(inTurn(upkeepStep), { while: (more) => more })
+  const keepUpOrWarn = Effect.catchAll(keepUp, (error) =>
+    Effect.logWarning(`Stored targets could not be brought up to date: ${error.message}`)
+  )
+
+  const every = <E>(periodMs: number, task: Effect.Effect<unknown, E>, when: Effect.Effect<void> = Effect.void) =>
+    Effect.all([when, time.idle(periodMs), Effect.ignore(task)]).pipe(
+      Effect.forever,
+      Effect.interruptible,
+      Effect.forkScoped
+    )
+
+  // The version is read out of turn, so that a request which finds nothing new waits for no write.
+  const catchUp = Effect.flatMap(store.settingsVersion, (latest) =>
+    latest === applied ? Effect.void : inTurn(readChanges)
+  )
+
+  let named: FileConfig | undefined
+  /** Once for each file, so that processes with different files do not take turns for ever. */
+  const saveNames = Effect.gen(function* () {
+    const { file } = live.merged
+    if (file === named || file.names.length === 0) return
+    const changes = () => {
+      const text = namesRow(file, texts.get(NAMES_ROW))
+      return new Map(text === undefined ? [] : [[NAMES_ROW, text]])
+    }
+    yield* write(Effect.sync(() => [undefined, changes()]))
+    named = file
+  })
+
+  if (store.durable) yield* Effect.ignore(saveNames)
+  if (!upkeep.isIdle()) yield* keepUpOrWarn
+  yield* every(UPKEEP_MS, keepUpOrWarn, needsUpkeep.await)
+  if (store.durable) yield* every(POLL_MS, Effect.all([catchUp, Effect.when(keepUp, upkeep.hasOldKeys), saveNames]))
+  return { get: (row) => texts.get(row), targetsOf: (tenant) => byTenant.get(tenant) ?? new Set(), catchUp, write }
+})

@@ -2,9 +2,10 @@
  * The store's settings rows. A target's row holds the body that the API took, sealed, and beside it in the clear what
  * routing needs, so that a process without the master key can still route to it.
  */
-import { randomUUID } from "node:crypto"
+import { randomBytes } from "node:crypto"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { guardOf } from "../store/sql/guardOf.ts"
 import type { Key, Keyring } from "./seal.ts"
 
 const TARGET = "target:"
@@ -65,17 +66,20 @@ export type SealedRow = Partial<Omit<typeof Version2.Type, "version">> & { reado
 
 const VERSION_1 = "v1:"
 
-const decodeVersion2 = Schema.decodeUnknownOption(Schema.parseJson(Version2))
+const parse = Option.liftThrowable((text: string): unknown => JSON.parse(text))
+const isVersion2 = guardOf(Version2)
 
 /** Undefined if the text is damaged, or of a later version. */
 export const decodeRow = (text: string): SealedRow | undefined =>
-  text.startsWith(VERSION_1) ? { sealed: text.slice(VERSION_1.length) } : Option.getOrUndefined(decodeVersion2(text))
+  text.startsWith(VERSION_1)
+    ? { sealed: text.slice(VERSION_1.length) }
+    : Option.getOrUndefined(Option.filter(parse(text), isVersion2))
 
 export const encodeRow = (key: Key, row: string, secret: string, facts: Omit<SealedRow, "sealed">): string =>
   JSON.stringify({
     ...facts,
     version: 2,
-    revision: facts.revision ?? randomUUID(),
+    revision: facts.revision ?? randomBytes(9).toString("base64url"),
     keyId: key.id,
     sealed: key.seal(row, secret)
   } satisfies typeof Version2.Type)

@@ -27,6 +27,9 @@ export type LiveOptions = ConfigOptions &
     readonly masterKey?: (store: StoreAddress) => Effect.Effect<Redacted.Redacted, ConfigError>
   }
 
+/** Made out here, since a closure in `make` would keep the rows of the start for good. */
+const getterOf = (rows: ReadonlyMap<string, string>) => (row: string) => rows.get(row)
+
 const make = (options: LiveOptions) =>
   Effect.gen(function* () {
     const provided = Option.getOrUndefined(yield* Effect.serviceOption(Store))
@@ -45,7 +48,7 @@ const make = (options: LiveOptions) =>
     const problem = keyProblem(snapshot.values, keys)
     if (problem !== undefined) return yield* new ConfigError({ problems: [problem] })
 
-    let textOf = (row: string) => snapshot.values.get(row)
+    let textOf = getterOf(snapshot.values)
     const withNames = { ...options, storedNames: () => namesIn(textOf(NAMES_ROW)) }
     // The file had to be read to find the store, so the names that it gave then may not be the store's.
     const stored = withNames.storedNames()

@@ -218,8 +218,10 @@ export const changeOf = (rows: RowChanges, keys: Keyring): Change => {
   const overrides = new Map<string, Override | undefined>()
   for (const [row, text] of rows) {
     const name = targetOfRow(row)
-    if (name !== undefined)
-      overrides.set(name, text === undefined ? undefined : new StoredTarget(name, text, keys, checkPems))
+    if (name === undefined) continue
+    // V8 compares a slice of a string several times as slowly as a copy.
+    const copy: string = JSON.parse(JSON.stringify(name))
+    overrides.set(copy, text === undefined ? undefined : new StoredTarget(copy, text, keys, checkPems))
   }
   if (!rows.has(SIGNING_KEY_ROW)) return { overrides }
   const text = rows.get(SIGNING_KEY_ROW)
