@@ -13,6 +13,7 @@ const usual = [
   "latency",
   "isolation",
   "store",
+  "operations",
   "ingest",
   "startup",
   "alerts",
