@@ -37,7 +37,8 @@ export class SignalBuffer {
   merged = 0
   dropped = 0
   readonly #capacity: number
-  readonly #refusals = new Map<string, Mutable<Clean<"rateLimited">>>()
+  readonly #refusalsById = new Map<string | undefined, Mutable<Clean<"rateLimited">>>()
+  readonly #refusals = new Map<string | undefined, Mutable<Clean<"rateLimited">>>()
   readonly #rises = new Map<string, Rise>()
   readonly #quotas = new Map<string, Mutable<Clean<"quotaObserved">>>()
 
@@ -47,14 +48,18 @@ export class SignalBuffer {
 
   /** The first refusal gives the event its fields, and the others are a count. */
   rateLimited(signal: Clean<"rateLimited">): void {
-    const key = `${signal.reason ?? "limit"}${pair(signal.team, signal.keyId)}`
-    const first = this.#refusals.get(key)
+    // Joining a key costs more than all the rest, so the id alone is the key unless another has taken it.
+    const { keyId, reason = "limit", team } = signal
+    const taker = this.#refusalsById.get(keyId)
+    const isById = !taker || (taker.team === team && (taker.reason ?? "limit") === reason)
+    const [refusals, key] = isById ? [this.#refusalsById, keyId] : [this.#refusals, reason + pair(team, keyId)]
+    const first = isById ? taker : refusals.get(key)
     const count = first ? (first.count ?? 1) + (signal.count ?? 1) : Infinity
     if (first && count <= MAX_COUNT) {
       first.count = count
       this.merged++
     } else if (this.add({ type: "rateLimited", signal }, "repeating")) {
-      this.#refusals.set(key, signal)
+      refusals.set(key, signal)
     }
   }
 

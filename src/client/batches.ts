@@ -13,7 +13,7 @@ export type Outcome =
   | { readonly kind: "unreachable" | "misconfigured"; readonly message: string }
   | { readonly kind: "refused"; readonly message: string; readonly accepted: number }
 
-const MAX_BATCH_SIGNALS = 2000
+const MAX_BATCH_SIGNALS = 5000
 /** Under the 1 MiB that proxies commonly allow. */
 const MAX_BATCH_CHARACTERS = 300_000
 const REQUEST_TIMEOUT_MS = 15_000
@@ -25,7 +25,8 @@ export function* batchesOf(signals: ReadonlyArray<Buffered>): Generator<Batch> {
   let lines: Array<string> = []
   let characters = 0
   for (const { signal, type } of signals) {
-    const line = `{"type":"${type}",${JSON.stringify(signal).slice(1)}`.replace(/,}$/, "}")
+    const json = JSON.stringify(signal)
+    const line = `{"type":"${type}"${json === "{}" ? "" : ","}${json.slice(1)}`
     if (lines.length === MAX_BATCH_SIGNALS || (lines.length > 0 && characters + line.length > MAX_BATCH_CHARACTERS)) {
       yield batchOf(lines)
       lines = []
