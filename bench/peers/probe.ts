@@ -2,7 +2,7 @@
 import assert from "node:assert/strict"
 import { answer } from "../support/inProbe.ts"
 import { range } from "../support/numbers.ts"
-import { drive, IN_FLIGHT, type Sender, type Storm, type Trickle } from "../support/Sender.ts"
+import { BATCH, drive, IN_FLIGHT, type Sender, type Storm, type Trickle } from "../support/Sender.ts"
 import * as Webhook from "./webhook.ts"
 import { makeTally, type Post, type Refusal, refusalOf, viaDispatch } from "./webhook.ts"
 
@@ -10,6 +10,7 @@ type Peer = (url: string, store: string) => Promise<Sender>
 
 const QUEUE = "webhooks"
 const ATTEMPTS = 3
+const MAX_WAIT_MS = 20
 
 /** How events become requests. */
 interface Wire<Message> {
@@ -79,51 +80,126 @@ const bullmq: Peer = async (url, store) => {
   return { delivered, send: (keyIds) => queue.addBulk(keyIds.map((id) => ({ name: QUEUE, data: refusalOf(id) }))) }
 }
 
-/** The settings on its page about performance. */
-const graphileWorker: Peer = async (url, connectionString) => {
-  const { Logger, makeWorkerUtils, run } = await import("graphile-worker")
-  const [post, { count, delivered }] = [viaDispatch(url), makeTally()]
-  const logger = new Logger(() => () => {})
-  const batching = { localQueue: { size: 500 }, completeJobBatchDelay: 0, failJobBatchDelay: 0 }
-  await run({
-    logger,
-    taskList: { [QUEUE]: (payload) => post(payload as Refusal).then(count) },
-    preset: { worker: { connectionString, concurrentJobs: 24, maxPoolSize: 25, ...batching } }
-  })
-  const { addJobs } = await makeWorkerUtils({ connectionString, logger })
-  const jobOf = (keyId: string) => ({ identifier: QUEUE, payload: refusalOf(keyId), maxAttempts: ATTEMPTS })
-  return { delivered, send: (keyIds) => addJobs(keyIds.map(jobOf)) }
+/** graphile-worker hands over one job at a time, so its tasks wait for each other: until a batch is full, or for a moment. */
+const gathering = (url: string): Post => {
+  const post = Webhook.dispatching(url, Webhook.signedBatch)
+  let batch: Array<Refusal> = []
+  let send = () => {}
+  let sent = Promise.resolve()
+  return (refusal) => {
+    if (batch.length === 0) {
+      const own = batch
+      const timer = setTimeout(() => send(), MAX_WAIT_MS)
+      sent = new Promise((resolve) => {
+        send = () => {
+          clearTimeout(timer)
+          batch = []
+          resolve(post(own))
+        }
+      })
+    }
+    if (batch.push(refusal) === BATCH) send()
+    return sent
+  }
+}
+
+/** The local queue and the batched completion of its page about performance. */
+const graphileWorker =
+  (
+    load: () => Promise<typeof import("graphile-worker")>,
+    via: (url: string) => Post,
+    concurrentJobs: number,
+    size: number
+  ): Peer =>
+  async (url, connectionString) => {
+    const { Logger, makeWorkerUtils, run } = await load()
+    const [post, { count, delivered }] = [via(url), makeTally()]
+    const logger = new Logger(() => () => {})
+    const batching = { localQueue: { size }, completeJobBatchDelay: 50, failJobBatchDelay: 0 }
+    await run({
+      logger,
+      taskList: { [QUEUE]: (payload) => post(payload as Refusal).then(count) },
+      preset: { worker: { connectionString, concurrentJobs, maxPoolSize: 25, ...batching } }
+    })
+    const { addJobs } = await makeWorkerUtils({ connectionString, logger })
+    const jobOf = (keyId: string) => ({ identifier: QUEUE, payload: refusalOf(keyId), maxAttempts: ATTEMPTS })
+    return { delivered, send: (keyIds) => addJobs(keyIds.map(jobOf)) }
+  }
+
+interface Boss {
+  readonly work: (
+    queue: string,
+    options: object,
+    handle: (jobs: Array<{ data: Refusal }>) => Promise<void>
+  ) => Promise<string>
+  readonly notifyWorker: (id: string) => void
+  readonly getDb: () => { readonly executeSql: (text: string, values: []) => Promise<unknown> }
+}
+
+type StartBoss = (
+  connectionString: string
+) => Promise<{ boss: Boss; insert: (all: ReadonlyArray<Refusal>) => Promise<unknown> }>
+
+/** pg-boss 10 and 12, as far as they differ. */
+const bosses: Readonly<Record<10 | 12, StartBoss>> = {
+  10: async (connectionString: string) => {
+    const boss = await new (await import("pg-boss")).default({ connectionString }).start()
+    await boss.createQueue(QUEUE, { name: QUEUE, retryLimit: ATTEMPTS - 1 })
+    return { boss, insert: (all: ReadonlyArray<Refusal>) => boss.insert(all.map((data) => ({ name: QUEUE, data }))) }
+  },
+  12: async (connectionString: string) => {
+    const boss = await new (await import("pg-boss-newest")).PgBoss({ connectionString }).start()
+    await boss.createQueue(QUEUE, { retryLimit: ATTEMPTS - 1 })
+    return {
+      boss,
+      insert: (all: ReadonlyArray<Refusal>) =>
+        boss.insert(
+          QUEUE,
+          all.map((data) => ({ data }))
+        )
+    }
+  }
 }
 
 /** Bulk inserts and large batches. It polls twice a second at most, so its workers are told when there is work. */
 const pgBoss =
-  <Message>({ messagesOf, sign, sizeOf }: Wire<Message>): Peer =>
+  <Message>(
+    version: keyof typeof bosses,
+    { messagesOf, sign, sizeOf }: Wire<Message>,
+    workerCount: number,
+    batchSize: number
+  ): Peer =>
   async (url, connectionString) => {
-    const { default: PgBoss } = await import("pg-boss")
+    const { boss, insert } = await bosses[version](connectionString)
     const [post, { add, delivered }] = [Webhook.dispatching(url, sign), makeTally()]
     const send = (message: Message) => post(message).then(() => add(sizeOf(message)))
-    const boss = await new PgBoss({ connectionString }).start()
-    await boss.createQueue(QUEUE, { name: QUEUE, retryLimit: ATTEMPTS - 1 })
-    const options = { batchSize: 1000, priority: false, pollingIntervalSeconds: 0.5 }
+    const options = { batchSize, priority: false, pollingIntervalSeconds: 0.5 }
     const wake = (): void => workers.forEach((worker) => boss.notifyWorker(worker))
     const handle = (jobs: ReadonlyArray<{ data: Refusal }>) =>
       Promise.all(messagesOf(jobs.map(({ data }) => data)).map(send)).then(wake)
-    const workers = await Promise.all(range(3).map(() => boss.work(QUEUE, options, handle)))
+    const workers = await Promise.all(range(workerCount).map(() => boss.work(QUEUE, options, handle)))
     return {
       // Its plans need the statistics that autovacuum gives a database in use.
       prepare: () => boss.getDb().executeSql("ANALYZE", []),
       delivered,
-      send: (keyIds) => boss.insert(keyIds.map((id) => ({ name: QUEUE, data: refusalOf(id) }))).then(wake)
+      send: (keyIds) => insert(keyIds.map(refusalOf)).then(wake)
     }
   }
 
+const newestGraphile = () => import("graphile-worker-newest") as Promise<never>
+
+/** The numbers are the fastest of those that were tried. */
 const peers = {
   bare: bare(singly),
   bareBatched: bare(batched),
   bullmq,
-  graphileWorker,
-  pgBoss: pgBoss(singly),
-  pgBossBatched: pgBoss(batched),
+  graphileWorker: graphileWorker(() => import("graphile-worker"), viaDispatch, 24, 500),
+  graphileWorkerNewest: graphileWorker(newestGraphile, viaDispatch, 24, 500),
+  graphileWorkerNewestBatched: graphileWorker(newestGraphile, gathering, 1000, 5000),
+  pgBoss: pgBoss(10, singly, 3, 1000),
+  pgBossBatched: pgBoss(10, batched, 1, 5000),
+  pgBossNewest: pgBoss(12, singly, 3, 1000),
+  pgBossNewestBatched: pgBoss(12, batched, 1, 5000),
   pQueueDispatch: pQueue(viaDispatch),
   pQueueRequest: pQueue(Webhook.viaRequest),
   pQueueFetch: pQueue(Webhook.viaFetch)

@@ -48,7 +48,11 @@ export const delivery: Section = async ({ runs, size }) => {
       versus("Tollbell, SQLite, batches", "pg-boss, batches", 2),
       versus("Tollbell, SQLite, batches", "bare undici, batches"),
       versus("Tollbell, PostgreSQL, batches", "pg-boss, batches", 1.5),
-      versus("Tollbell, PostgreSQL, batches", "bare undici, batches")
+      versus("Tollbell, PostgreSQL, batches", "bare undici, batches"),
+      versus("Node 22: Tollbell, PostgreSQL", "Node 22: pg-boss 12", 1),
+      versus("Node 22: Tollbell, PostgreSQL", "Node 22: graphile-worker 0.18", 1),
+      versus("Node 22: Tollbell, PostgreSQL, batches", "Node 22: pg-boss 12, batches", 1.5),
+      versus("Node 22: Tollbell, PostgreSQL, batches", "Node 22: graphile-worker 0.18, batches", 1.5)
     ]
   }
 }

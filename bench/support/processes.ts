@@ -65,8 +65,14 @@ type Measure = (input: never) => Promise<unknown>
 
 export const probe = async <M extends Measure>(
   name: string,
-  input: Parameters<M>[0]
-): Promise<Awaited<ReturnType<M>>> => JSON.parse(await output(process.execPath, probeArguments(name, input)))
+  input: Parameters<M>[0],
+  node = process.execPath
+): Promise<Awaited<ReturnType<M>>> => JSON.parse(await output(node, probeArguments(name, input)))
+
+/** The path of a Node.js 22: `BENCH_NODE_22`, or else the npm package `node`. */
+export const node22 = async (): Promise<string> =>
+  process.env.BENCH_NODE_22 ??
+  (await output("npx", ["--yes", "--package", "node@22", "--", "node", "--print", "process.execPath"])).trim()
 
 export const freePort = async (): Promise<number> => {
   const server = createServer().listen(0, "127.0.0.1")

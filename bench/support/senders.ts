@@ -1,5 +1,5 @@
 /** Who is in the race. */
-import { probe } from "./processes.ts"
+import { node22, probe } from "./processes.ts"
 import type { Storm, storm, Trickle, trickle } from "./Sender.ts"
 import { type StoreKind, withStore } from "./servers.ts"
 
@@ -10,6 +10,8 @@ interface Entrant {
   readonly cooldown?: string
   readonly traced?: boolean
   readonly batched?: boolean
+  /** It runs on Node.js 22, which the newest peers need. */
+  readonly isNewest?: boolean
 }
 
 const entrants = {
@@ -30,7 +32,18 @@ const entrants = {
   "bare undici, batches": { store: "memory", peer: "bareBatched", batched: true },
   "Tollbell, SQLite, batches": { store: "sqlite", batched: true },
   "Tollbell, PostgreSQL, batches": { store: "postgres", batched: true },
-  "pg-boss, batches": { store: "postgres", peer: "pgBossBatched", batched: true }
+  "pg-boss, batches": { store: "postgres", peer: "pgBossBatched", batched: true },
+  "Node 22: Tollbell, PostgreSQL": { store: "postgres", isNewest: true },
+  "Node 22: pg-boss 12": { store: "postgres", peer: "pgBossNewest", isNewest: true },
+  "Node 22: graphile-worker 0.18": { store: "postgres", peer: "graphileWorkerNewest", isNewest: true },
+  "Node 22: Tollbell, PostgreSQL, batches": { store: "postgres", batched: true, isNewest: true },
+  "Node 22: pg-boss 12, batches": { store: "postgres", peer: "pgBossNewestBatched", batched: true, isNewest: true },
+  "Node 22: graphile-worker 0.18, batches": {
+    store: "postgres",
+    peer: "graphileWorkerNewestBatched",
+    batched: true,
+    isNewest: true
+  }
 } satisfies Record<string, Entrant>
 
 export type Name = keyof typeof entrants
@@ -39,18 +52,20 @@ export const isBatched = (name: Name): boolean => "batched" in entrants[name]
 
 export const everyone = Object.keys(entrants) as Array<Name>
 
-/** Those who send one event a request. */
-export const names: ReadonlyArray<Name> = everyone.filter((name) => !isBatched(name))
+/** Those who send one event a request, on the Node.js that runs the benchmark. */
+export const names: ReadonlyArray<Name> = everyone.filter((name) => !isBatched(name) && !("isNewest" in entrants[name]))
 
 export const isDurable = (name: Name): boolean => entrants[name].store !== "memory"
 export const isPeer = (name: Name): boolean => "peer" in entrants[name]
 
 export const durablePeers: ReadonlyArray<Name> = names.filter((name) => isDurable(name) && isPeer(name))
 
-export const race = <Work extends Storm | Trickle>(name: Name, work: Work) => {
+type Result<Work> = Work extends Storm ? Awaited<ReturnType<typeof storm>> : Awaited<ReturnType<typeof trickle>>
+
+export const race = async <Work extends Storm | Trickle>(name: Name, work: Work): Promise<Result<Work>> => {
   const entrant: Entrant = entrants[name]
-  type Result = ReturnType<Work extends Storm ? typeof storm : typeof trickle>
+  const node = entrant.isNewest ? await node22() : undefined
   return withStore(entrant.store, (store) =>
-    probe<(input: object) => Result>(entrant.peer ? "peers" : "sender", { ...entrant, store, work })
+    probe<(input: object) => Promise<never>>(entrant.peer ? "peers" : "sender", { ...entrant, store, work }, node)
   )
 }
