@@ -1,7 +1,7 @@
 /** The same work for every sender of webhooks, and how it is timed. */
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises"
 import type { Identity } from "../../test/support/tls.ts"
-import { cpuMillisecondsOf, keyId, millisecondsOf } from "./inProbe.ts"
+import { cpuMillisecondsOf, keyId, millisecondsOf, threadMilliseconds } from "./inProbe.ts"
 import { percentile, range } from "./numbers.ts"
 import { listen } from "./receiver.ts"
 
@@ -40,9 +40,11 @@ export interface Trickle {
 
 export const storm = async (open: Open, { events, url, warmUp }: Storm) => {
   const sender = await open(url)
+  // A gateway has its keys' ids already, so making them is not timed.
+  const keyIds = range(warmUp + events).map(keyId)
   const deliver = async (from: number, to: number) => {
     for (let first = from; first < to; first += AT_A_TIME) {
-      await sender.send(range(Math.min(AT_A_TIME, to - first)).map((index) => keyId(first + index)))
+      await sender.send(keyIds.slice(first, Math.min(first + AT_A_TIME, to)))
       await nextTurn()
     }
     await sender.delivered(to)
@@ -50,8 +52,10 @@ export const storm = async (open: Open, { events, url, warmUp }: Storm) => {
   await deliver(0, warmUp)
   await sender.prepare?.()
   let ms = 0
+  const threadBefore = threadMilliseconds()
   const cpuMs = await cpuMillisecondsOf(async () => (ms = await millisecondsOf(() => deliver(warmUp, warmUp + events))))
-  return { rate: (events / ms) * 1000, cpuMicros: (cpuMs / events) * 1000 }
+  const threadMs = threadMilliseconds() - threadBefore
+  return { rate: (events / ms) * 1000, cpuMicros: (cpuMs / events) * 1000, threadMicros: (threadMs / events) * 1000 }
 }
 
 /** One event at a time to a receiver in this process, so that one clock times both ends. */

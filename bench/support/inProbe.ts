@@ -1,4 +1,5 @@
 /** What the probes share. Nothing here loads Tollbell. */
+import { readFileSync } from "node:fs"
 import { setTimeout as sleep } from "node:timers/promises"
 
 export const SECRET = "a-signing-secret-for-the-benchmark"
@@ -47,6 +48,9 @@ export const cpuMillisecondsOf = async (work: () => unknown): Promise<number> =>
   const { system, user } = process.cpuUsage(start)
   return (system + user) / 1000
 }
+
+/** The CPU time that this thread has had so far, as Linux counts it. */
+export const threadMilliseconds = (): number => parseInt(readFileSync("/proc/thread-self/schedstat", "utf8")) / 1e6
 
 /** Calls `send` at a steady rate, making up for late timers. */
 export const steadily = async (perSecond: number, seconds: number, send: (index: number) => void): Promise<void> => {
