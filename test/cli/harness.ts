@@ -1,10 +1,11 @@
 /** Runs the built command as a user would, in a directory of its own and with none of this shell's settings. */
 import { spawn } from "node:child_process"
-import { once } from "node:events"
+import { EventEmitter, once } from "node:events"
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join, resolve } from "node:path"
 import { onTestFinished } from "vitest"
+import { program } from "../support/bundles.ts"
 import { startReceiver } from "../support/receiver.ts"
 
 export const MAIN = resolve("dist/cli/main.js")
@@ -13,14 +14,20 @@ export const workspace = () => {
   const directory = mkdtempSync(join(tmpdir(), "tollbell-"))
   onTestFinished(() => rmSync(directory, { recursive: true }))
 
-  const launch = (program: string, args: ReadonlyArray<string>, env: Record<string, string> = {}) => {
-    const child = spawn(program, args, { cwd: directory, env: { PATH: process.env.PATH, ...env }, detached: true })
+  const launch = (command: string, args: ReadonlyArray<string>, env: Record<string, string> = {}) => {
+    const child = spawn(command, args, { cwd: directory, env: { PATH: process.env.PATH, ...env }, detached: true })
     const output = { stdout: "", stderr: "" }
-    child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text))
-    child.stderr.setEncoding("utf8").on("data", (text) => (output.stderr += text))
+    const news = new EventEmitter()
+    for (const stream of ["stdout", "stderr"] as const) {
+      child[stream].setEncoding("utf8").on("data", (text) => {
+        output[stream] += text
+        news.emit("news")
+      })
+    }
     let isOver = false
     const ended = once(child, "close").then(([code, signal]) => {
       isOver = true
+      news.emit("news")
       return { code: code ?? signal, ...output }
     })
     onTestFinished(async () => {
@@ -33,7 +40,7 @@ export const workspace = () => {
         const match = pattern.exec(output.stderr + output.stdout)
         if (match) return match[1] ?? match[0]
         if (isOver) throw new Error(`It ended without saying ${pattern}:\n${output.stderr}${output.stdout}`)
-        await new Promise((next) => setTimeout(next, 20))
+        await once(news, "news")
       }
     }
     const stop = (signal: NodeJS.Signals = "SIGTERM") => (child.kill(signal), ended)
@@ -41,7 +48,11 @@ export const workspace = () => {
   }
 
   const start = (line: string, env?: Record<string, string>) =>
-    launch(process.execPath, [MAIN, ...line.split(" ").filter(Boolean)], env)
+    launch(
+      process.execPath,
+      [line.startsWith("serve") ? program("tollbell") : MAIN, ...line.split(" ").filter(Boolean)],
+      env
+    )
 
   return {
     directory,

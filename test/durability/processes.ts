@@ -2,18 +2,16 @@
 import { type ChildProcess, spawn } from "node:child_process"
 import { once } from "node:events"
 import { setTimeout as sleep } from "node:timers/promises"
-import { fileURLToPath } from "node:url"
 import * as Record from "effect/Record"
 import { camelToSnake } from "effect/String"
 import type { Ledger } from "../../src/events/History.ts"
 import type { TypedSignal } from "../../src/events/Signal.ts"
+import { program } from "../support/bundles.ts"
 
 export const ways = ["plain", "serve"] as const
 export type Way = (typeof ways)[number]
 
 const MASTER_KEY = "the master key of the durability tests"
-
-const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url))
 
 export const until = async (what: string, holds: () => unknown, patienceMs = 60_000): Promise<void> => {
   const deadline = performance.now() + patienceMs
@@ -42,7 +40,7 @@ export interface Replica extends Process {
 
 export const node = (args: ReadonlyArray<string>, channel: ReadonlyArray<"ipc"> = []): Process => {
   const child = spawn(process.execPath, args, {
-    cwd: pathOf("../.."),
+    cwd: new URL("../..", import.meta.url),
     env: { TOLLBELL_MASTER_KEY: MASTER_KEY },
     stdio: ["ignore", "pipe", "pipe", ...channel]
   })
@@ -59,7 +57,7 @@ const whenReady = ({ child, log }: Process, isReady: () => unknown) =>
   })
 
 const plain = (file: string): Replica => {
-  const started = node([pathOf("gateway.mjs"), file], ["ipc"])
+  const started = node([program("gateway"), file], ["ipc"])
   const listeners = new Map<number, (answer: string) => void>()
   let isReady = false
   let lastNumber = 0
@@ -88,7 +86,7 @@ const toWire = ({ signal, type }: TypedSignal) => ({
 })
 
 const serve = (file: string): Replica => {
-  const started = node([pathOf("../../dist/cli/main.js"), "serve", "--config", file, "--port", "0"])
+  const started = node([program("tollbell"), "serve", "--config", file, "--port", "0"])
   let origin: string | undefined
   const request: Replica["request"] = (method, path, body, headers) =>
     fetch(`${origin}${path}`, {

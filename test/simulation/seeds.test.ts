@@ -1,8 +1,10 @@
-import { describe, expect, test } from "vitest"
-import { simulate, type Simulation } from "../../src/testing.ts"
+import { execFile } from "node:child_process"
+import { promisify } from "node:util"
+import { beforeAll, describe, expect, test } from "vitest"
+import type { Simulation } from "../../src/testing.ts"
+import { program } from "../support/bundles.ts"
 
 const SEEDS = 500
-const AT_A_TIME = 25
 const HOUR_MS = 3_600_000
 
 /** How many of the seeds must get there. */
@@ -31,21 +33,27 @@ const rare: Readonly<Record<Simulation["reached"][number] | "an hour", number>> 
 }
 
 describe(`${SEEDS} fixed seeds`, () => {
-  const reached: Array<string> = []
-  const firsts = Array.from({ length: SEEDS / AT_A_TIME }, (_, index) => index * AT_A_TIME + 1)
+  let simulations: ReadonlyArray<Simulation>
 
-  test.each(firsts)(`keep every promise: ${AT_A_TIME} from %i`, async (first) => {
-    for (let seed = first; seed < first + AT_A_TIME; seed++) {
-      const simulation = simulate(seed)
-      expect(simulation.violations, `npm run simulate -- --seed ${seed} --trace`).toEqual([])
-      if (simulation.virtualMs >= HOUR_MS) reached.push("an hour")
-      reached.push(...simulation.reached)
-      // A run never yields, and the test runner's messages must get through.
-      await new Promise(setImmediate)
+  // In a process of its own, where it runs twice as fast as under the test runner's module loader.
+  beforeAll(async () => {
+    const script = `import { simulate } from ${JSON.stringify(program("testing"))}
+      console.log(JSON.stringify(Array.from({ length: ${SEEDS} }, (_, index) => simulate(index + 1))))`
+    const args = ["--min-semi-space-size=64", "--max-semi-space-size=64", "--input-type=module", "-e", script]
+    simulations = JSON.parse((await promisify(execFile)(process.execPath, args, { maxBuffer: Infinity })).stdout)
+  }, 900_000)
+
+  test("keep every promise", () => {
+    expect(simulations).toHaveLength(SEEDS)
+    for (const [index, { violations }] of simulations.entries()) {
+      expect.soft(violations, `npm run simulate -- --seed ${index + 1} --trace`).toEqual([])
     }
   })
 
   test.each(Object.entries(rare))("reach %s at least %i times", (branch, least) => {
+    const reached = simulations.flatMap(({ reached, virtualMs }) =>
+      virtualMs >= HOUR_MS ? [...reached, "an hour"] : reached
+    )
     expect(reached.filter((each) => each === branch).length).toBeGreaterThanOrEqual(least)
   })
 })
