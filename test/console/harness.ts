@@ -9,7 +9,7 @@ import * as Context from "effect/Context"
 import * as Layer from "effect/Layer"
 import axe from "axe-core"
 import { type Browser, chromium, type Locator, type Page } from "playwright-core"
-import { afterAll, expect, onTestFinished } from "vitest"
+import { expect, onTestFinished } from "vitest"
 import * as TollbellServer from "../../src/server.ts"
 import { caller, MASTER_KEY, patiently, pipeline, type Sections, untilTestEnds } from "../server/harness.ts"
 
@@ -24,8 +24,8 @@ export const hasBrowser = () => {
   return false
 }
 
+/** The worker's files share it. It ends with the worker, when its pipe closes. */
 let launched: Promise<Browser> | undefined
-afterAll(async () => (await launched)?.close())
 
 /** An empty tab, for a test that gives it its content. It may load nothing. */
 export const blankPage = () => visit("about:blank")

@@ -1,3 +1,5 @@
+import dns from "node:dns/promises"
+import { syncBuiltinESMExports } from "node:module"
 import { beforeEach, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -6,14 +8,23 @@ import { vi } from "vitest"
 import { layerSystemResolver, Resolver } from "../../src/network/Resolver.ts"
 import { eventually } from "./harness.ts"
 
-const running = vi.hoisted(() => new Array<{ host: string; end: (code?: string) => void }>())
-vi.mock("node:dns/promises", () => ({
-  lookup: (host: string) =>
-    new Promise((resolve, reject) => {
-      running.push({ host, end: (code) => (code ? reject({ code }) : resolve([{ address: "127.0.0.1", family: 4 }])) })
-    })
-}))
-beforeEach(() => void running.splice(0))
+let running: Array<{ host: string; end: (code?: string) => void }>
+
+const lookup = (host: string) =>
+  new Promise((resolve, reject) => {
+    running.push({ host, end: (code) => (code ? reject({ code }) : resolve([{ address: "127.0.0.1", family: 4 }])) })
+  })
+
+// Not `vi.mock`, which misses a module that an earlier file has loaded.
+beforeEach(() => {
+  running = []
+  const stub = vi.spyOn(dns, "lookup").mockImplementation(lookup)
+  syncBuiltinESMExports()
+  return () => {
+    stub.mockRestore()
+    syncBuiltinESMExports()
+  }
+})
 
 const ask = (host: string) =>
   Effect.flatMap(Resolver, ({ resolve }) =>

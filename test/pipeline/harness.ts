@@ -49,11 +49,11 @@ export const notifications = (section: object = {}, ...targets: ReadonlyArray<ob
   notifications: { enabled: true, targets: targets.length > 0 ? targets : [target("app")], ...section }
 })
 
-/** `TestClock` waits on a real timer after each sleep that it ends. A turn of the event loop does as well. */
+const threeTurns = Effect.async<void>((resume) => void setImmediate(setImmediate, setImmediate, resume, Effect.void))
+
+/** After each sleep that it ends, `TestClock` forks a watchdog and waits on three real timers. Turns do as well. */
 const skipRealWaits = TestClock.testClockWith((clock) =>
-  Effect.sync(() =>
-    Object.assign(clock, { yieldTimer: Effect.async((resume) => void setImmediate(resume, Effect.void)) })
-  )
+  Effect.sync(() => Object.assign(clock, { awaitSuspended: () => threeTurns }))
 )
 
 /** Moves the clock, and lets all that it wakes run to its next wait. */
