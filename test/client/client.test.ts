@@ -1,4 +1,6 @@
 import { execFileSync } from "node:child_process"
+import { subscribe, unsubscribe } from "node:diagnostics_channel"
+import { setImmediate as nextTurn } from "node:timers/promises"
 import { createContext, runInContext } from "node:vm"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
@@ -34,6 +36,13 @@ const sentBy = async (report: (client: ReturnType<typeof createClient>) => void)
   await persisted()
   return server.requests.flatMap(({ body }) => JSON.parse(String(body)))
 }
+
+/** Resolves once `fetch` has next written a whole request. */
+const requestSent = () =>
+  new Promise((resolve) => {
+    subscribe("undici:request:bodySent", resolve)
+    onTestFinished(() => void unsubscribe("undici:request:bodySent", resolve))
+  })
 
 describe("merging", () => {
   it("keeps each fall, and the peak before it", async () => {
@@ -193,7 +202,7 @@ describe("with a real server", () => {
     expect((await call("GET /admin/targets/app")).json.ledger.offered).toBe(5)
   })
 
-  it("loses and doubles nothing through kills", { timeout: 120_000 }, async () => {
+  it("loses and doubles nothing through kills", async () => {
     const [receiver, [port]] = [await testReceiver(), await freePorts()]
     const { start, write } = workspace()
     write("t.json", withTarget(receiver.url, { ...standard, events: ["budget.threshold", "key.*"], thresholds: [80] }))
@@ -207,15 +216,16 @@ describe("with a real server", () => {
         client.keyChanged({ change: "rotated", id: keys })
       }
     }
-    for (let kills = 0; kills < 2; kills++) {
+    // One kill comes as a batch reaches the server, and one as its events leave.
+    for (const moment of [requestSent, () => receiver.received(receiver.requests.length + 1)]) {
       const server = serve()
-      const traffic = setInterval(report, 20)
-      await server.origin().then(() => clearInterval(traffic))
+      for (let n = 0; n < 20; n++) await nextTurn(report())
+      await server.origin()
       report()
       await client.persisted(60_000)
       report()
       const unconfirmed = client.persisted(0).catch(() => undefined)
-      await new Promise((next) => setTimeout(next, 3 + 5 * kills))
+      await moment()
       await Promise.all([server.stop("SIGKILL"), unconfirmed])
     }
     await serve().origin()

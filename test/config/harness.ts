@@ -1,6 +1,7 @@
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
+import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Cause from "effect/Cause"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Context from "effect/Context"
@@ -88,11 +89,18 @@ export const refusal = <A, E, R>(attempt: Effect.Effect<A, E, R>) =>
 
 export const secretsOf = (target: Target) => target.secrets.map(Redacted.value)
 
-/** One poll of the watcher on the test clock, with a moment of real time for the file system to answer. */
-export const poll = Effect.zipRight(
-  TestClock.adjust("300 millis"),
-  Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 10)))
-)
+/** When the watcher will wake, once the file system has answered it and it is asleep again. */
+const watcherWakes = Effect.gen(function* () {
+  for (;;) {
+    const now = yield* TestClock.currentTimeMillis
+    const wakes = [...(yield* TestClock.sleeps())].find((at) => at > now + 250 && at < now + 260)
+    if (wakes !== undefined) return wakes
+    yield* Effect.promise(() => nextTurn())
+  }
+})
+
+/** One whole poll of the watcher, on the test clock. */
+export const poll = Effect.zipRight(Effect.flatMap(watcherWakes, TestClock.setTime), watcherWakes)
 
 export const pollUntil = (done: () => boolean) =>
   Effect.gen(function* () {

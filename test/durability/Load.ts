@@ -6,6 +6,7 @@ import { type Replica, until } from "./processes.ts"
 
 const CLIENTS = 8
 const THINK_MS = 25
+const SILENCE_MS = 40_000
 
 const reportOf = (client: string, step: number): Report =>
   together([rotation(`key-${client}`, step), crossing(`budget-${client}-${step}`), refusal(`busy-${client}-${step}`)])
@@ -49,9 +50,9 @@ export class Load {
 }
 
 /** Waits for `facts` to arrive. It gives up quietly once nothing has come for a while, so that an audit can name the lost. */
-export const arrival = async ({ requests }: Receiver, facts: Iterable<string>, silenceMs = 40_000): Promise<void> => {
+export const arrival = async ({ requests }: Receiver, facts: Iterable<string>): Promise<void> => {
   const missing = new Set(facts)
-  for (let seen = 0, heardAt = performance.now(); performance.now() - heardAt < silenceMs; await sleep(20)) {
+  for (let seen = 0, heardAt = performance.now(); performance.now() - heardAt < SILENCE_MS; await sleep(20)) {
     if (requests.length > seen) heardAt = performance.now()
     for (const request of unbatched(requests.slice(seen))) missing.delete(factOf(request))
     seen = requests.length

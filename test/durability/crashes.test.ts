@@ -1,8 +1,10 @@
+import { join } from "node:path"
+import Database from "better-sqlite3"
 import { describe, expect, it } from "vitest"
-import { LEASE_MS } from "../../src/store/Store.ts"
 import { hasPostgres } from "../support/postgres.ts"
 import { BATCHING, crashRounds, sharedCrashRounds } from "./crashes.ts"
-import { audit, noFaults } from "./facts.ts"
+import { audit, noFaults, rotation } from "./facts.ts"
+import { finalLedger } from "./processes.ts"
 import { openSite, type StoreKind } from "./site.ts"
 
 const kinds: ReadonlyArray<StoreKind> = hasPostgres("the crash test on PostgreSQL")
@@ -17,10 +19,21 @@ describe.concurrent.each(kinds)("kill -9 under load, on %s", (kind) => {
     expect(refusals).toEqual([])
     expect(ledger.offered).toBeGreaterThanOrEqual(confirmed)
     expect(ledger.delivered).toBe(ledger.offered)
-    // No restart waited for the lease of the process before it.
     expect(resumedAfterMs.length).toBeGreaterThan(0)
-    expect(Math.max(...resumedAfterMs)).toBeLessThan(LEASE_MS / 2)
   })
+})
+
+it("a restart on SQLite does not wait for the lease of the process before it", async ({ onTestFinished }) => {
+  const { directory, receiver, start } = await openSite(onTestFinished, "sqlite")
+  receiver.script("hang", 204)
+  const first = await start("plain")
+  await first.tell(rotation("k", 1).signals)
+  await receiver.received(1)
+  await first.stop("SIGKILL")
+  const file = new Database(join(directory, "store.db"))
+  expect(file.prepare("UPDATE tollbell_leases SET ends_at = 9e15").run().changes).toBeGreaterThan(0)
+  file.close()
+  expect(await finalLedger(await start("serve"), 1)).toMatchObject({ delivered: 1 })
 })
 
 it("kill -9 among three processes on one SQLite file loses nothing", async ({ onTestFinished }) => {

@@ -115,23 +115,22 @@ it("where the file cannot be made, start-up fails and names both mends", async (
 })
 
 it("serve beside a gateway with no master key stores a target that hears of the gateway's events", async (context) => {
-  const { directory, facts, gateway, receiver, serve, write } = await project(context, {
+  const { directory, facts, gateway, receiver, serve } = await project(context, {
     notifications: { enabled: false, targets: [] }
   })
-  // It starts first, with nothing on and so with no file, and reports until it is told to stop.
+  // It starts first, with nothing on and so with no file, and reports whenever it is told to.
   const running = gateway(`
-    import { existsSync } from "node:fs"
     const notifier = await start()
     console.log("started")
-    for (; !existsSync("stop"); await new Promise((resolve) => setTimeout(resolve, 100))) ${CROSS}
+    for await (const _ of process.stdin) ${CROSS}
     await notifier.close()`)
   await new Promise((resolve) => running.child.stdout?.once("data", resolve))
   expect(existsSync(join(directory, ".tollbell"))).toBe(false)
   const request = await serve()
   const target = { url: receiver.url, format: "standard", allow_http: true, keys: ["k"] }
   expect((await request("PUT", "/admin/targets/customer", target)).ok).toBe(true)
-  await until("the customer hears", () => receiver.requests.length >= 2, 20_000)
-  write("stop", "")
+  await until("the customer hears", () => (running.child.stdin?.write("report"), receiver.requests.length >= 2))
+  running.child.stdin?.end()
   await running
   expect(facts()).toEqual(CROSSED)
   expect(await (await request("GET", "/admin/deliveries?subject=k")).json()).toMatchObject({ deliveries: [{}, {}] })
@@ -142,6 +141,6 @@ it.runIf(process.platform === "linux")("serve delivers under ulimit -v of 4 GB",
   // As the manual asks: on most platforms Node would otherwise reserve 10 GB for the HTTP parser's WebAssembly.
   const request = await serve("ulimit -v 4194304; export NODE_OPTIONS=--disable-wasm-trap-handler;")
   await request("POST", "/v1/signals", { type: "budget_settled", scope: "key", id: "k", spent: 83, limit: 100 })
-  await until("both events arrive", () => receiver.requests.length >= 2, 20_000)
+  await receiver.received(2)
   expect(facts()).toEqual(CROSSED)
 })

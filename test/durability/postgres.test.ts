@@ -78,7 +78,7 @@ describe.runIf(hasPostgres("the tests of PostgreSQL as it is run", "server"))("P
     await until("the log gives the cause", () => replica.log().includes("PostgreSQL is read-only"))
 
     await query(server.url, `ALTER DATABASE ${name} RESET default_transaction_read_only`)
-    await arrival(receiver, facts, 8000)
+    await arrival(receiver, facts)
     expect(audit(receiver.requests, facts)).toEqual({ faults: noFaults, repeats: 0 })
   })
 

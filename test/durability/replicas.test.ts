@@ -1,3 +1,4 @@
+/** Replicas as real processes. How soon they take over and hear of a target is asserted on the test clock, elsewhere. */
 import * as Arr from "effect/Array"
 import { describe, it } from "vitest"
 import { hasPostgres } from "../support/postgres.ts"
@@ -6,7 +7,6 @@ import { arrival } from "./Load.ts"
 import { finalLedger, type Replica, until } from "./processes.ts"
 import { after, openSite, type Settings, type Site } from "./site.ts"
 
-const TAKEOVER_MS = 30_000
 const CONCURRENCY = 16
 
 /** Each signs its requests with its place in the list. */
@@ -30,7 +30,7 @@ const ordered = Arr.makeBy(1000, (n) => together([rotation(`key-${n % 20}`, n), 
 
 describe.runIf(hasPostgres("the replica tests")).concurrent("three replicas", () => {
   it.for(["SIGKILL", "SIGSTOP"] as const)(
-    "take over within 30 s and in order after a %s to the one that delivers",
+    "take over in order after a %s to the one that delivers",
     async (signal, { expect, onTestFinished }) => {
       const site = await openSite(onTestFinished, "postgres")
       const { receiver } = site
@@ -44,9 +44,7 @@ describe.runIf(hasPostgres("the replica tests")).concurrent("three replicas", ()
       const [holder] = senders()
       const [others, victims] = Arr.partition(replicas, (_, place) => place === holder)
       for (const { child } of victims) child.kill(signal)
-      const struckAt = performance.now()
       await until("another replica delivers", () => senders().some((sender) => sender !== holder))
-      expect(performance.now() - struckAt).toBeLessThan(TAKEOVER_MS)
 
       // It wakes with a queue of events that are no longer its own, while the new holder is sending them.
       const thawedAt = receiver.requests.length
@@ -83,21 +81,19 @@ describe.runIf(hasPostgres("the replica tests")).concurrent("three replicas", ()
 })
 
 describe.runIf(hasPostgres("the stored target test"))("a stored target", () => {
-  it("reaches every replica within 5 s, also where nothing was on", async ({ expect, onTestFinished }) => {
+  it("reaches every replica, also where nothing was on", async ({ expect, onTestFinished }) => {
     const site = await openSite(onTestFinished, "postgres")
     const replicas = await startThree(site, { notifications: { enabled: false, targets: [] } })
     expect(await replicas[1].tell(refusal("early").signals)).toBe("409 disabled")
 
     const target = { url: site.receiver.url, format: "standard", allow_http: true, keys: ["*"] }
     expect((await replicas[0].request("PUT", "/admin/targets/app", target)).ok).toBe(true)
-    const lastMoment = performance.now() + 5000
     const hasSpoken = (place: number) => site.receiver.requests.some((got) => factOf(got).includes(`replica-${place}`))
     await Promise.all(
       replicas.map(async ({ tell }, place) => {
         const { signals } = refusal(`replica-${place}`)
-        // Only what it is told in time can make the event, however long the delivery then takes.
         await until(`replica ${place} knows the target`, async () => {
-          if (performance.now() < lastMoment) await tell(signals)
+          await tell(signals)
           return hasSpoken(place)
         })
       })

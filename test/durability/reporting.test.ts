@@ -10,7 +10,7 @@ import { openSite } from "./site.ts"
 const kinds = hasPostgres("a process that only reports") ? (["sqlite", "postgres"] as const) : (["sqlite"] as const)
 
 describe.each(kinds)("on %s", (kind) => {
-  it("sends nothing itself, and serve sends it all, also what came before it", { timeout: 120_000 }, async () => {
+  it("sends nothing itself, and serve sends it all, also what came before it", async () => {
     const { config, receiver, store } = await openSite(onTestFinished, kind)
     const logs: Array<string> = []
     const open = () =>
@@ -22,7 +22,9 @@ describe.each(kinds)("on %s", (kind) => {
 
     const shortLived = await open()
     shortLived.budgetSettled({ ...budget, id: "early" })
-    expect(await shortLived.flush(500)).toBe(false)
+    await shortLived.persisted()
+    expect(await shortLived.flush(0)).toBe(false)
+    // A process that delivers would drain here.
     await shortLived.close()
     expect(receiver.accepted()).toBe(0)
 
@@ -48,7 +50,9 @@ describe.each(kinds)("on %s", (kind) => {
 
     await server.stop()
     gateway.budgetSettled({ ...budget, id: "alone" })
-    expect(await gateway.flush(1500)).toBe(false)
+    await gateway.persisted()
+    expect(await gateway.flush(0)).toBe(false)
+    await gateway.close()
     expect([receiver.requests.length, logs]).toEqual([2, []])
   })
 })

@@ -1,6 +1,7 @@
+import { once } from "node:events"
 import * as http from "node:http"
 import * as https from "node:https"
-import { connect, type Socket } from "node:net"
+import { connect, createServer, type Socket } from "node:net"
 import { pipeline } from "node:stream"
 import type { TLSSocket } from "node:tls"
 import { describe, expect, it } from "@effect/vitest"
@@ -82,11 +83,13 @@ describe("several addresses", () => {
     })
   )
 
-  it.scopedLive("deliver when the first takes 400 ms and the second hangs", () =>
+  it.scopedLive("deliver when the first answers only after the second is tried, which hangs", () =>
     Effect.gen(function* () {
       const server = yield* receiver({ tls: identity })
-      const { port } = yield* tcpServer((socket) => socket.resume())
-      yield* tcpServer((socket) => setTimeout(splice, 400, socket, server.port), "127.0.0.2", port)
+      const second = createServer((socket) => socket.resume())
+      const isTried = once(second, "connection")
+      const { port } = yield* listening(second)
+      yield* tcpServer((socket) => isTried.then(() => splice(socket, server.port)), "127.0.0.2", port)
       expect(yield* postOnce(`https://hooks.test:${port}`, { tls, resolve })).toEqual(answered(204))
       expect(server.requests).toHaveLength(1)
     })

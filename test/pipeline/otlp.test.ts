@@ -1,6 +1,6 @@
 /** What the OTLP exporters and the trace headers put on the wire. */
 import { readFileSync } from "node:fs"
-import { expect, it } from "@effect/vitest"
+import { expect, it, onTestFinished, vi } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
@@ -9,6 +9,7 @@ import { otlpExport } from "../../src/telemetry/otlp.ts"
 import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { scratch } from "../config/harness.ts"
 import { patiently, refused, startWithTarget, testReceiver } from "../server/harness.ts"
+import { pass } from "./harness.ts"
 
 const exporting = (url: string, env = {}) =>
   Layer.unwrapEffect(
@@ -33,8 +34,10 @@ it.scoped.each([429, 503])("after a %d with Retry-After: 30, the export waits an
       Logger.make(({ message }) => logs.push(message))
     )
     const layer = exporting(collector.url, { OTEL_METRICS_EXPORTER: "none" })
-    const moment = Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 5)))
-    const seconds = (count: number) => Effect.repeatN(Effect.zipRight(TestClock.adjust("1 second"), moment), count - 1)
+    const fetched = vi.spyOn(globalThis, "fetch")
+    onTestFinished(() => fetched.mockRestore())
+    const answered = Effect.promise(() => Promise.all(fetched.mock.results.map(({ value }) => value)))
+    const seconds = (count: number) => Effect.repeatN(Effect.zipRight(pass("1 second"), answered), count - 1)
 
     yield* Effect.gen(function* () {
       yield* Effect.withSpan(Effect.void, "first")

@@ -108,7 +108,9 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
 
   it.scopedLive("an idle process exits with the store open and listening", () =>
     Effect.gen(function* () {
-      const body = `yield* store.onChange(() => {}); yield* Effect.sleep(300); console.log(yield* store.settingsVersion)`
+      const body = `let isListening = false
+        yield* store.onChange(() => (isListening = true))
+        console.log(yield* Effect.repeat(store.settingsVersion, { until: () => isListening }))`
       const args = script({ kind: "postgres", url: yield* postgresUrl }, body)
       const output = yield* Effect.promise(() => promisify(execFile)(process.execPath, args, { timeout: 60_000 }))
       expect(output).toEqual({ stdout: "0\n", stderr: "" })

@@ -88,7 +88,7 @@ it.scopedLive("leaves a newer schema alone", () =>
 it.scopedLive("shares its file with another process and a backup, and takes over soon after kill -9", () =>
   Effect.gen(function* () {
     const path = yield* sqlitePath
-    const body = `yield* ${commitOne}; yield* store.acquire("old", ["t"]); console.log("ready"); yield* Effect.sleep(60000)`
+    const body = `yield* ${commitOne}; yield* store.acquire("old", ["t"]); console.log("ready"); process.stdin.resume()`
     const child = yield* Effect.acquireRelease(
       Effect.sync(() => spawn(process.execPath, script({ kind: "sqlite", path }, body))),
       (child) => Effect.sync(() => child.kill("SIGKILL"))

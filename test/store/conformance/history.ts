@@ -6,12 +6,19 @@ import { matchesFilter } from "../../../src/events/filter.ts"
 import { type DeliveryFilter, type DeliveryRecord, deliveryStates } from "../../../src/events/History.ts"
 import { PRUNE_ROWS } from "../../../src/store/limits.ts"
 import { BLOCK_BITS } from "../../../src/store/sql/schema.ts"
+import type { StoreService } from "../../../src/store/Store.ts"
 import { alert, batch, eventIds, finish, offer, once, pending, repeating, row } from "../fixtures.ts"
 import type { Rules } from "./Rules.ts"
 
 const envelopeOf = ({ event }: DeliveryRecord) => ({ event, about: "subject" in event ? event.subject : undefined })
 
 const { constantFrom, record, sample, subarray } = FastCheck
+
+/** Waits until the store's own clock has moved on. */
+const tick = (store: StoreService) =>
+  Effect.flatMap(store.readStates([]), (first) =>
+    Effect.repeat(store.readStates([]), { until: ({ now }) => now > first.now })
+  )
 
 export const historyRules: Rules = {
   "every mix of filters and bounds gives what a plain scan gives": (store) =>
@@ -21,7 +28,7 @@ export const historyRules: Rules = {
         yield* finish(store, { [`a${n}`]: state, [`b${n}`]: "dead" })
         // A replay of nothing uses up ids, which spreads a SQL store's rows over several blocks.
         yield* store.reoffer(Arr.replicate(0, 2 ** (BLOCK_BITS - 1)))
-        yield* Effect.sleep(3)
+        yield* tick(store)
       }
       const all = yield* store.history({}, { limit: 99 })
       expect(all).toHaveLength(30)
@@ -82,7 +89,7 @@ export const historyRules: Rules = {
       const kept = yield* store.readStates(["gone", "later", "always"])
       expect(kept.states.map(({ key }) => key).toSorted()).toEqual(["always", "later"])
 
-      yield* Effect.sleep(5)
+      yield* tick(store)
       expect(yield* store.prune(0)).toBe(false)
       expect(yield* store.history({}, { limit: 9 })).toMatchObject([{ state: "dead", event: { id: "stale" } }])
       expect(yield* row(store)).toMatchObject({ epoch: 2, ledger: { offered: 2, delivered: 1, dead: 1, pending: 0 } })
@@ -92,7 +99,7 @@ export const historyRules: Rules = {
     Effect.gen(function* () {
       yield* offer(store, Arr.replicate(once("e"), PRUNE_ROWS + 1))
       const tail = (yield* row(store))?.tail.once ?? Infinity
-      const step = Effect.delay(store.prune(0), 5)
+      const step = Effect.zipRight(tick(store), store.prune(0))
       expect(yield* step).toBe(true)
       expect(yield* pending(store)).toHaveLength(1)
       yield* Effect.repeat(step, { while: (more) => more })
