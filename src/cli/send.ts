@@ -52,6 +52,6 @@ export const send = (input: Input): Effect.Effect<void, Error> =>
     if (!input.json) yield* print(`Delivered ${result.event} ${result.eventId} to ${name}.`)
   }).pipe(
     // Its own store, so that a server which runs on the configured one is left alone.
-    Effect.provide(Notifier.layer({ file: input.config, store: "memory" })),
+    Effect.provide(Notifier.layer({ file: input.config, store: "memory", deliver: true })),
     Effect.provide(logAs("brief"))
   )

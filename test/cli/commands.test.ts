@@ -54,12 +54,12 @@ describe("check", () => {
 })
 
 describe("send", () => {
-  it("shows each attempt, and leaves the configured store alone", async () => {
+  it("shows each attempt, even for a process that only reports, and leaves the configured store alone", async () => {
     const { directory, run, write } = workspace()
     const receiver = await testReceiver({ replies: [503, "reset", 200, 500] })
     write("t.json", {
       ...withTarget(receiver.url, { retry: { initial_delay: "1ms" } }),
-      tollbell: { store: "sqlite:own.db" }
+      tollbell: { store: "sqlite:own.db", deliver: false }
     })
     const { code, stdout } = await run("send --config t.json")
     expect(code).toBe(0)

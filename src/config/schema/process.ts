@@ -15,12 +15,11 @@ import type { PortalSettings, ProcessSettings, StoreAddress } from "../Settings.
 /** Of the default store, under the working directory. */
 export const DEFAULT_DIRECTORY = ".tollbell"
 
-/** What the command line and the environment say about the section. */
+/** What a command or the host says in place of the section's own keys. */
 export interface Overrides {
-  /** Wins over the configuration's. */
   readonly store?: string | undefined
-  /** Wins over the configuration's. */
   readonly port?: number | undefined
+  readonly deliver?: boolean
 }
 
 interface Source extends Overrides {
@@ -121,7 +120,7 @@ export const readProcess = (
 
   const address = source.store ?? clear("store") ?? `sqlite:${DEFAULT_DIRECTORY}/tollbell.db`
   const store = readStore(address.trim(), source.store === undefined ? field.at("store") : root.at("--store"))
-  const deliver = written.deliver ?? true
+  const deliver = source.deliver ?? written.deliver ?? true
   if (!deliver && store?.kind === "memory") {
     field
       .at("deliver")
