@@ -5,9 +5,8 @@ import * as Order from "effect/Order"
 import type { TargetStatus } from "../Admin.ts"
 import type { Health } from "../dispatch/Health.ts"
 import { wholeId } from "../events/bounds.ts"
-import { type Ledger, sumOfLedgers } from "../events/History.ts"
+import { DEFAULT_PAGE_SIZE, type Ledger, sumOfLedgers } from "../events/History.ts"
 import { scopes } from "../events/Signal.ts"
-import { DEFAULT_PAGE_SIZE } from "./wire/common.ts"
 import type { TargetPage, TargetQuery } from "./wire/targets.ts"
 
 interface Extras {

@@ -47,12 +47,12 @@ const without = (prefix: string, path: string): string | undefined =>
 
 const NO_ROUTE = "/no-route"
 
-const refusing =
+const answerWith =
   (refused: Refusal): Handler =>
   async () =>
     Response.json(refused, { status: statusOf[refused.error], headers: { ...replyHeaders, ...headersFor(refused) } })
 
-export const closed: Handler = refusing(refusal("busy", "The notifier is closed."))
+export const closed: Handler = answerWith(refusal("busy", "The notifier is closed."))
 
 /** With no `prefix`, it is found from each request. */
 export const makeHandler = (given?: string): Effect.Effect<Handler, never, Pipeline | Scope.Scope> =>
@@ -70,5 +70,7 @@ export const makeHandler = (given?: string): Effect.Effect<Handler, never, Pipel
     Effect.provide(HttpServer.layerContext),
     // The platform's server span records the query and the headers, and either may hold a secret.
     HttpMiddleware.withTracerDisabledWhenEffect(() => true),
-    Effect.catchAll((error) => Effect.as(Effect.logError(error.message), refusing(refusal("internal", error.message))))
+    Effect.catchAll((error) =>
+      Effect.as(Effect.logError(error.message), answerWith(refusal("internal", error.message)))
+    )
   )

@@ -45,8 +45,8 @@ export const makeWatcher: Effect.Effect<Watcher> = Effect.gen(function* () {
   // The first half of a file may be valid by itself, so a change counts only when two polls agree on it.
   const step = (before: Stamps, onChange: (changed: Stamps) => Effect.Effect<void>): Effect.Effect<Stamps> =>
     Effect.tap(poll, (changed) => {
-      const settled = changed.size > 0 && [...changed].every(([path, now]) => before.get(path) === now)
-      return settled ? Effect.zipRight(replace(new Map([...watched, ...changed])), onChange(changed)) : Effect.void
+      const isSteady = changed.size > 0 && [...changed].every(([path, now]) => before.get(path) === now)
+      return isSteady ? Effect.zipRight(replace(new Map([...watched, ...changed])), onChange(changed)) : Effect.void
     })
 
   return {

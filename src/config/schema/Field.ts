@@ -2,7 +2,7 @@ import type { Problem } from "../ConfigError.ts"
 
 const MAX_PROBLEMS = 1000
 
-interface Report {
+interface Findings {
   readonly root: string
   readonly problems: Array<Problem>
   readonly rejected: Set<string>
@@ -13,12 +13,12 @@ const quotable = (key: string): string => (/^[\w-]{1,32}$/.test(key) ? key : "<k
 
 /** The path of a value in a configuration. All fields under one root report their problems to one list. */
 export class Field {
-  readonly #report: Report
+  readonly #findings: Findings
   readonly #parent: Field | undefined
   readonly #key: string | number
 
-  private constructor(report: Report, key: string | number, parent?: Field) {
-    this.#report = report
+  private constructor(findings: Findings, key: string | number, parent?: Field) {
+    this.#findings = findings
     this.#key = key
     this.#parent = parent
   }
@@ -29,7 +29,7 @@ export class Field {
   }
 
   at(key: string | number): Field {
-    return new Field(this.#report, key, this)
+    return new Field(this.#findings, key, this)
   }
 
   /** Spelt only when it is asked for: most fields never have a problem. */
@@ -40,7 +40,7 @@ export class Field {
   }
 
   get problems(): ReadonlyArray<Problem> {
-    return this.#report.problems
+    return this.#findings.problems
   }
 
   /** More problems would go unlisted, so looking for them is wasted work. */
@@ -49,7 +49,7 @@ export class Field {
   }
 
   problem(message: string): undefined {
-    const { problems, root } = this.#report
+    const { problems, root } = this.#findings
     if (this.isFull || this.#isRejected()) return
     problems.push(
       problems.length < MAX_PROBLEMS
@@ -61,10 +61,10 @@ export class Field {
   /** A problem that leaves no value here, so that whatever follows from its absence is not reported too. */
   reject(message: string): undefined {
     this.problem(message)
-    if (!this.isFull) this.#report.rejected.add(this.path)
+    if (!this.isFull) this.#findings.rejected.add(this.path)
   }
 
   #isRejected(): boolean {
-    return this.#report.rejected.has(this.path) || (this.#parent !== undefined && this.#parent.#isRejected())
+    return this.#findings.rejected.has(this.path) || (this.#parent !== undefined && this.#parent.#isRejected())
   }
 }

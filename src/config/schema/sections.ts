@@ -15,7 +15,7 @@ export type General = Pick<
 const MAX_SUBJECTS = 1_000_000
 const SUBJECT_BYTES = 400
 
-/** By default there are no more subjects than the heap has room for. With no store they are more than a cache, and get twice the share. */
+/** `max_subjects` defaults to what fits the heap. With no store, memory has the only copy, so it gets twice the room. */
 export const generalOf = (notifications: Document["notifications"] = {}, durable: boolean): General => ({
   routerId: notifications.router_id ?? "tollbell",
   cooldownMs: notifications.cooldown ?? 60_000,

@@ -194,7 +194,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   send(): void {
-    if (this.connections.closed) return this.settle(failed("reset"))
+    if (this.connections.closed) return this.finish(failed("reset"))
     this.connection = this.connections.take()
     this.connection.send(this.options, this)
   }
@@ -206,7 +206,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     this.connection = undefined
     this.connections.discard(connection)
     if (this.answer === undefined) this.connections.discardIdle()
-    this.settle(this.answer ?? failure)
+    this.finish(this.answer ?? failure)
   }
 
   cancel(): void {
@@ -243,7 +243,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   onComplete(): void {
     if (this.connection === undefined || this.answer === undefined) return
     this.connections.release(this.connection)
-    this.settle(this.answer)
+    this.finish(this.answer)
   }
 
   onError(error: Error): void {
@@ -259,7 +259,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   /** `done` may send the next request at once, so release or discard the connection before calling this. */
-  private settle(reply: Reply): void {
+  private finish(reply: Reply): void {
     this.connection = undefined
     clearTimeout(this.deadline)
     clearTimeout(this.grace)

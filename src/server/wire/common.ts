@@ -20,8 +20,6 @@ export const integer = (min: number, max: number = Number.MAX_SAFE_INTEGER): Sch
 export const integerText = (min: number, max: number = Number.MAX_SAFE_INTEGER): Schema.Schema<number, string> =>
   Schema.compose(Schema.NumberFromString, integer(min, max)).annotations(mustBe(`an integer from ${min} to ${max}`))
 
-export { DEFAULT_PAGE_SIZE }
-
 export const PageSize = Schema.optional(integerText(1, MAX_PAGE_SIZE)).annotations({
   description: `How many to return: ${DEFAULT_PAGE_SIZE} unless given, ${MAX_PAGE_SIZE} at most.`
 })
