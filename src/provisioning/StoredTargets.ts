@@ -86,6 +86,8 @@ export interface StoredTargetsService {
   readonly rotateSecret: (name: string) => Change<Rotation | undefined>
   /** The settings of a target that is on, defaults filled in, as a body that `put` takes. */
   readonly masked: (name: string) => Effect.Effect<typeof ApiTarget.Encoded | undefined>
+  /** Those of its settings that it does not set itself, such as `timeout` or `retry.max_delay`. */
+  readonly inherited: (name: string) => Effect.Effect<ReadonlyArray<string> | undefined>
   /** The live configuration, as `reload` takes it. The first 1,000 stored targets are listed apart, under `stored_targets`. */
   readonly maskedConfig: Effect.Effect<MaskedConfig>
 

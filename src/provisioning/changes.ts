@@ -224,6 +224,7 @@ export const makeStoredTargets = ({ keys, live, rows, store }: Options): Effect.
         remove(name, () => (isStored(name) ? name === WEBHOOKS || merged.file.definitions.has(name) : !!running(name))),
       rotateSecret,
       masked: (name) => Effect.sync(() => running(name)?.masked),
+      inherited: (name) => Effect.sync(() => running(name)?.inherited()),
       maskedConfig: Effect.sync(() => {
         const stored = Iterable.filterMap(merged.targets.values(), (each) =>
           Option.fromNullable(each.override && each.running)

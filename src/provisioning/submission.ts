@@ -25,7 +25,7 @@ export const isSigned = (format: Format): boolean => format.secrets !== "none" &
 
 /** What each route's `GET` reports beside the settings. */
 export const reported: Readonly<Record<Submission["route"], ReadonlyArray<string>>> = {
-  target: ["source", "signed", "origin", "tenant", "route_only", "health", "ledger"],
+  target: ["source", "signed", "origin", "tenant", "route_only", "inherited", "health", "ledger"],
   webhooks: ["source", "signed", "signing_key_stored", "updated_at", "settings"]
 }
 

@@ -291,6 +291,9 @@ describe.runIf(canBrowse)("the console", () => {
     await fill(page, { "Value of threshold 1": "60" })
     await press(page, "Save")
     await confirm(page, "Rotate secret")
+    const { inherited } = (await call("GET /admin/targets/acme")).json
+    expect(inherited).toEqual(expect.arrayContaining(["timeout", "retry.initial_delay", "concurrency", "events"]))
+    expect(inherited).not.toContain("thresholds")
     const rotated = await takeSecret(page, "New signing secret")
     await call("POST /v1/signals", { body: { ...settled("key-1", 61), team: "acme" } })
     const [request] = await receiver.received(1)

@@ -44,6 +44,10 @@ class StandIn implements TargetDefinition {
     return this.whole.credentials
   }
 
+  get inherited(): TargetDefinition["inherited"] {
+    return this.whole.inherited
+  }
+
   get choseEvents(): boolean {
     return this.whole.choseEvents
   }

@@ -24,6 +24,8 @@ export interface TargetDefinition {
   readonly credentials: Redacted.Redacted<Credentials>
   /** It names its events, where others take their format's. */
   readonly choseEvents: boolean
+  /** The keys of `masked` that follow the file or the format, such as `timeout` or `retry.max_delay`. */
+  readonly inherited: () => ReadonlyArray<string>
 }
 
 export interface ReadTarget extends TargetDefinition {
@@ -117,6 +119,16 @@ const readFormat = (name: string, { formats }: Globals, field: Field): Format | 
   formats.get(name.toLowerCase()) ??
   field.problem(`is not a known format: ${suggest(name, [...formats.keys()])}`)
 
+const inheritedIn = (masked: TargetBody, block: Block, own: WrittenTarget): ReadonlyArray<string> => {
+  const pathsOf = (settings: object) =>
+    Object.entries(settings).flatMap(([key, value]) =>
+      key === "retry" || key === "shutdown" ? Object.keys(value ?? {}).map((inner) => `${key}.${inner}`) : key
+    )
+  const { secret, ...written } = overlay(block.defaults, block.settings, own)
+  const chosen = new Set(["name", ...pathsOf(written), ...(secret === undefined ? [] : ["signing_secret"])])
+  return pathsOf(masked).filter((path) => !chosen.has(path))
+}
+
 /** Whatever is wrong goes to `field`. A faulty target that has an address still gets a definition, to check that too. */
 export const readTarget = (
   asWritten: WrittenTarget,
@@ -134,8 +146,8 @@ export const readTarget = (
   const format = known ?? anyFormat
   const events = readEvents({ events: written.events, thresholds: own.thresholds }, format, field.at("events"))
   const subjects = readSubjects(written, needsFilter, field)
-  const inherited = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
-  const thresholds = readThresholds(own.thresholds, inherited, format, field.at("thresholds"))
+  const usual = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
+  const thresholds = readThresholds(own.thresholds, usual, format, field.at("thresholds"))
   const policy = policyOf(written, format, durable)
   if (policy.batch && known && !known.batch) {
     field.at("batch").problem(`is not used by the ${known.name} format: remove it, or use standard or cloudevents`)
@@ -183,6 +195,15 @@ export const readTarget = (
     ...reading.settings,
     ...policy
   }
+  const inherited = inheritedIn.bind(undefined, masked, block, own)
   const choseEvents = (written.events ?? []).length > 0
-  return { target, path: field.path, masked, credentials: Redacted.make(credentials), choseEvents, defaultName }
+  return {
+    target,
+    path: field.path,
+    masked,
+    credentials: Redacted.make(credentials),
+    choseEvents,
+    inherited,
+    defaultName
+  }
 }

@@ -15,15 +15,32 @@ import { SubjectFields } from "./SubjectFields.tsx"
 const shownApart = new Set([
   ...subjectLists,
   ..."name format url to routing_key events thresholds headers allow_http signing_secret".split(" "),
-  ..."source signed origin tenant route_only health ledger body".split(" ")
+  ..."source signed origin tenant route_only inherited health ledger body".split(" ")
 ])
 
+/** Only what the target sets itself, so that the rest goes on following the file and the format. */
+const ownIn = (settings: object, inherited: ReadonlyArray<string>, prefix = ""): object =>
+  Object.fromEntries(
+    Object.entries(settings).flatMap(([key, value]) => {
+      if (inherited.includes(prefix + key)) return []
+      if (!inherited.some((path) => path.startsWith(`${prefix}${key}.`))) return [[key, value]]
+      const own = ownIn(value, inherited, `${prefix}${key}.`)
+      return Object.keys(own).length > 0 ? [[key, own]] : []
+    })
+  )
+
 const otherSettings = (present: Target | undefined): string => {
-  const others = Object.entries(present ?? {}).filter(
+  const others = Object.entries(ownIn(present ?? {}, present?.inherited ?? [])).filter(
     ([key, value]) => !shownApart.has(key) && !(key === "allow_private_network" && value === false)
   )
   return others.length > 0 ? JSON.stringify(Object.fromEntries(others), null, 2) : ""
 }
+
+/** The inherited settings that the form shows, and that were left as they were. */
+const untouched = (draft: Draft, present: Target | undefined): ReadonlyArray<string> =>
+  (["events", "thresholds"] as const).filter(
+    (key) => present?.inherited?.includes(key) && JSON.stringify(draft[key]) === JSON.stringify(draftOf(present)[key])
+  )
 
 const parseOthers = (text: string): object => {
   try {
@@ -47,9 +64,9 @@ export const EditTarget = ({ present }: { present?: Target }): VNode => {
   const saving = useAction(
     async () =>
       save(draft, present, {
-        ...settingsOf(draft, present),
+        ...ownIn(settingsOf(draft, present), untouched(draft, present)),
         ...(isForAll ? { keys: ["*"] } : perList((list) => idsIn(subjects[list], present?.[list]))),
-        ...(isEmail ? { to } : { allow_http: allowsHttp }),
+        ...(isEmail ? { to } : { allow_http: allowsHttp || undefined }),
         ...parseOthers(others)
       }),
     { lasting: true }

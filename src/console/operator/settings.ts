@@ -9,6 +9,7 @@ const spell = (value: unknown): string => {
 
 export const settingsOf = ({
   health: _h,
+  inherited: _i,
   ledger: _l,
   name: _n,
   signed: _s,

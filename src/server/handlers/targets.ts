@@ -16,7 +16,9 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
     const [admin, stored, intake] = yield* Effect.all([Admin, StoredTargets, Intake])
 
     const view = (status: TargetStatus) =>
-      Effect.map(stored.masked(status.target.name), (masked) => targetView(status, { ...masked }))
+      Effect.zipWith(stored.masked(status.target.name), stored.inherited(status.target.name), (masked, inherited) =>
+        targetView(status, { ...masked, inherited })
+      )
     const show = (name: string) => Effect.flatMap(refusing(admin.target(name)), view)
 
     /** The team under which a subject was last reported. Targets are listed also while the store is away. */

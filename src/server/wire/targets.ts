@@ -45,6 +45,10 @@ export const Target = Schema.Struct(
     origin: optional(Schema.String),
     /** This process lacks its key or its format, and leaves sending to another. */
     route_only: optional(Schema.Literal(true)),
+    inherited: optional(Schema.Array(Schema.String)).annotations({
+      description:
+        "The settings that it does not set itself, such as `retry.max_delay`. Leave them out of a `PUT` to keep that."
+    }),
     signed: Schema.Boolean,
     signing_secret: optional(Schema.Union(Schema.String, Schema.Array(Schema.String))).annotations({
       description: "Masked, except in the reply to the `PUT` for which it was made."
