@@ -41,9 +41,9 @@ export interface TestResult {
 export interface AdminService {
   /**
    * Takes signals under the current span, and succeeds once they are in the store. After a failure the
-   * same signals can be sent again.
+   * same signals can be sent again. Under the same `idempotencyKey` they then count once, on any replica.
    */
-  readonly ingest: (signals: ReadonlyArray<TypedSignal>) => Effect.Effect<void, StoreError>
+  readonly ingest: (signals: ReadonlyArray<TypedSignal>, idempotencyKey?: string) => Effect.Effect<void, StoreError>
   /** Whether the store is reachable, as last seen. */
   readonly ready: Effect.Effect<boolean>
   readonly targets: Effect.Effect<ReadonlyArray<TargetStatus>>

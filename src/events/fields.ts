@@ -51,7 +51,7 @@ const toNumber = (value: unknown): number => {
 }
 
 // A number past the safe range has lost digits, and two ids could have become one.
-const toText = (value: unknown): string | undefined =>
+export const toText = (value: unknown): string | undefined =>
   typeof value === "string" || typeof value === "bigint" || (typeof value === "number" && Math.abs(value) <= MAX)
     ? String(value)
     : undefined

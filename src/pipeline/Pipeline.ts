@@ -1,6 +1,7 @@
 /** Joins the stages: front door, detectors, outbox, actors. */
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { AdminService } from "../Admin.ts"
 import { Config, follow } from "../config/Config.ts"
 import { type Alerts, makeAlerts } from "../detect/alerts/Alerts.ts"
 import { type Budgets, makeBudgets } from "../detect/budgets/Budgets.ts"
@@ -23,10 +24,12 @@ import { TargetRegistry } from "../dispatch/TargetRegistry.ts"
 import { ActiveSpan } from "../telemetry/ActiveSpan.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { makeFrontDoor } from "./frontDoor.ts"
+import { makeIngest } from "./ingest.ts"
 
 export interface Pipeline {
   readonly environment: Environment
   readonly signals: SignalMethods<void>
+  readonly ingest: AdminService["ingest"]
   readonly alerts: Alerts
   readonly budgets: Budgets
   readonly coalescer: CoalescerService
@@ -86,5 +89,6 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
         evicted: coalescer.unsafeEvicted() + budgets.evicted() + alerts.evicted() + environment.state.evicted()
       }
     }
-    return { environment, signals: door.signals, alerts, budgets, coalescer, notes, stats }
+    const ingest = makeIngest(environment, door.signals, store)
+    return { environment, signals: door.signals, ingest, alerts, budgets, coalescer, notes, stats }
   })

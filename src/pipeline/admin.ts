@@ -16,7 +16,6 @@ import type { Outcome } from "../destinations/Destination.ts"
 import type { Environment } from "../detect/Detector.ts"
 import { type Attempt, sumOfLedgers } from "../events/History.ts"
 import { sampleEvent } from "../events/sample.ts"
-import type { Signals, SignalType } from "../events/Signal.ts"
 import { isRetryable, retryDelays } from "../dispatch/Backoff.ts"
 import { throttleMs } from "../dispatch/Pacing.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
@@ -62,11 +61,8 @@ const sendSample = (
 export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never, Delivery | TargetRegistry> =>
   Effect.gen(function* () {
     const [delivery, registry] = yield* Effect.all([Delivery, TargetRegistry])
-    const { alerts, environment, signals } = pipeline
+    const { alerts, environment, ingest } = pipeline
     const { outbox } = environment
-
-    const report = <Type extends SignalType>({ signal, type }: { type: Type; signal: Signals[Type] }) =>
-      signals[type](signal)
 
     const actorOf = (name: string) =>
       Effect.suspend(() => {
@@ -80,12 +76,17 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       ledger: outbox.ledger(actor.target.name)
     })
 
+    const isPaused = (name: string) => {
+      const actor = registry.unsafeActors().get(name)
+      return actor !== undefined && outbox.health(actor).pause !== undefined
+    }
+
     const unsafeTargets = () => Iterable.map(registry.unsafeActors().values(), statusOf)
 
     return Admin.of({
-      ...makeSubjects(pipeline, (name) => registry.unsafeActors().get(name)?.health().pause !== undefined),
+      ...makeSubjects(pipeline, isPaused),
       ...(yield* linkMethods(environment.settings().process)),
-      ingest: (batch) => outbox.ingest(() => batch.forEach(report)),
+      ingest,
       ready: Effect.sync(outbox.isReachable),
       targets: Effect.sync(() => [...unsafeTargets()]),
       unsafeTargets,

@@ -40,7 +40,7 @@ export const makeSubjects = (
     // The state's clock does not follow a wall clock that is set, or a machine that sleeps.
     const shown = (at: number) => Math.max(0, Math.round(Math.abs(drift) > 1000 ? at + drift : at))
     const [pace] = period.paces.toSorted((a, b) => a.lead - b.lead)
-    const leftMs = (pace && runsOutInMs(period, pace)) ?? Infinity
+    const leftMs = runsOutInMs(period, pace) ?? Infinity
     return {
       ...subject,
       unit,

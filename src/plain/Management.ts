@@ -9,6 +9,9 @@ import type { PortalLink, PortalLinkOptions } from "../portal/PortalLink.ts"
 /** Settings as a configuration spells them, with each secret as `<redacted>`. */
 export type Masked = Readonly<Record<string, unknown>>
 
+/** As in a signal, an id may be a number. */
+type GivenSubject = Pick<SubjectRef, "scope"> & { readonly id: string | number | bigint }
+
 export interface TargetStatus {
   readonly name: string
   readonly format: string
@@ -31,8 +34,8 @@ export interface TestOptions {
 
 /** A name that no target has is an `UnknownTarget`, bad settings a `ConfigError`, and a misspelt filter a `TypeError`. */
 export interface Management {
-  /** Takes signals, and resolves once they are in the store. After a rejection the same ones can be given again. */
-  readonly ingest: (signals: ReadonlyArray<TypedSignal>) => Promise<void>
+  /** Takes signals, and resolves once they are in the store. After a rejection the same ones can be given again, and under the same `idempotencyKey` they count once. */
+  readonly ingest: (signals: ReadonlyArray<TypedSignal>, idempotencyKey?: string) => Promise<void>
   /** Whether the store is reachable, as last seen. */
   readonly ready: () => Promise<boolean>
   readonly targets: () => Promise<ReadonlyArray<TargetStatus>>
@@ -59,11 +62,11 @@ export interface Management {
   readonly giveUp: (id: number) => Promise<boolean>
   readonly budgets: (query?: BudgetQuery) => Promise<BudgetPage>
   /** Why a subject did or did not get an event. */
-  readonly explain: (subject: SubjectRef) => Promise<Explanation>
+  readonly explain: (subject: GivenSubject) => Promise<Explanation>
   /** Re-arms a subject's budgets on every replica, and counts them. */
-  readonly resetBudget: (subject: SubjectRef) => Promise<number>
+  readonly resetBudget: (subject: GivenSubject) => Promise<number>
   /** Removes a subject, and a team's keys, from the store and the metrics. Its pending events are abandoned. */
-  readonly erase: (subject: SubjectRef) => Promise<Erasure>
+  readonly erase: (subject: GivenSubject) => Promise<Erasure>
   /** A link with which a customer manages its own targets. Bad options, or no master key, are a `ConfigError`. */
   readonly portalLink: (options: PortalLinkOptions) => Promise<PortalLink>
   /** Ends every link that a tenant has been given. Its targets stay. */
@@ -83,6 +86,8 @@ export interface Management {
   ) => Promise<{ readonly signingSecret: string; readonly previousExpiresAt?: number } | undefined>
   /** The settings of a target that is on, as `put` takes them back. */
   readonly masked: (name: string) => Promise<Masked | undefined>
+  /** Those of its settings that it does not set itself, such as `timeout` or `retry.max_delay`. */
+  readonly inherited: (name: string) => Promise<ReadonlyArray<string> | undefined>
   readonly maskedConfig: () => Promise<Masked>
 
   /** The target named `webhooks`, as LUMEN shows it. */

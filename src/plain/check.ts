@@ -1,7 +1,8 @@
 /** JavaScript callers and unset variables get past the types, and a misspelt filter would match every delivery. */
 import * as Predicate from "effect/Predicate"
-import type { BudgetQuery } from "../events/Budget.ts"
+import type { BudgetQuery, SubjectRef } from "../events/Budget.ts"
 import { eventNames } from "../events/Event.ts"
+import { toText } from "../events/fields.ts"
 import { type DeliveryFilter, deliveryStates, handlings } from "../events/History.ts"
 import { scopes } from "../events/Signal.ts"
 
@@ -10,6 +11,7 @@ type Rule = readonly [expected: string, holds: (value: unknown) => boolean]
 const isAmong = (choices: ReadonlyArray<unknown>) => (value: unknown) => choices.includes(value)
 
 const text: Rule = ["a string", Predicate.isString]
+const subjectId: Rule = ["a string, or a number within the safe range", (value) => toText(value) !== undefined]
 const time: Rule = ["Unix milliseconds", Number.isFinite]
 const id: Rule = ["an integer", Number.isSafeInteger]
 const limit: Rule = ["an integer of 1 or more", (value) => Number.isSafeInteger(value) && Number(value) >= 1]
@@ -22,16 +24,16 @@ const rules: Readonly<Record<keyof DeliveryFilter, Rule>> = {
   handled: oneOf(handlings),
   event: [`one or more of ${eventNames.join(", ")}`, (value) => [value].flat().every(isAmong(eventNames))],
   eventId: text,
-  subject: text,
-  team: text,
+  subject: subjectId,
+  team: subjectId,
   since: time,
   until: time
 }
 
 const budgetRules: Readonly<Record<keyof BudgetQuery, Rule>> = {
   search: text,
-  subject: text,
-  team: text,
+  subject: subjectId,
+  team: subjectId,
   scope: oneOf(scopes),
   minPercent: ["a number", Number.isFinite],
   after: text,
@@ -60,11 +62,22 @@ const checkFields =
     return input
   }
 
+const idsAsText = <A extends object>(input: A, ...fields: ReadonlyArray<string>): A => ({
+  ...input,
+  ...Object.fromEntries(
+    Object.entries(input).flatMap(([key, value]) => (fields.includes(key) ? [[key, toText(value)]] : []))
+  )
+})
+
 export const check = {
-  filter: checkFields("filter", rules),
+  filter: <A extends object>(filter: A) => idsAsText(checkFields("filter", rules)(filter), "subject", "team"),
   page: checkFields("page", { before: id, limit }),
-  budgetQuery: checkFields("filter", budgetRules),
-  subject: checkFields("subject", { scope: oneOf(scopes), id: text }, ["scope", "id"]),
+  budgetQuery: (query: BudgetQuery) => idsAsText(checkFields("filter", budgetRules)(query), "subject", "team"),
+  subject: (subject: Pick<SubjectRef, "scope"> & { readonly id: unknown }): SubjectRef => {
+    const { id, scope } = checkFields("subject", { scope: oneOf(scopes), id: subjectId }, ["scope", "id"])(subject)
+    return { scope, id: String(id) }
+  },
+  idempotencyKey: checkValue("idempotencyKey", text),
   event: checkValue("event", oneOf(eventNames)),
   id: checkValue("id", id),
   name: checkValue("name", text),

@@ -25,11 +25,11 @@ const statusOf = ({ health, ledger, target }: AdminStatus): TargetStatus => ({
 })
 
 export const manage = (admin: AdminService, stored: StoredTargetsService, run: Run): Management => ({
-  ingest: async (signals) => {
+  ingest: async (signals, idempotencyKey) => {
     if (!Array.isArray(signals) || !signals.every((each) => signalTypes.includes(each?.type))) {
       throw new TypeError(`ingest takes a list of { type, signal }, where type is one of ${signalTypes.join(", ")}.`)
     }
-    return run(admin.ingest(signals))
+    return run(admin.ingest(signals, idempotencyKey && check.idempotencyKey(idempotencyKey)))
   },
   ready: () => run(admin.ready),
   totalLedger: () => run(admin.totalLedger),
@@ -67,6 +67,7 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
   remove: (name) => run(stored.remove(name)),
   rotateSecret: (name) => run(stored.rotateSecret(name)),
   masked: (name) => run(stored.masked(name)),
+  inherited: (name) => run(stored.inherited(name)),
   maskedConfig: async () => ({ ...(await run(stored.maskedConfig)) }),
 
   getWebhooks: () => run(stored.getWebhooks),

@@ -8,8 +8,6 @@ import * as Option from "effect/Option"
 import { Admin } from "../Admin.ts"
 import { Config } from "../config/Config.ts"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
-import type { Settings } from "../config/Settings.ts"
-import type { TypedSignal } from "../events/Signal.ts"
 import type { StoreError } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { TraceState } from "../telemetry/ActiveSpan.ts"
@@ -20,7 +18,6 @@ import { jsonText, notJson, parseJson } from "./json.ts"
 import { makePicker } from "./litellm/pick.ts"
 import { type LogRecord, shape } from "./litellm/record.ts"
 import { makeTranslator } from "./litellm/signals.ts"
-import { Recent } from "./Recent.ts"
 import { makeRepeatable } from "./repeats.ts"
 import { readSignals, type Submitted } from "./signals.ts"
 import { type BadBody, type Refusal, refusal } from "./wire/refusal.ts"
@@ -49,22 +46,10 @@ const tooLargeForTenant = refusal("too_large", `The body is larger than the limi
 
 const noMasterKey = configError("tollbell.master_key", "the HTTP routes need one; set it, or TOLLBELL_MASTER_KEY")
 
-const KEYS_KEPT = 50_000
 const MAX_KEY_LENGTH = 128
 
 const keyOf = ({ "idempotency-key": key }: RequestHeaders): string | undefined =>
   typeof key === "string" && key !== "" && key.length <= MAX_KEY_LENGTH ? key : undefined
-
-/** Refusals and status reports add up. */
-const isCounted = ({ type }: TypedSignal): boolean =>
-  type === "rateLimited" || type === "budgetRefused" || type === "statusReported"
-
-const uncounted = (typed: TypedSignal): ReadonlyArray<TypedSignal> =>
-  typed.type === "budgetRefused"
-    ? [{ ...typed, signal: { ...typed.signal, count: 0 } }]
-    : isCounted(typed)
-      ? []
-      : [typed]
 
 const underTraceparent = <A, E>(
   effect: Effect.Effect<A, E>,
@@ -97,34 +82,19 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     const [withBody, withTenantBody] = [makeBodyReader(), makeBodyReader()]
 
     const translate = makeTranslator(admin)
-    const repeatable = makeRepeatable()
-    const taken = new Recent<true>(KEYS_KEPT)
+    const ingestOnce = makeRepeatable(admin)
 
-    /** While the store is known to be down no signal is looked at, so then a request leaves no mark. */
-    const ingestOnce = (signals: ReadonlyArray<TypedSignal>, key: string | undefined, { cooldownMs }: Settings) =>
-      key === undefined || !signals.some(isCounted)
-        ? admin.ingest(signals)
-        : Effect.flatMap(admin.ready, (isReady) => {
-            if (taken.get(key)) return admin.ingest(signals.flatMap(uncounted))
-            // With no cooldown a refusal is an event at once, and a failed request withdraws its events.
-            if (cooldownMs === 0) return Effect.tap(admin.ingest(signals), () => taken.set(key, true))
-            if (isReady) taken.set(key, true)
-            return admin.ingest(signals)
-          })
-
-    const whileOn = <A>(use: (settings: Settings) => Effect.Effect<A, StoreError>) =>
+    const whileOn = <A>(use: () => Effect.Effect<A, StoreError>) =>
       Effect.flatMap(config.current, (settings): Effect.Effect<A, BadBody | Refusal<"disabled">> =>
-        settings.enabled ? refusing(use(settings)) : Effect.fail(disabled)
+        settings.enabled ? refusing(use()) : Effect.fail(disabled)
       )
 
     const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>
       Effect.flatMap(Either.flatMap(jsonText(body), readSignals), (submitted) =>
         Effect.flatMap(
-          whileOn((settings) => {
-            const request = { signals: submitted.signals, body, key: keyOf(headers) }
-            const ingesting = repeatable(request, (signals) => ingestOnce(signals, request.key, settings))
-            return underTraceparent(ingesting, headers)
-          }),
+          whileOn(() =>
+            underTraceparent(ingestOnce({ signals: submitted.signals, body, key: keyOf(headers) }), headers)
+          ),
           () => replyTo(submitted)
         )
       )

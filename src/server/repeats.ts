@@ -1,73 +1,64 @@
-/**
- * Makes a request that is sent again say no more than it did the first time. A total without `at` would count as read
- * at the retry, and undo a top-up that came between. A key change without `idempotency_key` would get a second id.
- */
+/** Tells a request that is sent again from a new one, so that it says no more than it did the first time. */
 import { hash } from "node:crypto"
 import * as Effect from "effect/Effect"
+import type { AdminService } from "../Admin.ts"
+import { addsUp, lacksId, lacksTime, withTime } from "../events/repeats.ts"
 import type { TypedSignal } from "../events/Signal.ts"
-import { Recent } from "./Recent.ts"
-
-type Signals = ReadonlyArray<TypedSignal>
+import { Recent } from "../runtime/Recent.ts"
+import type { StoreError } from "../store/Store.ts"
 
 interface Request {
-  readonly signals: Signals
+  readonly signals: ReadonlyArray<TypedSignal>
   readonly body: Buffer
   /** Its `Idempotency-Key`. */
   readonly key: string | undefined
 }
 
-export type Repeatable = <A, E>(
-  request: Request,
-  ingest: (signals: Signals) => Effect.Effect<A, E>
-) => Effect.Effect<A, E>
+interface Failed {
+  readonly at: number
+  /** While the store is known to be down, no signal is looked at. */
+  readonly wasHeard: boolean
+}
 
 const REQUESTS_KEPT = 50_000
 /** With no key, a body is a retry if the same one has failed within this time and not succeeded since. */
 const RETRIED_WITHIN_MS = 10 * 60 * 1000
 
-const isUnpinned = (typed: TypedSignal): boolean =>
-  typed.type === "keyChanged" ? !typed.signal.idempotencyKey : "spent" in typed.signal && typed.signal.at == null
+const isStatus = ({ type }: TypedSignal) => type === "statusReported"
 
-const withId = (typed: TypedSignal, id: string): TypedSignal =>
-  typed.type === "keyChanged" && isUnpinned(typed)
-    ? { ...typed, signal: { ...typed.signal, idempotencyKey: id } }
-    : typed
-
-const withTime = (typed: TypedSignal, at: number): TypedSignal =>
-  typed.type !== "keyChanged" && isUnpinned(typed)
-    ? ({ ...typed, signal: { ...typed.signal, at } } as TypedSignal)
-    : typed
-
-export const makeRepeatable = (): Repeatable => {
-  const firstSeen = new Recent<number | undefined>(REQUESTS_KEPT)
+export const makeRepeatable = (
+  admin: Pick<AdminService, "ingest" | "ready">
+): ((request: Request) => Effect.Effect<void, StoreError>) => {
+  const failures = new Recent<Failed | undefined>(REQUESTS_KEPT)
   let lastFailureAt = -Infinity
 
-  const timed = (signals: Signals, at: number | undefined) =>
-    at === undefined ? signals : signals.map((typed) => withTime(typed, at))
-
-  const keyed = ({ body, key, signals }: Request, now: number): Signals => {
-    const digest = hash("sha256", `${key} ${hash("sha256", body)}`, "base64url")
-    const first = firstSeen.get(digest)
-    if (first === undefined) firstSeen.set(digest, now)
-    return timed(signals, first).map((typed, index) => withId(typed, `${digest} ${index}`))
-  }
-
-  return (request, ingest) =>
+  const unkeyed = ({ body, signals }: Request, isHeard: boolean) =>
     Effect.clockWith((clock) => {
-      const { body, key, signals } = request
       const now = clock.unsafeCurrentTimeMillis()
-      if (key) return ingest(signals.some(isUnpinned) ? keyed(request, now) : signals)
-
       // While nothing fails, no body is hashed.
       const digest = now - lastFailureAt < RETRIED_WITHIN_MS ? hash("sha256", body) : undefined
-      const seen = digest === undefined ? undefined : firstSeen.get(digest)
-      const first = seen !== undefined && now - seen < RETRIED_WITHIN_MS ? seen : undefined
-      if (digest !== undefined && seen !== undefined) firstSeen.set(digest, undefined)
-      return Effect.tapError(ingest(timed(signals, first)), () =>
+      const seen = digest === undefined ? undefined : failures.get(digest)
+      const first = seen && now - seen.at < RETRIED_WITHIN_MS ? seen : undefined
+      if (digest !== undefined && seen) failures.set(digest, undefined)
+      const again =
+        first && signals.flatMap((typed) => (first.wasHeard && isStatus(typed) ? [] : withTime(typed, first.at)))
+      return Effect.tapError(admin.ingest(again ?? signals), () =>
         Effect.sync(() => {
           lastFailureAt = now
-          firstSeen.set(digest ?? hash("sha256", body), first ?? now)
+          failures.set(digest ?? hash("sha256", body), { at: first?.at ?? now, wasHeard: first?.wasHeard || isHeard })
         })
       )
     })
+
+  return (request) => {
+    const { body, key, signals } = request
+    if (key === undefined) {
+      return signals.some(isStatus)
+        ? Effect.flatMap(admin.ready, (isReady) => unkeyed(request, isReady))
+        : unkeyed(request, false)
+    }
+    // A gateway may use a key again for another body, as one that counts from 1 at each start does.
+    const needsKey = signals.some((typed) => addsUp(typed) || lacksId(typed) || lacksTime(typed))
+    return admin.ingest(signals, needsKey ? `${key} ${hash("sha256", body)}` : undefined)
+  }
 }

@@ -135,3 +135,12 @@ it("a host's logger or tracer that throws costs no event", async () => {
   notifier.rateLimited({ limitType: "rpm" })
   expect([await notifier.flush(), requests.length]).toEqual([true, 2])
 })
+
+it("takes a number as a subject's id, as a signal does", async () => {
+  const { notifier } = await started({ config: local((await listening()).url, { events: ["budget.*"] }) })
+  notifier.budgetSettled({ scope: "user", id: 42, spent: 60, limit: 100 })
+  expect(await notifier.explain({ scope: "user", id: 42 })).toMatchObject({ id: "42", budgets: [{ spent: 60 }] })
+  expect(await notifier.deliveries({ subject: 42 as never })).toHaveLength(1)
+  await expect(notifier.erase({ scope: "user", id: 2 ** 60 })).rejects.toThrow(TypeError)
+  expect(await notifier.erase({ scope: "user", id: 42n })).toEqual({ budgets: 1, deliveries: 1 })
+})

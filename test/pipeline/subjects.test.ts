@@ -177,3 +177,37 @@ it.scoped("what version 1 marked is told to every target, and each level re-arms
     expect(levels).toEqual([[], [], [80, 80]])
   })
 )
+
+it.scoped.each(stores)("with %s, a budget says when it runs out although no target asks for a forecast", (store) =>
+  Effect.gen(function* () {
+    const { admin, signals } = yield* start(notifications(), store)
+    const runsOutAfter = (spent: number) =>
+      Effect.gen(function* () {
+        signals.budgetSettled(key("k", spent))
+        const { budgets } = yield* promptly(admin.budgets())
+        yield* pass("10 minutes")
+        return budgets[0]?.runsOutAt && budgets[0].runsOutAt / 60_000
+      })
+    expect(yield* Effect.forEach([20, 30, 0, 20], runsOutAfter)).toEqual([undefined, 80, undefined, 70])
+  })
+)
+
+it.scoped("explain knows of a pause as soon as the process has started", () =>
+  Effect.gen(function* () {
+    const [world, store] = [makeWorld(), yield* makeMemoryStore({ durable: true })]
+    const first = yield* world.start(notifications(), store)
+    yield* promptly(first.admin.pause("app"))
+    first.signals.keyChanged({ change: "rotated", id: "k" })
+    yield* promptly(first.close)
+    // Its first round, which would pause the actor, comes late.
+    let syncs = 0
+    const slow = {
+      ...store,
+      sync: (...args: Parameters<typeof store.sync>) =>
+        syncs++ === 0 ? store.sync(...args) : Effect.delay(store.sync(...args), "1 second")
+    }
+    const { admin } = yield* world.start(notifications(), slow)
+    const { reasons } = yield* promptly(admin.explain({ scope: "key", id: "k" }))
+    expect(reasons.at(-1)?.message).toContain("The target is paused.")
+  })
+)

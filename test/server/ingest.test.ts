@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import { describe, expect, it } from "vitest"
 import { makeMemoryStore } from "../../src/store/memory.ts"
 import { Store, StoreError } from "../../src/store/Store.ts"
+import { unsteadyStore } from "../client/harness.ts"
 import { patiently, refused, settled, startServer, startWithTarget } from "./harness.ts"
 
 const [a, b] = [JSON.stringify(refused("a")), JSON.stringify(refused("b"))]
@@ -180,5 +181,41 @@ describe("a request that is sent again", () => {
     await call("POST /v1/signals", { body: toppedUp })
     expect([await send(), await offered(call)]).toEqual([202, ["budget.threshold"]])
     expect([await send(), await offered(call)]).toEqual([202, ["budget.threshold", "budget.threshold"]])
+  })
+})
+
+describe("a batch that is sent again", () => {
+  const oom = { type: "status_reported", workers: [{ name: "w", healthy: true, last_error: "out of memory" }] }
+
+  it("to another replica, with its Idempotency-Key, counts its refusals once and undoes no top-up", async () => {
+    const layer = Layer.succeed(Store, await Effect.runPromise(makeMemoryStore({ durable: true })))
+    const config = { notifications: { reorder_window: "0s", cooldown: "0s" } }
+    const start = () => startWithTarget({ events: ["budget.*", "rate_limit_exceeded"] }, config, layer)
+    const [first, second] = [await start(), await start()]
+    const body = [settled("a", 81), { type: "rate_limited", key_id: "a", limit_type: "rpm" }]
+    const send = ({ call }: typeof first, key: string) =>
+      call("POST /v1/signals", { body, headers: { "idempotency-key": key } })
+    const offered = async () => (await second.call("GET /admin/deliveries")).json.deliveries.length
+    await send(first, "1")
+    await first.call("POST /v1/signals", { body: { ...settled("a", 81), type: "budget_adjusted", limit: 200 } })
+    await send(second, "1")
+    expect(await offered()).toBe(2)
+    await send(second, "2")
+    expect(await offered()).toBe(4)
+  })
+
+  it("after a 503 is one report of an oom, also with no key", async () => {
+    const { layer, state } = unsteadyStore()
+    const { call } = await startWithTarget({}, { alerts: { enabled: true, evaluation_interval: "50ms" } }, layer)
+    const send = async (body: unknown) => (await call("POST /v1/signals", { body })).status
+    const active = async () => (await call("GET /admin/alerts")).json.active.map(({ type }: { type: string }) => type)
+    state.isDown = true
+    expect(await send([oom, settled("a", 81)])).toBe(503)
+    state.isDown = false
+    await expect.poll(() => send([oom, settled("a", 81)]), patiently).toBe(202)
+    await send({ type: "status_reported", queue_depth: 1e6 })
+    await expect.poll(active, patiently).toEqual(["queue_depth"])
+    await send(oom)
+    await expect.poll(active, patiently).toContain("oom")
   })
 })

@@ -2,7 +2,7 @@
  * A record does not say when a team's or user's budget resets, and a low total may only come from a worker's cache. But
  * a cached total was true within the lag, so one that is below a total from before then shows a reset.
  */
-import { Recent } from "../Recent.ts"
+import { Recent } from "../../runtime/Recent.ts"
 
 const BUDGETS_KEPT = 100_000
 

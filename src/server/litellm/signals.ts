@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { AdminService } from "../../Admin.ts"
 import type { TypedSignal } from "../../events/Signal.ts"
 import type { StoreError } from "../../store/Store.ts"
-import { Recent } from "../Recent.ts"
+import { Recent } from "../../runtime/Recent.ts"
 import { makeResets } from "./resets.ts"
 import { amount, type Budget, budgetRefusalOf, budgetsOf, type LogRecord, rateLimitOf } from "./record.ts"
 

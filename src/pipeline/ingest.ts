@@ -1,0 +1,65 @@
+/**
+ * Takes a batch of signals. One that is sent again under its key says no more than it did the first time, also to
+ * another replica or after a restart.
+ */
+import { hash } from "node:crypto"
+import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
+import type { AdminService } from "../Admin.ts"
+import type { Environment } from "../detect/Detector.ts"
+import { addsUp, lacksId, lacksTime, uncounted, withId, withTime } from "../events/repeats.ts"
+import type { SignalMethods, Signals, SignalType, TypedSignal } from "../events/Signal.ts"
+import type { StateKind } from "../outbox/Offer.ts"
+import { Recent } from "../runtime/Recent.ts"
+import type { StoreService } from "../store/Store.ts"
+
+/** When a batch was first seen. */
+const batches: StateKind<unknown> = { name: "keys", decode: identity }
+
+const KEPT_HERE = 50_000
+const KEPT_IN_STORE_MS = 60 * 60 * 1000
+
+export const makeIngest = (
+  { outbox, settings, time }: Environment,
+  methods: SignalMethods<void>,
+  store: StoreService
+): AdminService["ingest"] => {
+  const { committer } = outbox
+  const seen = new Recent<{ at: number; isTaken: boolean }>(KEPT_HERE)
+
+  const report = <Type extends SignalType>({ signal, type }: { type: Type; signal: Signals[Type] }) =>
+    methods[type](signal)
+
+  const once = (signals: ReadonlyArray<TypedSignal>, key: string) =>
+    Effect.gen(function* () {
+      const isNew = seen.get(key) === undefined
+      const first = seen.get(key) ?? { at: time.wall(), isTaken: false }
+      seen.set(key, first)
+      const [row] = !first.isTaken && committer?.isReachable() ? (yield* store.readStates([key])).states : []
+      if (row) Object.assign(first, { at: Number(row.value), isTaken: true })
+      const timed = isNew && !row ? signals : signals.map((typed) => withTime(typed, first.at))
+
+      let isCounting = false
+      const taking = outbox.ingest(() => {
+        if (first.isTaken) return timed.flatMap(uncounted).forEach(report)
+        first.isTaken = isCounting = true
+        timed.forEach(report)
+        const save = { state: first.at, keepMs: KEPT_IN_STORE_MS }
+        committer?.add({ of: batches, key, kind: "once", decide: () => (isCounting ? { save } : {}) })
+      })
+      // With no cooldown a refusal is an event at once, and a failed batch withdraws its events.
+      const withdraw = Effect.sync(() => {
+        if (isCounting && settings().cooldownMs === 0) first.isTaken = isCounting = false
+      })
+      yield* Effect.tapError(taking, () => withdraw)
+    })
+
+  return (signals, idempotencyKey) => {
+    if (!idempotencyKey) return outbox.ingest(() => signals.forEach(report))
+    const digest = hash("sha256", idempotencyKey, "base64url")
+    const stamped = signals.some(lacksId) ? signals.map((typed, index) => withId(typed, `${digest} ${index}`)) : signals
+    return signals.some((typed) => addsUp(typed) || lacksTime(typed))
+      ? once(stamped, `batch:${digest}`)
+      : outbox.ingest(() => stamped.forEach(report))
+  }
+}
