@@ -80,6 +80,22 @@ describe("merging", () => {
     })
     expect(sent.map(({ count }) => count)).toEqual([10_000, 10_000, 5000, undefined])
   })
+
+  it("counts the refusals of one key apart by team and by reason, in whatever order they come", async () => {
+    const kinds = [
+      { keyId: "k" },
+      { keyId: "k", team: "t" },
+      { keyId: "k", reason: "upstream" },
+      { team: "t" },
+      { team: "u" },
+      {}
+    ] as const
+    const sent = await sentBy((client) => {
+      for (let round = 0; round < 3; round++)
+        for (const kind of kinds) client.rateLimited({ ...kind, limitType: "rpm" })
+    })
+    expect(sent).toEqual(kinds.map((kind) => ({ type: "rateLimited", ...kind, limitType: "rpm", count: 3 })))
+  })
 })
 
 it("copies only a signal's own fields, and stamps a time and an idempotency key", async () => {
