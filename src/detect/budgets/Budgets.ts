@@ -9,7 +9,7 @@ import type { Found } from "../DetectorState.ts"
 import { BudgetCache, type Cached, setState, stateOf } from "./cache.ts"
 import { nextSampleAt } from "./forecast.ts"
 import { type BudgetSignal, nowOf, offersOf, plausible, type Report, reportOf, rulesOf, timeOf } from "./report.ts"
-import { type Budget, KEY_PREFIX, storedBudgets } from "./row.ts"
+import { type Budget, prefixOf, storedBudgets } from "./row.ts"
 import { reset } from "./believe.ts"
 import type { State } from "./state.ts"
 import { quietBelow, step } from "./step.ts"
@@ -86,7 +86,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
   }
 
   const find: Budgets["find"] = (filter) => {
-    const query = { ...filter, prefix: KEY_PREFIX }
+    const query = { ...filter, prefix: prefixOf(filter.scope) }
     return state.find(storedBudgets, query, () => cache.find(query))
   }
 

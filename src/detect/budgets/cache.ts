@@ -148,11 +148,17 @@ export class BudgetCache {
 
   /** Forgets the budgets that match. A team's gauge goes with the team. */
   forget(query: Omit<StateQuery, "prefix" | "limit">): void {
-    for (const cached of this.matching({ ...query, limit: Infinity })) this.#subjects.remove(cached)
-    if (query.team === undefined) return
-    for (const cached of this.matching({ scope: "key", limit: Infinity }))
-      if (cached.team === undefined && this.#formerTeams.get(cached) === query.team) this.#subjects.remove(cached)
-    if (this.#gauged.delete(query.team)) Metrics.forgetUtilization(capId(query.team))
+    const { team } = query
+    const own = team === undefined ? query : { scope: "team" as const, id: team }
+    for (const cached of this.matching({ ...own, limit: Infinity })) this.#subjects.remove(cached)
+    if (team === undefined) return
+    for (const table of this.#tables("key")) {
+      for (const cached of table.values()) {
+        const last = cached.team === undefined ? this.#formerTeams.get(cached) : wholeId(cached.team)
+        if (last === team) this.#subjects.remove(cached)
+      }
+    }
+    if (this.#gauged.delete(team)) Metrics.forgetUtilization(capId(team))
   }
 
   matching({ after, id, limit, minPercent, scope, team }: Omit<StateQuery, "prefix">): ReadonlyArray<Cached> {
@@ -163,8 +169,7 @@ export class BudgetCache {
       (minPercent === undefined || (percentOf(cached) ?? -1) >= minPercent)
 
     const found: Array<Cached> = []
-    for (const table of [...this.#byWindow.values()].flat()) {
-      if (scope !== undefined && table.scope !== scope) continue
+    for (const table of this.#tables(scope)) {
       const enough = found.length + limit
       for (const cached of id === undefined ? table.values() : [table.get(id)]) {
         if (cached && matches(cached) && found.push(cached) >= enough) break
@@ -177,6 +182,10 @@ export class BudgetCache {
     const found = this.matching({ ...query, limit: query.limit + 1 })
     const next = found.length > query.limit ? String(found[query.limit - 1]?.number) : undefined
     return { states: found.slice(0, query.limit).map(budgetOf), next }
+  }
+
+  #tables(scope: SubjectScope | undefined): ReadonlyArray<Table> {
+    return [...this.#byWindow.values()].flat().filter((table) => scope === undefined || table.scope === scope)
   }
 
   #table(scope: SubjectScope, unit: Unit, window: string): Table | undefined {

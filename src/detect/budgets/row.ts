@@ -79,7 +79,10 @@ const Version1 = Struct({
   earlier: List(Struct({ limit: Numeral }))
 })
 
-export const KEY_PREFIX = "budget:"
+const KEY_PREFIX = "budget:"
+
+/** How the key of every budget starts, or of every one of a scope. */
+export const prefixOf = (scope?: About["scope"]): string => (scope ? `${KEY_PREFIX}["${scope}",` : KEY_PREFIX)
 
 export const keyOf = ({ about, unit, window }: Pick<Budget, "about" | "unit" | "window">): string =>
   KEY_PREFIX + JSON.stringify([about.scope, about.id, unit, window])
