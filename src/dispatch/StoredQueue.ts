@@ -1,23 +1,20 @@
 /** One target's stored deliveries in this process: how far it has read them into the actor, and what is not yet settled. */
 import { isRejection } from "../destinations/Destination.ts"
-import type { Envelope } from "../events/Envelope.ts"
 import { isNotice, type Kind, kindOf, kinds } from "../events/Event.ts"
-import type { DeliveryState } from "../events/History.ts"
+import type { Addition } from "../store/limits.ts"
 import type { Cursor, PendingDelivery, Progress, Run, Settlement, TargetRow } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
 import { decodeStamp } from "./Manifests.ts"
 import type { Report } from "./Report.ts"
 import { SharedState, type StoredOptions } from "./SharedState.ts"
 import type { TargetActor } from "./TargetActor.ts"
+import { Unsettled } from "./Unsettled.ts"
 import { isStillWanted } from "./TargetRegistry.ts"
 
 /** What one of this replica's commits added to a target's queue of one kind. */
-export interface Arrival {
-  readonly target: string
-  readonly kind: Kind
-  readonly envelopes: Array<Envelope>
+export interface Arrival extends Addition {
   /** Unknown where the store's reply was lost. */
-  run?: Run
+  readonly run: Run | undefined
 }
 
 /** A request to the store. Call `undo` if it fails. */
@@ -49,6 +46,8 @@ const TURN_MS = 2000
 /** After a turn with nothing to send, a replica asks for the target again this soon. */
 const SHORT_BREAK_MS = 500
 
+const NONE: ReadonlyArray<never> = []
+
 const start = (): Position => ({ cursor: 0, tail: 0, hasMore: false, isReading: false, awaited: 0 })
 
 export class StoredQueue {
@@ -71,7 +70,7 @@ export class StoredQueue {
   #unconfirmed = new Set<number>()
   /** The topics of the deliveries that it left to another replica. Later ones with those topics wait too. */
   readonly #leftTopics = new Set<string | undefined>()
-  #unsettled = new Map<number, Progress>()
+  readonly #unsettled = new Unsettled()
   #row: TargetRow | undefined = undefined
   /** The other replicas' settings when it last rewound. */
   #others = ""
@@ -155,7 +154,7 @@ export class StoredQueue {
   record(report: Report): void {
     switch (report._tag) {
       case "Retrying":
-        this.#settleLater(report.deliveries, "pending")
+        this.#unsettled.add(report.deliveries, "pending", this.#backoffOf(report.deliveries))
         if (report.deliveries.some(({ id }) => this.#unconfirmed.has(id))) return this.#rewind()
         return report.deliveries.forEach((delivery) => this.#noteRejection(delivery))
       case "Ended":
@@ -165,7 +164,7 @@ export class StoredQueue {
           }
           this.#unload(id)
         }
-        return this.#settleLater(report.deliveries, report.state)
+        return this.#unsettled.add(report.deliveries, report.state)
       case "Returned":
         for (const { id } of report.deliveries) this.#unload(id)
         return this.#rewind()
@@ -180,12 +179,15 @@ export class StoredQueue {
   receive({ envelopes, kind, run }: Arrival, mayTake: boolean): boolean {
     const position = this.#positions[kind]
     const isUpToDate = this.epoch !== undefined && !this.#isGivingWay && !position.hasMore && !position.isReading
-    const take = (id: number, envelope: Envelope | undefined) =>
-      envelope !== undefined && this.#take({ id, envelope, state: "pending", attemptCount: 0, attempts: [] }, kind)
-    const tookAll =
-      mayTake && isUpToDate && run?.after === position.tail && run.ids.every((id, at) => take(id, envelopes[at]))
+    const take = ({ count, firstId }: Run) =>
+      envelopes.every(
+        (envelope, at) =>
+          at >= count ||
+          this.#take({ id: firstId + at, envelope, state: "pending", attemptCount: 0, attempts: NONE }, kind)
+      )
+    const tookAll = mayTake && isUpToDate && run?.after === position.tail && take(run)
     if (!tookAll) position.hasMore = true
-    position.tail = Math.max(position.tail, run?.ids.at(-1) ?? 0)
+    if (run?.count) position.tail = Math.max(position.tail, run.firstId + run.count - 1)
     return tookAll
   }
 
@@ -208,15 +210,14 @@ export class StoredQueue {
 
   /** What the store has yet to hear. */
   nextSettlement(): (Settlement & Undoable) | undefined {
-    const taken = this.#unsettled
     const news = this.epoch === undefined ? undefined : this.shared.takeNews()
-    if (taken.size === 0 && !news) return undefined
-    this.#unsettled = new Map()
+    if (this.#unsettled.size === 0 && !news) return undefined
+    const taken = this.#unsettled.take()
     const undo = () => {
-      this.#unsettled = new Map([...taken, ...this.#unsettled])
+      taken.undo()
       this.shared.forgetWritten()
     }
-    return { target: this.name, progress: [...taken.values()], ...news, undo }
+    return { target: this.name, progress: taken.progress, ...news, undo }
   }
 
   /** Goes back for the deliveries that it set aside, once they are due and it has read to the end. */
@@ -318,7 +319,7 @@ export class StoredQueue {
           this.#leftTopics.add(undefined)
           break
         case "abandon":
-          this.#settleLater([delivery], "abandoned")
+          this.#unsettled.add([delivery], "abandoned")
           this.#options.onUnwanted(this.name, envelope)
           break
         case "send":
@@ -360,16 +361,9 @@ export class StoredQueue {
   }
 
   /** The deliveries of one report back off together. */
-  #settleLater(deliveries: ReadonlyArray<QueuedDelivery>, state: DeliveryState): void {
-    let backoff: Progress["backoff"]
-    if (state === "pending") {
-      const now = this.#options.time.monotonic()
-      const { toShared } = this.#options.clock
-      const dueAt = Math.max(now, deliveries[0]?.dueAt ?? now)
-      backoff = { failedAt: Math.floor(toShared(now)), dueAt: Math.floor(toShared(dueAt)) }
-    }
-    for (const { attemptCount, attempts, id } of deliveries) {
-      this.#unsettled.set(id, { id, state, attemptCount, attempts, backoff })
-    }
+  #backoffOf([first]: ReadonlyArray<QueuedDelivery>): Progress["backoff"] {
+    const now = this.#options.time.monotonic()
+    const { toShared } = this.#options.clock
+    return { failedAt: Math.floor(toShared(now)), dueAt: Math.floor(toShared(Math.max(now, first?.dueAt ?? now))) }
   }
 }

@@ -1,12 +1,12 @@
 /** Takes offers and updates off the request path, and commits them in groups. */
 import * as Effect from "effect/Effect"
+import type { Arrival } from "../dispatch/StoredQueue.ts"
 import { kindOf } from "../events/Event.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import { type Batch, StoreError } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
-import { type Arrival, arrivalsOf } from "./arrivals.ts"
 import { makeChore } from "./Chore.ts"
 import { type CommitOptions, makeCommit, type Write } from "./commit.ts"
 import type { Offer, SharedClock, Update } from "./Offer.ts"
@@ -82,12 +82,12 @@ export const makeCommitter = (
 
   const round = Effect.gen(function* () {
     batch ??= takeBatch()
-    const { offers, onCommit, receipt, rest } = yield* commit(batch.writes, batch.shed)
+    const { arrivals, offers, onCommit, rest } = yield* commit(batch.writes, batch.shed)
     batch = rest.length > 0 ? batchOf(rest, []) : undefined
     for (const callback of onCommit) callback()
     for (const { envelope, targets } of offers) if (targets.length > 0) Metrics.emitted(envelope.event.name)(1)
-    for (const arrival of arrivalsOf(offers, receipt)) {
-      const turnedAway = receipt ? arrival.envelopes.length - (arrival.run?.ids.length ?? 0) : 0
+    for (const arrival of arrivals) {
+      const turnedAway = arrival.run ? arrival.envelopes.length - arrival.run.count : 0
       if (turnedAway > 0) Metrics.ofTarget(arrival.target).dropped(turnedAway)
       onArrival(arrival)
     }

@@ -1,6 +1,8 @@
 /** One group commit: read the states, decide, write. It lands exactly once, through conflicts and lost replies. */
 import * as Effect from "effect/Effect"
+import type { Arrival } from "../dispatch/StoredQueue.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
+import { additionsOf } from "../store/limits.ts"
 import type { Batch, CommitResult, Receipt, StateRow, StoreError, StoreService } from "../store/Store.ts"
 import { makeWarn, type Warn } from "../telemetry/warn.ts"
 import { alertRecord, type Decision, type Offer, type StateKind, type Update } from "./Offer.ts"
@@ -26,7 +28,10 @@ interface Decided {
 export type Commit = (
   writes: ReadonlyArray<Write>,
   shed: Batch["shed"]
-) => Effect.Effect<Decided & { readonly receipt?: Receipt }, StoreError>
+) => Effect.Effect<
+  Pick<Decided, "offers" | "onCommit" | "rest"> & { readonly arrivals: ReadonlyArray<Arrival> },
+  StoreError
+>
 
 /** A store writes a row for each event and target, and one transaction must end well inside its deadline. */
 const DELIVERIES_PER_BATCH = 5000
@@ -98,6 +103,16 @@ const decide = (
   return { states, offers, onCommit, rest: writes.slice(taken) }
 }
 
+/** What is sent to the store. */
+interface Routed extends Decided {
+  readonly named: Batch["offers"]
+}
+
+const landed = (routed: Routed, receipt?: Receipt) => ({
+  ...routed,
+  arrivals: additionsOf(routed.named).map((addition, index) => ({ ...addition, run: receipt?.runs[index] }))
+})
+
 export interface CommitOptions {
   readonly store: StoreService
   readonly clock: StoreClock
@@ -116,7 +131,7 @@ export const makeCommit = (options: CommitOptions, tasks: Tasks): Commit => {
   const warn = makeWarn(tasks, 1)
   const { replica } = clock
   let number = 1
-  let inDoubt: Decided | undefined
+  let inDoubt: Routed | undefined
 
   const read = (writes: ReadonlyArray<Write>) => {
     const keys = new Set<string>()
@@ -129,12 +144,15 @@ export const makeCommit = (options: CommitOptions, tasks: Tasks): Commit => {
     })
   }
 
-  const write = ({ offers: all, states }: Decided, shed: Batch["shed"], settingsVersion: number | undefined) => {
-    const records = all.flatMap(({ envelope }) => alertRecord(envelope) ?? [])
-    const offers = all
-      .filter(({ targets }) => targets.length > 0)
-      .map(({ envelope, targets }) => ({ envelope, targets: targets.map((target) => target.name) }))
-    if (states.length + all.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
+  const route = (decided: Decided): Routed => {
+    const offers = decided.offers.map(reroute)
+    const named = offers.map(({ envelope, targets }) => ({ envelope, targets: targets.map(({ name }) => name) }))
+    return { ...decided, offers, named }
+  }
+
+  const write = ({ named: offers, states }: Routed, shed: Batch["shed"], settingsVersion: number | undefined) => {
+    const records = offers.map(({ envelope }) => alertRecord(envelope)).filter((record) => record !== undefined)
+    if (states.length + offers.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
     return store.commit({ replica, number, states, offers, shed, alerts, settingsVersion })
   }
@@ -156,22 +174,22 @@ export const makeCommit = (options: CommitOptions, tasks: Tasks): Commit => {
   return (writes, shed) =>
     Effect.gen(function* () {
       if (inDoubt) {
-        const landed = (yield* hasLanded) ? inDoubt : undefined
+        const earlier = (yield* hasLanded) ? inDoubt : undefined
         inDoubt = undefined
         number++
-        if (landed) return landed
+        if (earlier) return landed(earlier)
       }
       // Once it has caught up, it knows every target that was stored before these writes, whatever is stored after.
       for (let isCaughtUp = false; ; isCaughtUp = true) {
         const rows = yield* read(writes)
         const decisions = decide(writes, rows, clock.toShared(time.monotonic()), tasks, warn)
-        const decided = (inDoubt = { ...decisions, offers: decisions.offers.map(reroute) })
+        const decided = (inDoubt = route(decisions))
         const result = yield* write(decided, shed, isCaughtUp ? undefined : options.settingsVersion())
         inDoubt = undefined
         if (result === "Conflict" && !isCaughtUp) yield* catchUp
         if (result === "Conflict") continue
         number++
-        return result === "Duplicate" ? decided : { ...decided, receipt: result }
+        return landed(decided, result === "Duplicate" ? undefined : result)
       }
     })
 }

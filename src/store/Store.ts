@@ -86,7 +86,7 @@ export interface Batch {
    */
   readonly number: number
   readonly states: ReadonlyArray<StateRow>
-  /** One pending delivery per envelope and target, with ids in this order. */
+  /** One pending delivery per envelope and target. Each queue gets consecutive ids, in this order. */
   readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
   /** By target, a digest of where the replica means it to send. It is kept with each delivery, also through a replay. */
   readonly receivers?: ReadonlyArray<readonly [target: string, receiver: string]>
@@ -104,11 +104,13 @@ export interface Run {
   readonly kind: Kind
   /** The queue's `tail` before the batch. */
   readonly after: number
-  /** In the order of the offers. Those past the last id found the target full. */
-  readonly ids: ReadonlyArray<number>
+  readonly firstId: number
+  /** Fewer than were offered if the target was full. */
+  readonly count: number
 }
 
 export interface Receipt {
+  /** One for each queue that was offered to, in the order of `additionsOf`. */
   readonly runs: ReadonlyArray<Run>
 }
 
@@ -200,8 +202,8 @@ export interface PendingDelivery extends Progress {
 /** What a holder reports about one target. */
 export interface Settlement {
   readonly target: string
-  /** At most one per delivery. */
-  readonly progress: ReadonlyArray<Progress>
+  /** At most one per delivery. With `lastId`, it holds for every id up to that one. */
+  readonly progress: ReadonlyArray<Progress & { readonly lastId?: number }>
   readonly notBefore?: number
   readonly health?: SharedHealth
 }

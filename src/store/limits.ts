@@ -1,8 +1,9 @@
 /** What every store shares beyond the port: limits, receipts and cursors. */
 import * as Effect from "effect/Effect"
-import type { Kind } from "../events/Event.ts"
+import type { Envelope } from "../events/Envelope.ts"
+import { type Kind, kindOf } from "../events/Event.ts"
 import type { DeliveryState } from "../events/History.ts"
-import type { Run } from "./Store.ts"
+import { type Batch, MAX_PENDING } from "./Store.ts"
 
 /** One transaction of `prune` or `erase` ends or deletes at most this many rows of each sort. */
 export const PRUNE_ROWS = 2000
@@ -17,19 +18,32 @@ export const undelivered: ReadonlyArray<DeliveryState> = ["dead", "dropped"]
 export const toTheEnd = <E>(step: Effect.Effect<boolean, E>): Effect.Effect<void, E> =>
   Effect.asVoid(Effect.repeat(step, { while: (more) => more }))
 
-/** Gathers a batch's new ids into its receipt. */
-export class Runs {
-  readonly all: Array<Run> = []
-  readonly #ids = { once: new Map<string, Array<number>>(), repeating: new Map<string, Array<number>>() }
-
-  /** `tail` is the queue's last id before the batch. */
-  add(target: string, kind: Kind, id: number, tail: number): void {
-    if (this.#ids[kind].get(target)?.push(id)) return
-    const ids = [id]
-    this.#ids[kind].set(target, ids)
-    this.all.push({ target, kind, after: tail, ids })
-  }
+/** What a batch adds to one target's queue of one kind. */
+export interface Addition {
+  readonly target: string
+  readonly kind: Kind
+  readonly envelopes: Array<Envelope>
 }
+
+/** A batch's deliveries by queue, in the order in which they get their ids. */
+export const additionsOf = (offers: Batch["offers"]): ReadonlyArray<Addition> => {
+  const additions: Array<Addition> = []
+  const queues = { once: new Map<string, Addition>(), repeating: new Map<string, Addition>() }
+  for (const { envelope, targets } of offers) {
+    const kind = kindOf(envelope.event.name)
+    for (const target of targets) {
+      if (queues[kind].get(target)?.envelopes.push(envelope)) continue
+      const addition = { target, kind, envelopes: [envelope] }
+      queues[kind].set(target, addition)
+      additions.push(addition)
+    }
+  }
+  return additions
+}
+
+/** How many of `count` new deliveries a target takes, while it has `pending`. */
+export const admitted = (kind: Kind, count: number, pending: number): number =>
+  kind === "once" ? count : Math.max(0, Math.min(count, MAX_PENDING - pending))
 
 /** A cursor holds the position of a page's last row, in a form that is safe in a URL. */
 export const positionOf = (cursor: string): string => Buffer.from(cursor, "base64url").toString("utf16le")

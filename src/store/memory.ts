@@ -7,7 +7,7 @@ import { type AlertRecord, emptyLedger } from "../events/History.ts"
 import { Deliveries } from "./memory/Deliveries.ts"
 import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
-import { Runs } from "./limits.ts"
+import { additionsOf } from "./limits.ts"
 import { type Batch, type CommitResult, type Erased, REMOVED, type Settlement, type StoreService } from "./Store.ts"
 
 interface Standby extends StoreService {
@@ -35,19 +35,18 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
       if (batch.number <= targets.lastBatch(batch.replica)) return "Duplicate"
       if (settingsVersion > (batch.settingsVersion ?? Infinity) || !states.write(batch.states)) return "Conflict"
       targets.recordBatch(batch.replica, batch.number, now)
-      const runs = new Runs()
       const receivers = new Map(batch.receivers)
-      for (const { envelope, targets } of batch.offers)
-        for (const name of targets) deliveries.offer(name, envelope, receivers.get(name), now, runs)
+      const runs = additionsOf(batch.offers).map((each) => deliveries.offer(each, receivers.get(each.target), now))
       for (const { target, count } of batch.shed) targets.tally(target, "new", "dropped", count)
       if (batch.alerts)
         newestAlerts = [...batch.alerts.records.toReversed(), ...newestAlerts].slice(0, batch.alerts.keep)
-      return { runs: runs.all }
+      return { runs }
     }
 
     const settle = (replica: string, { target, progress, notBefore, health }: Settlement, now: number) => {
       const holds = targets.get(target).holder === replica
-      for (const step of progress) if (holds || step.state === "delivered") deliveries.advance(target, step, now)
+      for (const step of progress.filter(({ state }) => holds || state === "delivered"))
+        for (let id = step.id; id <= (step.lastId ?? step.id); id++) deliveries.advance(target, { ...step, id }, now)
       if (holds && notBefore !== undefined) targets.update(target, () => ({ notBefore }))
       if (holds && health) targets.update(target, () => ({ health }))
     }

@@ -20,11 +20,14 @@ const arrayTypes = { integer: "int8[]", real: "float8[]", text: "text[]", json: 
  * Cells as one parameter, a line each, with a tab for NULL. Column text holds neither character, so unlike an array
  * literal this needs no escaping. The extra first line tells one empty string from no rows.
  */
-const column = (sql: SqlClient.SqlClient, type: CellType, cells: ReadonlyArray<Cell | undefined>) => {
-  const lines = [
-    "",
-    ...cells.map((cell) => (cell === null ? "\t" : type === "json" ? JSON.stringify(cell) : cell))
-  ].join("\n")
+const column = (sql: SqlClient.SqlClient, type: CellType, rows: ReadonlyArray<ReadonlyArray<Cell>>, index: number) => {
+  let lines = ""
+  // `unnest` pads a short column with NULL, so those at the end need not be sent. The first column gives the length.
+  const length = index === 0 ? rows.length : rows.findLastIndex((row) => row[index] !== null) + 1
+  for (let at = 0; at < length; at++) {
+    const cell = rows[at]?.[index]
+    lines += `\n${cell === null ? "\t" : type === "json" ? JSON.stringify(cell) : cell}`
+  }
   return sql`(string_to_array(${lines}, chr(10), chr(9)))[2:]::${sql.literal(arrayTypes[type])}`
 }
 
@@ -56,11 +59,11 @@ const evictStalledWriter = (sql: SqlClient.SqlClient) => sql`
 const makeTransaction =
   (sql: SqlClient.SqlClient, pool: Pool, self: string): Database["transaction"] =>
   ({ opening, announce, unhurried = false }, body) => {
+    const end = announce ? `NOTIFY ${CHANNEL}, '${self}'; COMMIT` : "COMMIT"
     const attempt = Effect.scoped(
       Effect.flatMap(pool.session(unhurried), (session) =>
-        execute(session, session.begin + opening).pipe(
-          Effect.flatMap(body),
-          Effect.zipLeft(execute(session, announce ? `NOTIFY ${CHANNEL}, '${self}'; COMMIT` : "COMMIT")),
+        session.pipeline([sql.unsafe(session.begin), ...opening]).pipe(
+          Effect.flatMap(([, ...opened]) => body(opened, (last) => session.pipeline([...last, sql.unsafe(end)]))),
           Effect.onError(() => Effect.ignore(execute(session, "ROLLBACK"))),
           Effect.provideService(SqlClient.TransactionConnection, [session, 0])
         )
@@ -85,13 +88,7 @@ const makeDatabase = (sql: SqlClient.SqlClient, pool: Pool, self: string): Datab
   serverId:
     "(date_part('epoch', pg_postmaster_start_time())::numeric || ' ' || pg_relation_filenode('tollbell_state'))",
   given: (columns, rows) => {
-    const arrays = Object.values(columns).map((type, index) =>
-      column(
-        sql,
-        type,
-        rows.map((row) => row[index])
-      )
-    )
+    const arrays = Object.values(columns).map((type, index) => column(sql, type, rows, index))
     return sql`unnest(${sql.csv(arrays)}) AS given (${sql.literal(Object.keys(columns).join())})`
   },
   among: (values) => sql`= ANY(${values})`,

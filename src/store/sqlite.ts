@@ -10,9 +10,11 @@ import * as Runtime from "effect/Runtime"
 import * as Scope from "effect/Scope"
 import { makeMemoryStore } from "./memory.ts"
 import { explained } from "./sql/Database.ts"
+import { makeLoad } from "./sql/load.ts"
+import { planCommit } from "./sql/offers.ts"
 import { explain } from "./sqlite/errors.ts"
 import { type Message, type Method, OPENING, pack, type Reply, type Request, unpack } from "./sqlite/protocol.ts"
-import { StoreError, type StoreService } from "./Store.ts"
+import { type CommitResult, StoreError, type StoreService } from "./Store.ts"
 
 const spawn = (path: string, onNews: (news: Exclude<Message, Reply>) => void) => {
   // In a CommonJS bundle, `import.meta` is empty.
@@ -102,11 +104,13 @@ export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreS
       (name: Method) =>
       <A>(...args: ReadonlyArray<unknown>) =>
         thread ? thread.ask<A>(name, args) : Effect.flatMap(open, ({ ask }) => ask<A>(name, args))
+    const isMade = () => thread !== undefined || existsSync(path)
+    const load = makeLoad({ readPending: writing("readPending"), skipUnreadable: writing("skipUnreadable") })
     const reading =
-      (name: Method) =>
+      (name: Method & keyof StoreService) =>
       <A>(...args: ReadonlyArray<unknown>) =>
         Effect.suspend((): Effect.Effect<A, StoreError> => {
-          if (thread || existsSync(path)) return writing(name)(...args)
+          if (isMade()) return writing(name)(...args)
           const member = empty[name]
           return typeof member === "function" ? Reflect.apply(member, empty, args) : (member as Effect.Effect<A>)
         })
@@ -122,13 +126,17 @@ export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreS
       readStates: reading("readStates"),
       watchedStates: reading("watchedStates")(),
       findStates: reading("findStates"),
-      commit: writing("commit"),
+      commit: (batch) =>
+        Effect.suspend(() => {
+          const { plan, rows } = planCommit(batch)
+          return writing("commit")<CommitResult>(JSON.stringify(plan), JSON.stringify(rows))
+        }),
       sync: reading("sync"),
       acquire: writing("acquire"),
       release: writing("release"),
       publish: reading("publish"),
       manifest: reading("manifest"),
-      load: reading("load"),
+      load: (cursors) => Effect.suspend(() => (isMade() ? load : empty.load)(cursors)),
       settle: writing("settle"),
       setPause: writing("setPause"),
       history: reading("history"),

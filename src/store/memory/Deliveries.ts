@@ -3,8 +3,8 @@ import { type Kind, kindOf, kinds } from "../../events/Event.ts"
 import { matchesFilter } from "../../events/filter.ts"
 import type { DeliveryFilter, DeliveryRecord, Handling, Page } from "../../events/History.ts"
 import { type About, alertTopic, type Envelope } from "../../events/Envelope.ts"
-import { PRUNE_ROWS, type Runs, undelivered } from "../limits.ts"
-import { type Cursor, MAX_PENDING, type PendingDelivery, type Progress, type Replayable } from "../Store.ts"
+import { type Addition, admitted, PRUNE_ROWS, undelivered } from "../limits.ts"
+import type { Cursor, PendingDelivery, Progress, Replayable, Run } from "../Store.ts"
 import { Ascending } from "./Ascending.ts"
 import type { Targets } from "./Targets.ts"
 
@@ -43,12 +43,14 @@ export class Deliveries {
     this.targets = targets
   }
 
-  offer(target: string, envelope: Envelope, receiver: string | undefined, now: number, runs: Runs): void {
-    const kind = kindOf(envelope.event.name)
+  offer({ envelopes, kind, target }: Addition, receiver: string | undefined, now: number): Run {
     const { ledger, tail } = this.targets.get(target)
-    if (kind === "repeating" && ledger.pending >= MAX_PENDING) return this.targets.tally(target, "new", "dropped", 1)
-    this.enqueue({ target, envelope, receiver, firstId: this.lastId + 1, offeredAt: now }, [])
-    runs.add(target, kind, this.lastId, tail[kind])
+    const count = admitted(kind, envelopes.length, ledger.pending)
+    const run = { target, kind, after: tail[kind], firstId: this.lastId + 1, count }
+    for (const envelope of envelopes.slice(0, count))
+      this.enqueue({ target, envelope, receiver, firstId: this.lastId + 1, offeredAt: now }, [])
+    if (count < envelopes.length) this.targets.tally(target, "new", "dropped", envelopes.length - count)
+    return run
   }
 
   leapTo(id: number): void {

@@ -7,7 +7,7 @@ import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import Pg from "pg"
-import { codeOf } from "../sql/Database.ts"
+import { codeOf, type Pipeline } from "../sql/Database.ts"
 
 /** How long a replica that has stalled inside a transaction may hold up the others. */
 export const STALL_MS = 5000
@@ -64,6 +64,8 @@ export const ownsSession = async (client: Pg.ClientBase): Promise<boolean> => {
 }
 
 export interface Session extends Connection {
+  /** Within a transaction, the first failure also fails the statements after it. */
+  readonly pipeline: Pipeline
   /** The statements that start a transaction. */
   readonly begin: string
   /** Whether the settings hold outside a transaction too. */
@@ -83,18 +85,22 @@ const connectionOf = (
   client: Pg.PoolClient,
   names: Map<string, string> | undefined,
   retire: () => void
-): Connection => {
-  const executeRaw = (text: string, values: ReadonlyArray<unknown>) => {
+): Connection & Pick<Session, "pipeline"> => {
+  const query = (text: string, values: ReadonlyArray<unknown>) => {
     if (values.length > 0 && names?.has(text) === false) names.set(text, `tollbell_${names.size}`)
-    return attempt(() => client.query({ text, values: [...values], name: names?.get(text) })).pipe(
+    return client.query({ text, values: [...values], name: names?.get(text) }).catch((error: unknown) => {
       // A session can stay read-only after its database has become writable, or belong to a demoted server.
-      Effect.tapError((error) => Effect.sync(() => codeOf(error) === READ_ONLY && retire()))
-    )
+      if (codeOf(error) === READ_ONLY) retire()
+      throw error
+    })
   }
   // Of several statements in one text, the last gives the rows.
-  const execute = (text: string, values: ReadonlyArray<unknown>) =>
-    Effect.map(executeRaw(text, values), (results) => [results].flat().at(-1)?.rows ?? [])
+  const rowsOf = (results: Pg.QueryResult) => [results].flat().at(-1)?.rows ?? []
+  const executeRaw = (text: string, values: ReadonlyArray<unknown>) => attempt(() => query(text, values))
+  const execute = (text: string, values: ReadonlyArray<unknown>) => Effect.map(executeRaw(text, values), rowsOf)
   return {
+    pipeline: (statements) =>
+      attempt(() => Promise.all(statements.map((statement) => query(...statement.compile()).then(rowsOf)))),
     execute,
     executeRaw,
     executeUnprepared: execute,
@@ -119,6 +125,7 @@ export const makePool = (url: Redacted.Redacted): Effect.Effect<Pool, never, Sco
       ...connectionConfig(url),
       types,
       max: 8,
+      pipeline: true,
       allowExitOnIdle: true,
       onConnect: async (client) => {
         const deadline = cutAfter(

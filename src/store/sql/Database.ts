@@ -17,6 +17,14 @@ export type CellType = ColumnType | "json"
 /** A string has been through `toText` or `toLabel`. */
 export type Cell = string | number | object | null
 
+export type Statements = ReadonlyArray<Statement<object>>
+
+/** The rows of each statement, which its writer knows the type of. */
+type Results = ReadonlyArray<ReadonlyArray<object>>
+
+/** Runs statements in order, and in one round trip. */
+export type Pipeline = (statements: Statements) => Query<Results>
+
 export interface Database {
   readonly kind: StoreService["kind"]
   readonly sql: SqlClient
@@ -38,12 +46,12 @@ export interface Database {
   /** Runs writes to different tables, in one round trip and no set order. It counts the rows that the last changed. */
   readonly changes: (...statements: ReadonlyArray<Statement<object>>) => Query<number>
   /**
-   * Runs `body` on the rows that `opening` returns, all or nothing. With `announce`, other replicas hear of it. With
-   * `unhurried`, it has no deadline.
+   * Runs `opening` and then `body`, all or nothing. The body's last step must be `commit`, with its last statements. With
+   * `announce`, other replicas hear of it. With `unhurried`, it has no deadline.
    */
-  readonly transaction: <Row, A, E>(
-    options: { readonly opening: string; readonly announce?: boolean; readonly unhurried?: boolean },
-    body: (rows: ReadonlyArray<Row>) => Effect.Effect<A, E>
+  readonly transaction: <A, E>(
+    options: { readonly opening: Statements; readonly announce?: boolean; readonly unhurried?: boolean },
+    body: (opened: Results, commit: Pipeline) => Effect.Effect<A, E>
   ) => Effect.Effect<A, E | SqlError>
   /** Makes one call of the port out of a query. */
   readonly run: <A>(query: Effect.Effect<A, SqlError | StoreError>) => Effect.Effect<A, StoreError>
@@ -59,11 +67,6 @@ export interface Turn {
   readonly now: number
   /** For the target rows that this transaction changes. */
   readonly revision: number
-  /** The first of the delivery ids that it asked for. */
-  readonly firstId: number
-  /** As `now`, but it never runs backwards, so that history can find a time by bisecting ids. */
-  readonly offeredAt: number
-  readonly settingsVersion: number
 }
 
 /** The row of a query that always has exactly one. */
@@ -92,22 +95,61 @@ const leapAhead = ({ sql, now, serverId = "" }: Database) =>
     (statement) => sql.unsafe(statement)
   )
 
-/** Writers take turns on one row, so revisions, delivery ids and times of offer all ascend in commit order. */
+interface WriteOptions {
+  /** How many delivery ids it needs. */
+  readonly ids?: number
+  readonly announce?: boolean
+}
+
+/**
+ * Writers take turns on one row, so revisions, delivery ids and times of offer all ascend in commit order. `offered_at`
+ * never runs backwards, so that history can find a time by bisecting ids.
+ */
+const takeTurn = (db: Database, ids = 0) => {
+  const now = db.sql.literal(db.now)
+  return db.sql<Turn>`
+    UPDATE tollbell_state SET revision = revision + 1, last_id = last_id + ${ids},
+      offered_at = CASE WHEN offered_at > ${now} OR ${ids} = 0 THEN offered_at ELSE ${now} END
+    WHERE id = 1 RETURNING ${now} AS now, revision, ${db.sql.literal(isSameServer(db))} AS "isSameServer"`
+}
+
+/** A write's turn as a table of one row, or of none unless `condition` holds. Its `ids` are those just above `base`. */
+export const turnTable = ({ sql }: Database, ids = 0, condition: Fragment = sql`true`): Fragment => sql`(
+  SELECT revision, last_id - ${ids} AS base, offered_at FROM tollbell_state WHERE id = 1 AND ${condition}) AS turn`
+
+const isUnbroken = ([row]: Results[number] = []) => Predicate.hasProperty(row, "isSameServer") && !!row.isSameServer
+
 export const write = <A, E>(
   db: Database,
-  { ids = 0, announce }: { readonly ids?: number; readonly announce?: boolean },
+  { ids, announce }: WriteOptions,
   body: (turn: Turn) => Effect.Effect<A, E>
-): Effect.Effect<A, E | SqlError> => {
-  const offer = `, last_id = last_id + ${ids},
-    offered_at = CASE WHEN offered_at > ${db.now} THEN offered_at ELSE ${db.now} END`
-  const opening = `UPDATE tollbell_state SET revision = revision + 1 ${ids > 0 ? offer : ""} WHERE id = 1
-    RETURNING ${db.now} AS now, revision, last_id + 1 - ${ids} AS "firstId", offered_at AS "offeredAt",
-      settings_version AS "settingsVersion", ${isSameServer(db)} AS "isSameServer"`
-  return db.transaction({ opening, announce }, (rows: ReadonlyArray<Turn & { isSameServer: boolean }>) =>
-    (rows[0]?.isSameServer
-      ? only<Turn>(rows)
-      : Effect.flatMap(Effect.zipRight(leapAhead(db), db.sql.unsafe<Turn>(opening)), only)
-    ).pipe(Effect.flatMap(body))
+): Effect.Effect<A, E | SqlError> =>
+  db.transaction({ opening: [takeTurn(db, ids)], announce }, ([rows], commit) =>
+    (isUnbroken(rows) ? Effect.succeed(rows as Array<Turn>) : Effect.zipRight(leapAhead(db), takeTurn(db, ids))).pipe(
+      Effect.flatMap(only),
+      Effect.flatMap(body),
+      Effect.zipLeft(commit([]))
+    )
+  )
+
+/**
+ * As `write`, but it takes its turn only with `commit`, which carries all its statements. So it holds up the other
+ * writers for no round trip. `reading` runs before that, and may be out of date by then.
+ */
+export const writeAtOnce = <Row extends object, A>(
+  db: Database,
+  { ids, announce, reading }: WriteOptions & { readonly reading?: Statement<Row> },
+  body: (rows: ReadonlyArray<Row>, commit: Pipeline) => Query<A>
+): Query<A> => {
+  const check = db.sql`
+    SELECT ${db.sql.literal(isSameServer(db))} AS "isSameServer" FROM tollbell_state WHERE id = ${1}`
+  return db.transaction({ opening: [check, ...(reading ? [reading] : [])], announce }, ([server, rows = []], commit) =>
+    Effect.gen(function* () {
+      if (!isUnbroken(server)) yield* leapAhead(db)
+      return yield* body(rows as Array<Row>, (last) =>
+        Effect.map(commit([takeTurn(db, ids), ...last]), (all) => all.slice(1))
+      )
+    })
   )
 }
 

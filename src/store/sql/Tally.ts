@@ -1,45 +1,33 @@
 /** What one transaction adds to the targets' rows, gathered so that one statement writes it all. */
-import type { Statement } from "@effect/sql/Statement"
+import type { Fragment, Statement } from "@effect/sql/Statement"
 import * as Record from "effect/Record"
-import type { Mutable } from "effect/Types"
 import type { Kind } from "../../events/Event.ts"
-import type { DeliveryState } from "../../events/History.ts"
-import type { Settlement } from "../Store.ts"
-import type { Database, Turn } from "./Database.ts"
+import type { FinalState } from "../../events/History.ts"
+import type { Database } from "./Database.ts"
 
-/** In the order of the columns that `statements` writes. `once` and `repeating` are the queues' new tails. */
+/** In the order of the columns that `statements` writes. `once` and `repeating` are the places of the new tails. */
 const noChange = { pending: 0, delivered: 0, dead: 0, dropped: 0, abandoned: 0, epoch: 0, once: 0, repeating: 0 }
-
-type Change = typeof noChange & Pick<Mutable<Settlement>, "health" | "notBefore">
 
 /** Targets are named by their column text. */
 export class Tally {
-  private readonly changes = new Map<string, Change>()
+  private readonly changes = new Map<string, typeof noChange>()
 
-  offer(target: string, kind: Kind, id: number): void {
+  offer(target: string, kind: Kind, count: number, lastPlace: number): void {
     const change = this.of(target)
-    change.pending++
-    change[kind] = id
+    change.pending += count
+    change[kind] = lastPlace
   }
 
   shed(target: string, count: number): void {
     this.of(target).dropped += count
   }
 
-  move(target: string, state: DeliveryState): void {
+  /** Ends a delivery behind its holder's back, so the holder must start over. */
+  end(target: string, state: FinalState): void {
     const change = this.of(target)
     change.pending--
     change[state]++
-  }
-
-  /** Keeps what the target's holder has seen of its receiver. */
-  observe({ health, notBefore, target }: Settlement): void {
-    if (health || notBefore !== undefined) Object.assign(this.of(target), { health, notBefore })
-  }
-
-  /** Tells the target's holder to start over. */
-  raiseEpoch(target: string): void {
-    this.of(target).epoch = 1
+    change.epoch = 1
   }
 
   /** How many more are pending than before. */
@@ -48,34 +36,30 @@ export class Tally {
   }
 
   /** The statement, if there is anything to write. */
-  statements({ sql, given }: Database, { revision }: Turn): ReadonlyArray<Statement<object>> {
+  statements({ sql, given }: Database, turn: Fragment): ReadonlyArray<Statement<object>> {
     if (this.changes.size === 0) return []
     const rows = given(
-      { name: "text", ...Record.map(noChange, () => "integer" as const), not_before: "real", health: "json" },
-      Array.from(this.changes, ([name, { notBefore = 0, health = null, ...counts }]) => [
-        name,
-        ...Object.values(counts),
-        notBefore,
-        health
-      ])
+      { name: "text", ...Record.map(noChange, () => "integer" as const) },
+      Array.from(this.changes, ([name, counts]) => [name, ...Object.values(counts)])
     )
     return [
       sql`
       INSERT INTO tollbell_targets AS t
-        (name, pending, delivered, dead, dropped, abandoned, epoch, once_tail, repeating_tail, not_before, health, revision)
-      SELECT given.*, ${revision} FROM ${rows} WHERE true
+        (name, pending, delivered, dead, dropped, abandoned, epoch, once_tail, repeating_tail, revision)
+      SELECT name, pending, delivered, dead, dropped, abandoned, epoch,
+        coalesce(base + nullif(once, 0), 0), coalesce(base + nullif(repeating, 0), 0), revision
+      FROM ${turn} CROSS JOIN ${rows} WHERE true
       ON CONFLICT (name) DO UPDATE SET
         revision = excluded.revision, epoch = t.epoch + excluded.epoch,
         pending = t.pending + excluded.pending, delivered = t.delivered + excluded.delivered,
         dead = t.dead + excluded.dead, dropped = t.dropped + excluded.dropped,
         abandoned = t.abandoned + excluded.abandoned,
-        not_before = coalesce(nullif(excluded.not_before, 0), t.not_before), health = coalesce(excluded.health, t.health),
         once_tail = coalesce(nullif(excluded.once_tail, 0), t.once_tail),
         repeating_tail = coalesce(nullif(excluded.repeating_tail, 0), t.repeating_tail)`
     ]
   }
 
-  private of(target: string): Change {
+  private of(target: string): typeof noChange {
     let change = this.changes.get(target)
     if (change === undefined) {
       change = { ...noChange }

@@ -1,4 +1,5 @@
 /** The alert history, and which alerts are still on their way. */
+import type { Fragment, Statement } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import type { AlertRecord } from "../../events/History.ts"
 import type { Batch } from "../Store.ts"
@@ -6,16 +7,21 @@ import { decoding } from "./codec.ts"
 import type { Database, Query } from "./Database.ts"
 import { fromText, toLabel } from "./text.ts"
 
-export const recordAlerts = ({ sql, given }: Database, { records, keep }: NonNullable<Batch["alerts"]>): Query<void> =>
-  Effect.gen(function* () {
-    const newest = sql`(SELECT coalesce(max(id), 0) FROM tollbell_alerts)`
-    const rows = given(
-      { place: "integer", record: "json" },
-      records.map((record, index) => [index + 1, record])
-    )
-    yield* sql`INSERT INTO tollbell_alerts (id, record) SELECT ${newest} + place, record FROM ${rows}`
-    yield* sql`DELETE FROM tollbell_alerts WHERE id <= ${newest} - ${keep}`
-  })
+export const recordAlerts = (
+  { sql, given }: Database,
+  turn: Fragment,
+  { records, keep }: NonNullable<Batch["alerts"]>
+): ReadonlyArray<Statement<object>> => {
+  const newest = sql`(SELECT coalesce(max(id), 0) FROM tollbell_alerts)`
+  const rows = given(
+    { place: "integer", record: "json" },
+    records.map((record, index) => [index + 1, record])
+  )
+  return [
+    sql`INSERT INTO tollbell_alerts (id, record) SELECT ${newest} + place, record FROM ${turn} CROSS JOIN ${rows}`,
+    sql`DELETE FROM tollbell_alerts WHERE id <= (SELECT ${newest} - ${keep} FROM ${turn})`
+  ]
+}
 
 export const alertHistory = (db: Database, limit: number): Query<ReadonlyArray<AlertRecord>> =>
   Effect.flatMap(

@@ -85,41 +85,52 @@ export interface Decoder {
   readonly alert: (id: number, text: string) => AlertRecord | undefined
 }
 
-const logged = new WeakMap<Database, Set<string>>()
-
 const [isEnvelope, isProgress, isAlert] = [guardOf(StoredEnvelope), guardOf(StoredProgress), guardOf(StoredAlert)]
 const isHealth = guardOf(StoredHealth)
+
+/** It names the rows that it could not decode in `unreadable`. */
+export const makeDecoder = (unreadable: Array<string>): Decoder => {
+  const parse = <Value>(what: string, is: (value: unknown) => value is Value, id: number | string, text: string) => {
+    try {
+      const value: unknown = JSON.parse(text)
+      if (is(value)) return value
+    } catch {
+      // The parser's message is dropped, since it quotes the text.
+    }
+    return void unreadable.push(`${what} ${id}`)
+  }
+  return {
+    envelope: (id, text) => parse("event of delivery", isEnvelope, id, text),
+    health: (target, text) => parse("health of target", isHealth, target, text),
+    alert: (id, text) => parse("alert", isAlert, id, text),
+    progress: (id, state, text) => {
+      const stored = text === null ? undefined : parse("attempts of delivery", isProgress, id, text)
+      const { attemptCount = 0, attempts = [], backoff } = stored ?? {}
+      return { id, state, attemptCount, attempts, backoff: state === "pending" ? backoff : undefined }
+    }
+  }
+}
+
+const logged = new WeakMap<Database, Set<string>>()
+
+export const logUnreadable = (db: Database, rows: ReadonlyArray<string>): Effect.Effect<void> =>
+  Effect.forEach(
+    rows,
+    (row) => {
+      const seen = logged.get(db) ?? new Set<string>()
+      if (seen.has(row) || seen.size >= MAX_LOGGED) return Effect.void
+      logged.set(db, seen.add(row))
+      return Effect.annotateLogs(Effect.logError("A row of Tollbell's store is unreadable, and is skipped"), { row })
+    },
+    { discard: true }
+  )
 
 /** Runs `read`, and logs the rows that it could not decode. */
 export const decoding = <A>(db: Database, read: (decode: Decoder) => A): Effect.Effect<A> =>
   Effect.suspend(() => {
-    const seen = logged.get(db) ?? new Set<string>()
     const unreadable: Array<string> = []
-    const parse = <Value>(what: string, is: (value: unknown) => value is Value, id: number | string, text: string) => {
-      try {
-        const value: unknown = JSON.parse(text)
-        if (is(value)) return value
-      } catch {
-        // Reported below, without the parser's message, which quotes the text.
-      }
-      const row = `${what} ${id}`
-      if (!seen.has(row) && seen.size < MAX_LOGGED) unreadable.push(row)
-      if (seen.size < MAX_LOGGED) logged.set(db, seen.add(row))
-      return undefined
-    }
-    const result = read({
-      envelope: (id, text) => parse("event of delivery", isEnvelope, id, text),
-      health: (target, text) => parse("health of target", isHealth, target, text),
-      alert: (id, text) => parse("alert", isAlert, id, text),
-      progress: (id, state, text) => {
-        const stored = text === null ? undefined : parse("attempts of delivery", isProgress, id, text)
-        const { attemptCount = 0, attempts = [], backoff } = stored ?? {}
-        return { id, state, attemptCount, attempts, backoff: state === "pending" ? backoff : undefined }
-      }
-    })
-    const log = (row: string) =>
-      Effect.annotateLogs(Effect.logError("A row of Tollbell's store is unreadable, and is skipped"), { row })
-    return Effect.as(Effect.forEach(unreadable, log), result)
+    const result = read(makeDecoder(unreadable))
+    return Effect.as(logUnreadable(db, unreadable), result)
   })
 
 export const storedPart = ({ attemptCount, attempts, backoff }: Progress): StoredProgress => ({

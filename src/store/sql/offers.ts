@@ -1,27 +1,46 @@
 /** The ways in which a delivery becomes pending: a group commit, and a replay. */
+import type { Fragment } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { subjectKey, teamKey } from "../../events/filter.ts"
-import { Runs } from "../limits.ts"
+import { additionsOf, admitted } from "../limits.ts"
 import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
 import { decoding } from "./codec.ts"
-import { type Cell, type Database, type Query, type Turn, write } from "./Database.ts"
-import { writeStates } from "./states.ts"
+import { type Cell, type Database, type Query, turnTable, write, writeAtOnce } from "./Database.ts"
+import { areUnchanged, writeStates } from "./states.ts"
 import { Tally } from "./Tally.ts"
 import { toLabel, toText } from "./text.ts"
 
-/** A delivery that is about to become pending. Its target is named by its column text. */
-interface NewRow {
-  readonly id: number
-  readonly firstId: number
+/** A new delivery's `place` counts from 1 in its transaction, and gives its id. Only a replay has a `first_id`. */
+export const deliveryColumns = {
+  place: "integer",
+  first_id: "integer",
+  target: "text",
+  event: "text",
+  event_id: "text",
+  scope: "text",
+  subject: "text",
+  team: "text",
+  alert_topic: "text",
+  envelope: "json"
+} as const
+
+/** New deliveries in consecutive places, which share all that `tollbell_progress` keeps. */
+interface Range {
   readonly target: string
   readonly kind: Kind
-  readonly envelope: Envelope
-  readonly receiver: string | null
+  readonly firstPlace: number
+  readonly count: number
+  readonly receiver?: string | null
   /** What a replay carries over. */
-  readonly progress: object | null
+  readonly progress?: object
+}
+
+/** A batch, less the rows of its deliveries. */
+interface Plan extends Omit<Batch, "offers" | "receivers"> {
+  readonly ranges: ReadonlyArray<Range>
 }
 
 const labelOrNull = (text: string | undefined) => (text === undefined ? null : toLabel(text))
@@ -33,115 +52,128 @@ export const subjectCells = (envelope: Envelope): ReadonlyArray<Cell> => [
   labelOrNull(teamKey(envelope.about))
 ]
 
-const insertDeliveries = ({ sql, given }: Database, { offeredAt }: Turn, rows: ReadonlyArray<NewRow>) => {
-  const added = given(
-    {
-      id: "integer",
-      first_id: "integer",
-      target: "text",
-      event: "text",
-      event_id: "text",
-      scope: "text",
-      subject: "text",
-      team: "text",
-      alert_topic: "text",
-      envelope: "json"
-    },
-    rows.map(({ id, firstId, target, envelope }) => {
-      const { event } = envelope
-      const topic = labelOrNull(alertTopic(envelope))
-      return [id, firstId, target, event.name, toLabel(event.id), ...subjectCells(envelope), topic, envelope]
+const deliveryCells = (place: number, firstId: number | null, target: string, envelope: Envelope) => {
+  const { about, event } = envelope
+  const [subject, team, topic] = [subjectKey(envelope), teamKey(about), alertTopic(envelope)].map(labelOrNull)
+  return [
+    place,
+    firstId,
+    target,
+    event.name,
+    toLabel(event.id),
+    about?.scope ?? null,
+    subject,
+    team,
+    topic,
+    envelope
+  ] as Array<Cell>
+}
+
+/** Inserts `deliveries`, and makes those in `ranges` pending. */
+const enqueue = ({ sql, given }: Database, turn: Fragment, deliveries: Fragment, ranges: ReadonlyArray<Range>) => {
+  if (ranges.length === 0) return []
+  const rows = given(
+    { low: "integer", high: "integer", kind: "text", receiver: "text", progress: "json" },
+    ranges.map(({ count, firstPlace, kind, progress = null, receiver = null }) => {
+      return [firstPlace, firstPlace + count - 1, kind, receiver, progress]
     })
   )
-  return sql`
-    INSERT INTO tollbell_deliveries
-      (id, first_id, target, event, event_id, scope, subject, team, alert_topic, envelope, offered_at)
-    SELECT given.*, ${offeredAt} FROM ${added}`
+  return [
+    sql`
+      INSERT INTO tollbell_deliveries
+        (id, first_id, offered_at, target, event, event_id, scope, subject, team, alert_topic, envelope)
+      SELECT base + place, coalesce(first_id, base + place), offered_at,
+        target, event, event_id, scope, subject, team, alert_topic, envelope
+      FROM ${turn} CROSS JOIN ${deliveries}`,
+    sql`
+      INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, receiver, progress)
+      SELECT id, 'pending', target, kind, alert_topic, receiver, progress
+      FROM ${turn} CROSS JOIN ${rows} CROSS JOIN tollbell_deliveries WHERE id BETWEEN base + low AND base + high`
+  ]
 }
 
-const insertProgress = ({ sql, given }: Database, rows: ReadonlyArray<NewRow>) => {
-  const added = given(
-    { id: "integer", target: "text", kind: "text", topic: "text", receiver: "text", progress: "json" },
-    rows.map(({ id, target, kind, envelope, receiver, progress }) => [
-      id,
-      target,
-      kind,
-      labelOrNull(alertTopic(envelope)),
-      receiver,
-      progress
-    ])
-  )
-  return sql`
-    INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, receiver, progress)
-    SELECT id, 'pending', target, kind, topic, receiver, progress FROM ${added}`
+/** The part of a commit that needs no database. `rows` have the `deliveryColumns`. */
+export const planCommit = ({
+  offers,
+  receivers,
+  ...rest
+}: Batch): { readonly plan: Plan; readonly rows: ReadonlyArray<ReadonlyArray<Cell>> } => {
+  const receiverOf = new Map(receivers)
+  const rows: Array<ReadonlyArray<Cell>> = []
+  const ranges = additionsOf(offers).map(({ envelopes, kind, target }): Range => {
+    const [firstPlace, column] = [rows.length + 1, toText(target)]
+    for (const envelope of envelopes) rows.push(deliveryCells(rows.length + 1, null, column, envelope))
+    return { target, kind, firstPlace, count: envelopes.length, receiver: receiverOf.get(target) }
+  })
+  return { plan: { ...rest, ranges }, rows }
 }
 
-const enqueuing = (db: Database, turn: Turn, rows: ReadonlyArray<NewRow>, tally: Tally) => [
-  ...(rows.length === 0 ? [] : [insertDeliveries(db, turn, rows), insertProgress(db, rows)]),
-  ...tally.statements(db, turn)
-]
-
-type Queues = ReadonlyMap<string, Readonly<Record<Kind | "pending", number>>>
-
-/** How many are pending at each of the batch's targets, and its tails. */
-const queuesOf = ({ sql, among }: Database, { offers }: Batch): Query<Queues> => {
-  const names = new Set<string>()
-  for (const { targets } of offers) for (const name of targets) names.add(name)
-  if (names.size === 0) return Effect.succeed(new Map())
-  const rows = sql<{ name: string } & Record<Kind | "pending", number>>`
-    SELECT name, pending, once_tail AS once, repeating_tail AS repeating FROM tollbell_targets
-    WHERE name ${among([...names].map(toText))}`
-  return Effect.map(rows, (rows) => new Map(rows.map((row) => [row.name, row])))
-}
-
-const plan = (batch: Batch, firstId: number, queues: Queues) => {
+/** Cuts the ranges short where a target is full, and gives the places that are left out. */
+const admit = ({ ranges, shed }: Plan, nearlyFull: ReadonlyArray<{ name: string; pending: number }>) => {
+  const pendingAt = new Map(nearlyFull.map(({ name, pending }) => [name, pending]))
   const tally = new Tally()
-  const runs = new Runs()
-  const rows: Array<NewRow> = []
-  const receivers = new Map(batch.receivers)
-  for (const { envelope, targets } of batch.offers) {
-    const kind = kindOf(envelope.event.name)
-    for (const name of targets) {
-      const target = toText(name)
-      const queue = queues.get(target)
-      if (kind === "repeating" && (queue?.pending ?? 0) + tally.pending(target) >= MAX_PENDING) {
-        tally.shed(target, 1)
-      } else {
-        const id = firstId + rows.length
-        tally.offer(target, kind, id)
-        runs.add(name, kind, id, queue?.[kind] ?? 0)
-        rows.push({ id, firstId: id, target, kind, envelope, receiver: receivers.get(name) ?? null, progress: null })
-      }
-    }
-  }
-  for (const { target, count } of batch.shed) tally.shed(toText(target), count)
-  return { tally, rows, receipt: { runs: runs.all } }
+  const leftOut: Array<number> = []
+  const taken = ranges.map((range) => {
+    const { firstPlace, kind } = range
+    const target = toText(range.target)
+    const count = admitted(kind, range.count, (pendingAt.get(target) ?? 0) + tally.pending(target))
+    if (count > 0) tally.offer(target, kind, count, firstPlace + count - 1)
+    tally.shed(target, range.count - count)
+    for (let at = count; at < range.count; at++) leftOut.push(firstPlace + at)
+    return { ...range, count }
+  })
+  for (const { target, count } of shed) tally.shed(toText(target), count)
+  return { tally, taken, leftOut }
 }
 
-export const commit = (db: Database, batch: Batch): Query<CommitResult> => {
-  const size = batch.offers.reduce((sum, { targets }) => sum + targets.length, 0)
-  return write(db, { ids: size, announce: size > 0 }, (turn) =>
-    Effect.gen(function* () {
-      const isRouted = turn.settingsVersion <= (batch.settingsVersion ?? Infinity)
-      const isCurrent = isRouted && (yield* writeStates(db, turn, batch.states))
-      const { tally, rows, receipt } = plan(batch, turn.firstId, yield* queuesOf(db, batch))
-      const advance = db.sql`
-        INSERT INTO tollbell_batches AS b (replica, number, committed_at)
-        VALUES (${toText(batch.replica)}, ${batch.number}, ${turn.now})
-        ON CONFLICT (replica) DO UPDATE SET number = excluded.number, committed_at = excluded.committed_at
-        WHERE b.number < excluded.number`
-      const advanced = yield* db.changes(...(isCurrent ? enqueuing(db, turn, rows, tally) : []), advance)
-      // A refusal travels as a failure, so that the transaction is rolled back.
-      if (advanced === 0) return yield* Effect.fail("Duplicate" as const)
-      if (!isCurrent) return yield* Effect.fail("Conflict" as const)
-      if (batch.alerts) yield* recordAlerts(db, batch.alerts)
-      return receipt
+/** The first statement records the batch unless it must be refused, and the others do nothing unless it did. */
+export const commit = (db: Database, plan: Plan, rows: Fragment): Query<CommitResult> => {
+  const { sql, among } = db
+  const { alerts, number, ranges, settingsVersion = Number.MAX_SAFE_INTEGER, states } = plan
+  const replica = toText(plan.replica)
+  const ids = ranges.reduce((sum, { count }) => sum + count, 0)
+  const names = among(ranges.map(({ target }) => toText(target)))
+  const turn = turnTable(db, ids, sql`revision = (SELECT revision FROM tollbell_batches WHERE replica = ${replica})`)
+
+  const record = sql`
+    INSERT INTO tollbell_batches AS b (replica, number, committed_at, revision)
+    SELECT ${replica}, ${number}, ${sql.literal(db.now)}, revision FROM tollbell_state
+    WHERE id = 1 AND settings_version <= ${settingsVersion} AND ${areUnchanged(db, states)}
+    ON CONFLICT (replica) DO UPDATE
+    SET number = excluded.number, committed_at = excluded.committed_at, revision = excluded.revision
+    WHERE b.number < excluded.number`
+  const readTails = sql<{ name: string | null } & Record<Kind | "base", number>>`
+    SELECT base, name, once_tail AS once, repeating_tail AS repeating
+    FROM ${turn} LEFT JOIN tollbell_targets ON name ${names}`
+  const nearlyFull = sql<{ name: string; pending: number }>`
+    SELECT name, pending FROM tollbell_targets WHERE name ${names} AND pending > ${MAX_PENDING - ids}`
+  const refusal = Effect.map(
+    sql`SELECT 1 FROM tollbell_batches WHERE replica = ${replica} AND number >= ${number}`,
+    (later) => (later.length > 0 ? "Duplicate" : "Conflict")
+  )
+
+  return writeAtOnce(db, { ids, announce: ids > 0, reading: ids > 0 ? nearlyFull : undefined }, (full, commit) => {
+    const { leftOut, taken, tally } = admit(plan, full)
+    const deliveries = leftOut.length === 0 ? rows : sql`${rows} WHERE NOT place ${among(leftOut)}`
+    const writes = [
+      ...writeStates(db, turn, states),
+      ...enqueue(db, turn, deliveries, taken),
+      ...tally.statements(db, turn),
+      ...(alerts ? recordAlerts(db, turn, alerts) : [])
+    ]
+    return Effect.map(commit([record, readTails, ...writes]), (results) => {
+      const tails = results[1] as Effect.Effect.Success<typeof readTails>
+      const [base, tailsOf] = [tails[0]?.base, new Map(tails.map((row) => [row.name, row]))]
+      if (base === undefined) return undefined
+      return taken.map(({ count, firstPlace, kind, target }) => {
+        return { target, kind, after: tailsOf.get(toText(target))?.[kind] ?? 0, firstId: base + firstPlace, count }
+      })
     })
-  ).pipe(Effect.catchIf((refusal) => typeof refusal === "string", Effect.succeed))
+  }).pipe(Effect.flatMap((runs): Query<CommitResult> => (runs ? Effect.succeed({ runs }) : refusal)))
 }
 
 export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number> =>
-  write(db, { ids: ids.length, announce: true }, (turn) =>
+  write(db, { ids: ids.length, announce: true }, () =>
     Effect.gen(function* () {
       const { sql, among } = db
       const finished = yield* sql<{
@@ -157,29 +189,25 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
           AND (handled = 'replayed') IS NOT TRUE`
       const byId = new Map(finished.map((row) => [row.id, row]))
       const tally = new Tally()
-      const rows: Array<NewRow> = []
+      const rows: Array<ReadonlyArray<Cell>> = []
+      const ranges: Array<Range> = []
       const replayed: Array<number> = []
       yield* decoding(db, (decode) => {
         for (const old of [...new Set(ids)].flatMap((id) => byId.get(id) ?? [])) {
           const envelope = decode.envelope(old.id, old.envelope)
           if (!envelope) continue
-          const [id, kind] = [turn.firstId + rows.length, kindOf(envelope.event.name)]
+          const { receiver, target } = old
+          const [place, kind] = [rows.length + 1, kindOf(envelope.event.name)]
           const { attempts } = decode.progress(old.id, "pending", old.progress)
-          tally.offer(old.target, kind, id)
-          rows.push({
-            id,
-            firstId: old.first_id,
-            target: old.target,
-            kind,
-            envelope,
-            receiver: old.receiver,
-            progress: { attemptCount: 0, attempts }
-          })
+          tally.offer(target, kind, 1, place)
+          rows.push(deliveryCells(place, old.first_id, target, envelope))
+          ranges.push({ target, kind, firstPlace: place, count: 1, receiver, progress: { attemptCount: 0, attempts } })
           replayed.push(old.id)
         }
       })
+      const turn = turnTable(db, ids.length)
       yield* sql`UPDATE tollbell_progress SET handled = 'replayed' WHERE delivery ${among(replayed)}`
-      yield* db.changes(...enqueuing(db, turn, rows, tally))
+      yield* Effect.all([...enqueue(db, turn, db.given(deliveryColumns, rows), ranges), ...tally.statements(db, turn)])
       return rows.length
     })
   )

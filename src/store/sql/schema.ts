@@ -3,6 +3,7 @@ import type { SqlError } from "@effect/sql/SqlError"
 import * as Effect from "effect/Effect"
 import { StoreError } from "../Store.ts"
 import type { Database, Query } from "./Database.ts"
+import { INDEXED_PERCENT } from "./states.ts"
 import { copyStates, fillSubjects } from "./version2.ts"
 
 /**
@@ -69,6 +70,7 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
       `ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`,
       `ALTER TABLE tollbell_state ADD COLUMN leapt_at ${counter}`,
       ...(db.serverId === undefined ? [] : [`CREATE UNLOGGED TABLE tollbell_server AS SELECT ${db.serverId} AS id`]),
+      `ALTER TABLE tollbell_batches ADD COLUMN revision ${integer}`,
       `ALTER TABLE tollbell_targets ADD COLUMN health ${text}`,
       ...["receiver", "handled"].map((column) => `ALTER TABLE tollbell_progress ADD COLUMN ${column} ${text}`),
       // A lease's row is rewritten every few seconds, so the manifest, which can be large, has a table of its own.
@@ -91,6 +93,8 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
       `CREATE INDEX tollbell_detector_states_expiry ON tollbell_detector_states (expires_at)
         WHERE expires_at IS NOT NULL`,
       `CREATE INDEX tollbell_detector_states_watched ON tollbell_detector_states (label) WHERE watched = 1`,
+      `CREATE INDEX tollbell_detector_states_percent ON tollbell_detector_states (label, percent)
+        WHERE percent >= ${INDEXED_PERCENT}`,
       ...["subject", "team"].map(
         (column) => `CREATE INDEX tollbell_detector_states_${column} ON tollbell_detector_states (${column}, label)
           WHERE ${column} IS NOT NULL`
@@ -136,7 +140,9 @@ export const migrate = (
     Effect.flatMap(currentVersion, (version) =>
       version === known.length
         ? Effect.void
-        : db.transaction({ opening: db.migrationLock, unhurried: true }, () => upgrade)
+        : db.transaction({ opening: [sql.unsafe(db.migrationLock)], unhurried: true }, (_, commit) =>
+            Effect.zipRight(upgrade, Effect.asVoid(commit([])))
+          )
     )
   )
 }

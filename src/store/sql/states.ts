@@ -1,11 +1,11 @@
 /** Detector state. */
-import type { Fragment } from "@effect/sql/Statement"
+import type { Fragment, Statement } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import type { About } from "../../events/Envelope.ts"
 import { teamKey } from "../../events/filter.ts"
 import { pageOf, positionOf } from "../limits.ts"
 import type { StatePage, StateQuery, StateRow } from "../Store.ts"
-import { type Cell, type Database, only, type Query, type Turn } from "./Database.ts"
+import { type Cell, type Database, only, type Query } from "./Database.ts"
 import { fromText, toLabel, toText } from "./text.ts"
 
 interface Row {
@@ -125,20 +125,28 @@ export const findStates = ({ sql, now }: Database, query: StateQuery): Query<Sta
   )
 }
 
-/** False if one of them has changed since it was read. The transaction must then be rolled back. */
+/** A condition: none of them has changed since it was read. */
+export const areUnchanged = ({ sql, given }: Database, states: ReadonlyArray<StateRow>): Fragment => {
+  if (states.length === 0) return sql`true`
+  const rows = states.map(({ key, version }) => [toLabel(key), version])
+  return sql`NOT EXISTS (
+    SELECT 1 FROM ${given({ label: "text", version: "integer" }, rows)}
+    WHERE version <> coalesce((SELECT version FROM tollbell_detector_states WHERE label = given.label), 0))`
+}
+
 export const writeStates = (
-  { sql, given, changes }: Database,
-  { revision }: Turn,
+  { sql, given }: Database,
+  turn: Fragment,
   states: ReadonlyArray<StateRow>
-): Query<boolean> => {
-  if (states.length === 0) return Effect.succeed(true)
-  const written = changes(sql`
+): ReadonlyArray<Statement<object>> => {
+  if (states.length === 0) return []
+  return [
+    sql`
     INSERT INTO tollbell_detector_states
-    SELECT label, ${revision}, expires_at, watched, long_key, scope, subject, team, percent, value
-    FROM ${given(stateColumns, states.map(toCells))}
-    WHERE version = coalesce((SELECT version FROM tollbell_detector_states WHERE label = given.label), 0)
+    SELECT label, revision, expires_at, watched, long_key, scope, subject, team, percent, value
+    FROM ${turn} CROSS JOIN ${given(stateColumns, states.map(toCells))} WHERE true
     ON CONFLICT (label) DO UPDATE SET version = excluded.version, expires_at = excluded.expires_at,
       watched = excluded.watched, long_key = excluded.long_key, scope = excluded.scope, subject = excluded.subject,
-      team = excluded.team, percent = excluded.percent, value = excluded.value`)
-  return Effect.map(written, (count) => count === states.length)
+      team = excluded.team, percent = excluded.percent, value = excluded.value`
+  ]
 }

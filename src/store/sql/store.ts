@@ -1,34 +1,40 @@
 /** The port on any SQL database whose schema is up to date. */
 import * as Effect from "effect/Effect"
-import type { StoreService } from "../Store.ts"
+import type { Batch, StoreService } from "../Store.ts"
 import { alertHistory, pendingAlerts } from "./alerts.ts"
 import type { Database, Query } from "./Database.ts"
 import { erase } from "./erase.ts"
 import { dismiss, history, prune, purge, replayable } from "./history.ts"
 import { findStates, readStates, watchedStates } from "./states.ts"
-import { commit, reoffer } from "./offers.ts"
-import { abandon, giveUp, load, settle } from "./pending.ts"
+import { skipUnreadable, type Loader, makeLoad, readPending } from "./load.ts"
+import { commit, deliveryColumns, planCommit, reoffer } from "./offers.ts"
+import { abandon, giveUp, settle } from "./pending.ts"
 import { settings, settingsSince, settingsVersion, writeSettings } from "./settings.ts"
 import { acquire, manifest, publish, release, setPause, sync } from "./targets.ts"
 
-export const makeSqlStore = (db: Database): Omit<Required<StoreService>, "onChange"> => {
+export const makeSqlStore = (db: Database): Omit<Required<StoreService>, "onChange"> & Loader => {
   const method =
     <Args extends ReadonlyArray<unknown>, A>(query: (db: Database, ...args: Args) => Query<A>) =>
     (...args: Args) =>
       db.run(Effect.suspend(() => query(db, ...args)))
+  const loader = { readPending: method(readPending), skipUnreadable: method(skipUnreadable) }
   return {
+    ...loader,
     kind: db.kind,
     durable: true,
     readStates: method(readStates),
     watchedStates: method(watchedStates)(),
     findStates: method(findStates),
-    commit: method(commit),
+    commit: method((db, batch: Batch) => {
+      const { plan, rows } = planCommit(batch)
+      return commit(db, plan, db.given(deliveryColumns, rows))
+    }),
     sync: method(sync),
     acquire: method(acquire),
     release: method(release),
     publish: method(publish),
     manifest: method(manifest),
-    load: method(load),
+    load: makeLoad(loader),
     settle: method(settle),
     setPause: method(setPause),
     history: method(history),

@@ -4,8 +4,11 @@ import { hash } from "node:crypto"
 const MARK = "\u0001"
 const MAX_LABEL_LENGTH = 200
 
+const escape = (unit: string) => MARK + unit.charCodeAt(0).toString(16).padStart(4, "0")
+
+/** Nearly all text is printable ASCII, which is far quicker to test for. */
 export const toText = (value: string): string =>
-  value.replace(/[\p{Cc}\p{Cs}]/gu, (unit) => MARK + unit.charCodeAt(0).toString(16).padStart(4, "0"))
+  /[^ -~]/.test(value) ? value.replace(/[\p{Cc}\p{Cs}]/gu, escape) : value
 
 export const fromText = (text: string): string =>
   text.replace(/\p{Cc}(.{4})/gu, (_, code: string) => String.fromCharCode(Number.parseInt(code, 16)))

@@ -3,12 +3,14 @@ import { existsSync, mkdirSync, realpathSync, rmSync, statSync, writeFileSync } 
 import { basename, dirname, join } from "node:path"
 import * as Reactivity from "@effect/experimental/Reactivity"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
+import type { SqlClient } from "@effect/sql/SqlClient"
 import type { SqlError } from "@effect/sql/SqlError"
+import type { Fragment } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Time from "../../runtime/Time.ts"
-import { codeOf, type Database, explained } from "../sql/Database.ts"
+import { type CellType, codeOf, type Database, explained, type Statements } from "../sql/Database.ts"
 import { migrate } from "../sql/schema.ts"
 import { StoreError } from "../Store.ts"
 import { explain } from "./errors.ts"
@@ -30,6 +32,16 @@ const pragmas = [
 
 const isBusy = (error: unknown) => codeOf(error)?.startsWith("SQLITE_BUSY") ?? false
 
+/** As `Database.given`, for rows that are JSON already. */
+export const givenAsJson = (sql: SqlClient, columns: Readonly<Record<string, CellType>>, json: string): Fragment => {
+  const cells = Object.entries(columns).map(([name, type], index) =>
+    type === "json" ? `nullif(cells.value -> ${index}, 'null') AS ${name}` : `cells.value ->> ${index} AS ${name}`
+  )
+  return sql`(SELECT ${sql.literal(cells.join())} FROM jsonb_each(${json}) AS cells) AS given`
+}
+
+const inOrder = (statements: Statements) => Effect.all(statements)
+
 const makeDatabase = (sql: SqliteClient.SqliteClient, path: string, time: Time.Time): Database => {
   const oneAtATime = Effect.unsafeMakeSemaphore(1).withPermits(1)
   const whileBusy = Schedule.upTo(Schedule.spaced(1), BUSY_MS)
@@ -41,12 +53,7 @@ const makeDatabase = (sql: SqliteClient.SqliteClient, path: string, time: Time.T
     now: "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)",
     migrationLock: "SELECT 1",
     migrationsTable: "SELECT 1 FROM sqlite_schema WHERE name = 'tollbell_migrations'",
-    given: (columns, rows) => {
-      const cells = Object.entries(columns).map(([name, type], index) =>
-        type === "json" ? `nullif(cells.value -> ${index}, 'null') AS ${name}` : `cells.value ->> ${index} AS ${name}`
-      )
-      return sql`(SELECT ${sql.literal(cells.join())} FROM jsonb_each(${JSON.stringify(rows)}) AS cells) AS given`
-    },
+    given: (columns, rows) => givenAsJson(sql, columns, JSON.stringify(rows)),
     among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
     amongResults: (query) => sql`IN (${query})`,
     changes: (...statements) =>
@@ -54,14 +61,10 @@ const makeDatabase = (sql: SqliteClient.SqliteClient, path: string, time: Time.T
         Effect.map(raw, (result) => (result as { readonly changes: number }).changes)
       ),
     // `withTransaction` would hide a full disk behind its own failed ROLLBACK, as SQLite has often rolled back by then.
-    transaction: <Row, A, E>(
-      { opening, unhurried = false }: Parameters<Database["transaction"]>[0],
-      body: (rows: ReadonlyArray<Row>) => Effect.Effect<A, E>
-    ) =>
+    transaction: ({ opening, unhurried = false }, body) =>
       (unhurried ? Effect.retry(sql`BEGIN IMMEDIATE`, { while: isBusy }) : sql`BEGIN IMMEDIATE`).pipe(
-        Effect.zipRight(sql.unsafe<Row & object>(opening)),
-        Effect.flatMap(body),
-        Effect.zipLeft(sql`COMMIT`),
+        Effect.zipRight(inOrder(opening)),
+        Effect.flatMap((opened) => body(opened, (last) => Effect.zipLeft(inOrder(last), sql`COMMIT`))),
         Effect.onError(() => Effect.ignore(sql`ROLLBACK`))
       ),
     // The turn of the event loop lets other requests in between the steps of a long one.

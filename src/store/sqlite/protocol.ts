@@ -1,12 +1,14 @@
 /** The messages between the host's thread and SQLite's. */
+import type { Loader } from "../sql/load.ts"
 import type { StoreError, StoreService } from "../Store.ts"
 
-export type Method = Exclude<keyof StoreService, "kind" | "durable" | "onChange">
+/** The host encodes the events of a `commit` and decodes those of a `load`, so that the worker need not do it again. */
+export type Method = Exclude<keyof StoreService, "kind" | "durable" | "onChange" | "load"> | keyof Loader
 
 /** One long string crosses threads much faster than many small objects. Only a structured clone carries the rest. */
 export type Packed = { readonly json: string } | { readonly clone: unknown }
 
-const bulky: ReadonlySet<Method> = new Set(["readStates", "commit", "load", "settle"])
+const bulky: ReadonlySet<Method> = new Set(["readStates", "settle"])
 
 export const pack = (method: Method, value: unknown): Packed =>
   bulky.has(method) && value !== undefined ? { json: JSON.stringify(value) } : { clone: value }

@@ -4,9 +4,10 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Logger from "effect/Logger"
 import { explained } from "../sql/Database.ts"
+import { commit, deliveryColumns } from "../sql/offers.ts"
 import { makeSqlStore } from "../sql/store.ts"
 import type { StoreError } from "../Store.ts"
-import { openFile } from "./database.ts"
+import { givenAsJson, openFile } from "./database.ts"
 import { explain } from "./errors.ts"
 import { meetNeighbours } from "./neighbours.ts"
 import { type Message, type Method, OPENING, pack, type Packed, type Request, unpack } from "./protocol.ts"
@@ -20,10 +21,13 @@ const serve = Effect.gen(function* () {
   const db = yield* openFile(workerData.path)
   const announce = yield* meetNeighbours(db, workerData.path, () => post("changed"))
   const sqlStore = makeSqlStore(db)
-  const store: typeof sqlStore = {
+  const store = {
     ...sqlStore,
-    sync: (replica, ...rest) => Effect.zipRight(announce(replica), sqlStore.sync(replica, ...rest)),
-    acquire: (replica, ...rest) => Effect.zipRight(announce(replica), sqlStore.acquire(replica, ...rest))
+    commit: (plan: string, rows: string) =>
+      db.run(commit(db, JSON.parse(plan), givenAsJson(db.sql, deliveryColumns, rows))),
+    sync: (replica: string, since: number) => Effect.zipRight(announce(replica), sqlStore.sync(replica, since)),
+    acquire: (replica: string, targets: ReadonlyArray<string>) =>
+      Effect.zipRight(announce(replica), sqlStore.acquire(replica, targets))
   }
 
   const answer = (method: Method, args: Packed): Effect.Effect<Packed, StoreError> => {
@@ -40,7 +44,7 @@ const serve = Effect.gen(function* () {
       if (request === "close") return resume(Effect.void)
       const { id, method, args } = request
       const reply = Effect.map(answer(method, args), (packed) => post({ id, ...packed }))
-      fork(Effect.catchAll(explained(explain(workerData))(reply), (error) => refuse(id, error)))
+      fork(Effect.catchAll(explained(explain(workerData.path))(reply), (error) => refuse(id, error)))
     })
     post({ id: OPENING, clone: undefined })
   })

@@ -118,13 +118,13 @@ export const stateRules: Rules = {
       yield* offer(store, [once("a")])
       expect(yield* offer(store, [once("b"), repeating("c"), once("d")], ["t", "u"])).toEqual({
         runs: [
-          { target: "t", kind: "once", after: 1, ids: [2, 6] },
-          { target: "u", kind: "once", after: 0, ids: [3, 7] },
-          { target: "t", kind: "repeating", after: 0, ids: [4] },
-          { target: "u", kind: "repeating", after: 0, ids: [5] }
+          { target: "t", kind: "once", after: 1, firstId: 2, count: 2 },
+          { target: "u", kind: "once", after: 0, firstId: 4, count: 2 },
+          { target: "t", kind: "repeating", after: 0, firstId: 6, count: 1 },
+          { target: "u", kind: "repeating", after: 0, firstId: 7, count: 1 }
         ]
       })
-      expect((yield* pending(store)).map(({ id }) => id)).toEqual([1, 2, 6])
+      expect((yield* pending(store)).map(({ id }) => id)).toEqual([1, 2, 3])
     }),
 
   "keeps the newest alerts": (store) =>
