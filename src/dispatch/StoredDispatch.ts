@@ -12,16 +12,16 @@ import { makeChore } from "../outbox/Chore.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
-import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { toTheEnd } from "../store/limits.ts"
-import { type Batch, REMOVED, type StoreError, type StoreService } from "../store/Store.ts"
+import type { Batch, StoreError, StoreService } from "../store/Store.ts"
 import type { Health, HealthListener } from "./Health.ts"
+import { makeHoldings } from "./Holdings.ts"
 import { HEARTBEAT_MS, type Leases, makeLeases } from "./Leases.ts"
 import { encodeStamp, makeManifests } from "./Manifests.ts"
 import type { Report } from "./Report.ts"
 import { BY_OPERATOR, healthInRow, isPausedOrFailing, type UnwantedListener } from "./SharedState.ts"
-import { type Arrival, StoredQueue } from "./StoredQueue.ts"
+import type { Arrival, StoredQueue } from "./StoredQueue.ts"
 import type { TargetActor } from "./TargetActor.ts"
 import type { TargetRegistryService } from "./TargetRegistry.ts"
 
@@ -86,15 +86,8 @@ export const makeStoredDispatch = ({
   const { time } = tasks
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
-  const queues = new Map<string, StoredQueue>()
   /** Queues that may want a read, or have something to settle. */
   const active = new Set<StoredQueue>()
-  /** Targets whose row or actor has changed. They take no deliveries until reviewed, since they may be paused or lost. */
-  const unreviewed = new Set<string>()
-  /** Targets that this replica has offered to, before their row can show it. */
-  const expected = new Set<string>()
-  /** Targets that have deliveries pending and no actor here, and have been warned of. */
-  const stranded = new Set<string>()
   /** The refresh after which the rows have this replica's last commit. */
   let refreshNeeded = 0
   let refreshesAsked = 0
@@ -104,7 +97,6 @@ export const makeStoredDispatch = ({
   let isClosing = false
   let isConfigured = false
 
-  const hasActor = (name: string) => registry.unsafeGenerations(name).length > 0
   const manifests = makeManifests(store, clock.replica, retentionMs, warn)
   const leases = makeLeases({
     store,
@@ -116,12 +108,21 @@ export const makeStoredDispatch = ({
     isRunning: (name) => isClosing || registry.unsafeIsAwake(name)
   })
   const options = { registry, manifests, clock, time, onUnwanted }
-
-  const queueOf = (name: string) => {
-    const queue = queues.get(name) ?? new StoredQueue(name, options)
-    queues.set(name, queue)
-    return queue
-  }
+  const holdings = makeHoldings({
+    ...options,
+    store,
+    leases,
+    tasks,
+    warn,
+    isClosing: () => isClosing,
+    refresh: () => refresh(),
+    onFollowed: (queue) => {
+      active.add(queue)
+      if (queue.hasUnsettled) refreshSoon()
+    },
+    onDormant: (queue) => active.delete(queue)
+  })
+  const { holds, queueOf, queues, unreviewed } = holdings
 
   const refresh = (all = false) => {
     if (all) for (const name of leases.rows.keys()) unreviewed.add(name)
@@ -153,132 +154,6 @@ export const makeStoredDispatch = ({
     if (report._tag === "Started") return void (active.add(queue) && refreshSoon())
     queue.record(report)
     changed(queue)
-  }
-
-  const follow = (queue: StoredQueue) => {
-    const row = leases.rows.get(queue.name)
-    if (row) queue.follow(row)
-    active.add(queue)
-    if (queue.hasUnsettled) refreshSoon()
-  }
-
-  const warnIfStranded = (target: string, events: number) => {
-    if (events === 0) return void stranded.delete(target)
-    if (stranded.has(target)) return
-    stranded.add(target)
-    const advice = "to send them, configure one with that name"
-    warn(`Events wait in the store for a target that is not configured here; ${advice}`, { target, events })
-  }
-
-  const holds = (name: string) => queues.get(name)?.epoch !== undefined
-
-  /** The target was deleted, and this replica has one of that name again. */
-  const isMadeAnew = (name: string) => leases.rows.get(name)?.pause === REMOVED && registry.unsafeActors().has(name)
-
-  /** Rows are followed in the same step, so that no attempt starts under the new lease for a target that was lost. */
-  const sync = Effect.map(leases.sync, (names) => {
-    for (const name of names) {
-      unreviewed.add(name)
-      if (holds(name)) follow(queueOf(name))
-    }
-    registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
-  })
-
-  /** Each step reads the events that it can end, so that the listener hears of them all. */
-  const abandon = (target: string) =>
-    Effect.gen(function* () {
-      const [page = []] = yield* store.load([{ target, kind: "once", after: 0, limit: ROWS_PER_LOAD }])
-      for (const { envelope } of page) onUnwanted(target, envelope)
-      return yield* store.abandon(target)
-    })
-
-  /** What the store must do about a target that has left this replica's configuration, or come back to it. */
-  const cleanUp = (queue: StoredQueue): Effect.Effect<boolean, StoreError> | undefined => {
-    const { name } = queue
-    const row = leases.rows.get(name)
-    const isWanted = registry.unsafeActors().has(name) || manifests.others(name).length > 0
-    if (isClosing || !row) return undefined
-    if (isMadeAnew(name)) return store.purge(name)
-    if (row.pause === REMOVED && row.ledger.pending > 0) return store.abandon(name, REMOVED)
-    if (!queue.hasLeftTheFile || !manifests.isCurrent()) return undefined
-    if (!isWanted && row.ledger.pending > 0 && isPausedOrFailing(row)) return abandon(name)
-    queue.hasLeftTheFile = false
-    return undefined
-  }
-
-  /** Whether the target has no actor running and its row says all there is to know, so that it needs no queue. */
-  const isDormant = (name: string) => {
-    const [row, queue, actor] = [leases.rows.get(name), queues.get(name), registry.unsafeActors().get(name)]
-    if (registry.unsafeIsAwake(name) || expected.has(name) || stranded.has(name)) return false
-    if (row && (row.ledger.pending > 0 || isPausedOrFailing(row) || (!actor && row.holder === clock.replica)))
-      return false
-    if (!queue) return true
-    const isWaiting = !actor || actor.notBefore() > time.monotonic() || actor.health().pause !== undefined
-    return !isWaiting && queue.isEmpty && !queue.hasUnsettled && !queue.wantsRead && !queue.wantsRelease
-  }
-
-  /** Targets that would need an actor stay unreviewed while a crowd waits for senders. Their events wait in the store. */
-  const takeUnreviewed = () => {
-    const taken: Array<string> = []
-    let room = registry.unsafeRoomToWake()
-    for (const name of unreviewed) {
-      const hasWork = expected.has(name) || (leases.rows.get(name)?.ledger.pending ?? 0) > 0
-      const wouldWake =
-        hasWork && !holds(name) && !registry.unsafeIsAwake(name) && leases.isFree(name) && hasActor(name)
-      if (wouldWake && room-- <= 0) continue
-      unreviewed.delete(name)
-      if (queues.has(name) || !isDormant(name)) taken.push(name)
-    }
-    return taken
-  }
-
-  /** Follows the rows that changed, acquires the targets that have work, and releases those that it cannot serve. */
-  const review = Effect.suspend(() => {
-    const reviewed = takeUnreviewed().map(queueOf)
-    const [wanted, unwanted]: [Array<string>, Array<StoredQueue>] = [[], []]
-    const cleanUps: Array<Effect.Effect<boolean, StoreError>> = []
-    for (const queue of reviewed) {
-      follow(queue)
-      const { actor, epoch, isEmpty, name } = queue
-      const pending = leases.rows.get(name)?.ledger.pending ?? 0
-      const mayAcquire = epoch === undefined && actor && leases.isFree(name) && time.monotonic() >= queue.givesWayUntil
-      const step = cleanUp(queue)
-      if (step) cleanUps.push(step)
-      if (mayAcquire && (pending > 0 || expected.has(name))) wanted.push(name)
-      if (queue.wantsRelease && isEmpty) unwanted.push(queue)
-      const isUnknown = !hasActor(name) && manifests.others(name).length === 0 && !queue.hasLeftTheFile && !step
-      warnIfStranded(name, !isClosing && isUnknown && isEmpty && leases.isFree(name) ? pending : 0)
-    }
-    const work = Effect.gen(function* () {
-      // Each step is bounded, and changes the row, so the next review takes the next.
-      if (cleanUps.length > 0)
-        yield* Effect.zipRight(
-          Effect.all(cleanUps),
-          Effect.sync(() => refresh())
-        )
-      if (unwanted.length > 0)
-        yield* store.release(
-          clock.replica,
-          unwanted.map(({ name }) => name)
-        )
-      for (const queue of unwanted) lookAgainIn(queue.released(), queue.name)
-      if (wanted.length > 0) yield* store.acquire(clock.replica, wanted)
-      if (wanted.length + unwanted.length > 0) yield* sync
-      for (const queue of reviewed.filter(({ name }) => !unreviewed.has(name))) {
-        expected.delete(queue.name)
-        const isNeeded = queue.epoch !== undefined || !queue.isEmpty || queue.hasLeftTheFile || hasActor(queue.name)
-        if (!isNeeded) queues.delete(queue.name)
-        else if (isDormant(queue.name) && queues.delete(queue.name)) {
-          active.delete(queue)
-          Metrics.forgetTarget(queue.name)
-        }
-      }
-    })
-    return onFailure(work, () => reviewed.forEach(({ name }) => unreviewed.add(name)))
-  })
-
-  const lookAgainIn = (ms: number, name: string) => {
-    if (ms > 0) tasks.after(ms, () => void (unreviewed.add(name) && refresh()), true)
   }
 
   const load = Effect.suspend(() => {
@@ -319,10 +194,10 @@ export const makeStoredDispatch = ({
       const settling = [...active]
       active.clear()
       if (settling.length > 0) yield* onFailure(settle(settling), () => settling.forEach((queue) => active.add(queue)))
-      yield* sync
+      yield* holdings.sync
     }
     // A second review follows what the first acquired.
-    for (let reviews = 0; reviews < 2 && unreviewed.size > 0; reviews++) yield* review
+    for (let reviews = 0; reviews < 2 && unreviewed.size > 0; reviews++) yield* holdings.review
     if (unreviewed.size > 0) refreshSoon()
     if (active.size > 0) yield* load
     refreshesDone = asked
@@ -340,18 +215,18 @@ export const makeStoredDispatch = ({
       )
       const deadline = time.monotonic() + timeoutMs
       const first = refreshesAsked + 1
-      const holds = () => refreshesDone >= first && condition()
+      const isMet = () => refreshesDone >= first && condition()
       const isOver = () =>
-        holds() || time.monotonic() >= deadline || (onOutage === "give up" && chore.outage() !== undefined)
+        isMet() || time.monotonic() >= deadline || (onOutage === "give up" && chore.outage() !== undefined)
       do refresh()
       while (!(yield* watch.until(isOver, Math.min(WAITING_POLL_MS, deadline - time.monotonic()))) && !isOver())
-      return holds()
+      return isMet()
     }).pipe(Effect.scoped)
 
   const heartbeat = Effect.flatMap(time.idle(HEARTBEAT_MS), () => {
     for (const queue of queues.values()) {
       if (queue.revisit(time.monotonic())) active.add(queue)
-      if (isDormant(queue.name)) unreviewed.add(queue.name)
+      if (holdings.isDormant(queue.name)) unreviewed.add(queue.name)
     }
     for (const name of manifests.watchDisputes(time.monotonic())) unreviewed.add(name)
     refreshesAsked++
@@ -407,7 +282,7 @@ export const makeStoredDispatch = ({
         for (const name of names) {
           const listing = own.get(name)
           if (listing) receivers.push([name, encodeStamp(listing)])
-          if (isMadeAnew(name)) yield* toTheEnd(store.purge(name))
+          if (holdings.isMadeAnew(name)) yield* toTheEnd(store.purge(name))
         }
         return { ...batch, receivers }
       }),
@@ -417,10 +292,7 @@ export const makeStoredDispatch = ({
       refreshNeeded = refreshesAsked + 1
       refreshSoon()
       if (queue.receive(arrival, !unreviewed.has(queue.name))) return
-      if (queue.epoch === undefined) {
-        expected.add(queue.name)
-        unreviewed.add(queue.name)
-      }
+      if (queue.epoch === undefined) holdings.expect(queue.name)
       chore.wake()
     },
     run: Effect.zipRight(Effect.forever(heartbeat), guardLease, { concurrent: true }),

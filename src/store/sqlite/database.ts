@@ -121,6 +121,8 @@ export const openFile = (path: string): Effect.Effect<Database, StoreError, Scop
     // SQLite would take a file of one byte for an empty one, and write over it.
     if (statSync(path).size === 1) return yield* explain(path)("SQLITE_NOTADB")
     const db = makeDatabase(sql, path, yield* Time.current)
+    // Erased text must not stay in the pages that are freed.
+    yield* sql`PRAGMA secure_delete = ON`
     yield* migrate(db, refuseIfVersion1Runs(path))
     for (const pragma of pragmas) yield* db.run(sql.unsafe(`PRAGMA ${pragma}`).unprepared)
     return db
