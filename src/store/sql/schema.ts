@@ -84,8 +84,9 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
         label ${text} PRIMARY KEY, version ${integer} NOT NULL, expires_at ${real}, watched ${integer} NOT NULL,
         long_key ${text}, scope ${text}, subject ${text}, team ${text}, percent ${real}, value ${text} NOT NULL)
         ${db.keyedByText}`,
-      fillSubjects(db),
+      // It comes first, since PostgreSQL does not use an index in the transaction that built it over updated rows.
       `CREATE INDEX tollbell_upgrade ON tollbell_deliveries (subject, scope, id) WHERE team IS NOT NULL`,
+      fillSubjects(db),
       copyStates(db),
       `DROP INDEX tollbell_upgrade`,
       `DROP TABLE tollbell_memos`,
