@@ -158,7 +158,8 @@ it.scoped("a batch that was backing off is sent as one after a restart", () =>
 
 it.scoped.each([
   [{ format: "continuum", batch: {} }, /batch.*not used by the continuum format.*standard or cloudevents/],
-  [{ format: "standard", batch: { max_events: 1001 } }, /max_events.*1,?000/]
+  [{ format: "standard", batch: { max_events: 1001 } }, /max_events.*1,?000/],
+  [{ format: "standard", batch: null }, /batch: has no value/]
 ] as const)("a batch that cannot be had is refused: %j", ([settings, message]) =>
   Effect.map(Effect.flip(start(notifications({}, target("app", settings)))), (error) =>
     expect(error.message).toMatch(message)

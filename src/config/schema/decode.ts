@@ -74,7 +74,9 @@ const sectionDecoder = (ast: AST.TypeLiteral): Decoder => {
   const known = [...fields.keys()]
   const required = ast.propertySignatures.filter(({ isOptional }) => !isOptional).map(({ name }) => String(name))
   const [anyKey] = ast.indexSignatures.map(({ type }) => decoderOf(type))
+  const mend = whenBlank(ast)
   return (input, field, interpolate) => {
+    if (input === null && mend !== undefined) return field.reject(`has no value: ${mend}`)
     const section = input ?? {}
     const decoded: Array<[string, unknown]> = []
     if (!isSection(section)) return field.reject("must be a section of keys and values") ?? {}

@@ -21,6 +21,12 @@ const Concurrency = whole(1, 10_000)
 /** A filter whose last id was commented out would otherwise open the target to every customer's events. */
 const Ids = Value.neverBlank(Schema.Array(Value.Id), "list the ids, or remove it")
 
+/** `batch: null` reads as "none", and must not change the bodies that a receiver gets. */
+const Batch = Value.neverBlank(
+  Schema.Struct({ max_events: optional(whole(1, 1000)), max_wait: optional(duration(0, 60_000)) }),
+  "write {} to send batches, or remove it"
+)
+
 /** What `notifications` sets for all targets, and a target for itself. */
 export const Shared = Schema.Struct({
   thresholds: listOf(Value.Threshold),
@@ -49,7 +55,7 @@ const targetFields = <S>(secret: Schema.Schema<S>) => ({
   timeout: optional(duration(1)),
   propagate_trace: optional(Flag),
   ...Shared.fields,
-  batch: optional(Schema.Struct({ max_events: optional(whole(1, 1000)), max_wait: optional(duration(0, 60_000)) })),
+  batch: optional(Batch),
   on_jump: optional(oneOf("each", "highest")),
   retry_on: optional(oneOf("all", "transient")),
   max_retry_after: optional(orOff(duration(0))),

@@ -24,12 +24,12 @@ export const describe = (ast: AST.AST): string =>
 
 const WhenBlankId = Symbol.for("tollbell/config/WhenBlank")
 
-/** The mend for a list that was left blank, if that is an error. Any other blank list is as good as absent. */
+/** The mend for a list or section that is left blank, if that is an error. */
 export const whenBlank = (ast: AST.AST): string | undefined =>
   Option.getOrUndefined(AST.getAnnotation<string>(ast, WhenBlankId))
 
-export const neverBlank = <A, I>(list: Schema.Schema<A, I>, mend: string): Schema.Schema<A, I> =>
-  list.annotations({ [WhenBlankId]: mend })
+export const neverBlank = <A, I>(schema: Schema.Schema<A, I>, mend: string): Schema.Schema<A, I> =>
+  schema.annotations({ [WhenBlankId]: mend })
 
 export const optional = <A, I>(
   schema: Schema.Schema<A, I>
