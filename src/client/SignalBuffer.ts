@@ -1,8 +1,8 @@
 /** Signals that wait to be sent. Those that the server would coalesce anyway are merged here. */
+import type { Mutable } from "effect/Types"
 import type { Clean } from "../events/readSignal.ts"
 import { MAX_COUNT, type SignalType } from "../events/Signal.ts"
 
-type Mutable<A> = { -readonly [Name in keyof A]: A[Name] }
 type Budget = Mutable<Clean<"budgetSettled"> & Partial<Clean<"budgetRefused">>>
 type BudgetType = "budgetSettled" | "budgetAdjusted" | "budgetRefused"
 

@@ -108,10 +108,10 @@ const interleave = (addresses: ReadonlyArray<string>): ReadonlyArray<string> => 
 const race = ([first, ...rest]: ReadonlyArray<string>, reach: (address: string) => Routing): Routing => {
   if (first === undefined) return Effect.fail(failed("dns"))
   if (rest.length === 0) return reach(first)
-  return Effect.flatMap(Effect.makeLatch(), (failed) =>
+  return Effect.flatMap(Effect.makeLatch(), (firstFailed) =>
     Effect.race(
-      Effect.tapError(reach(first), () => failed.open),
-      Effect.flatMap(Effect.timeoutOption(failed.await, HEAD_START_MS), () => race(rest, reach))
+      Effect.tapError(reach(first), () => firstFailed.open),
+      Effect.flatMap(Effect.timeoutOption(firstFailed.await, HEAD_START_MS), () => race(rest, reach))
     )
   )
 }
