@@ -199,3 +199,27 @@ test("after a PUT the next holder finds the backlog due, although a replica stil
   const trace = passes({ stored, usesApi: true, replicas: 3, versions }, { steps, illnesses: [ill("500", 0, 2)] })
   expect(trace).toMatch(/ 10\.\d+ p2 request 2 to https:\/\/app.test\/1/)
 })
+
+test("a straggler just after a refusal that raised no total re-arms nothing", () => {
+  const straggler = budget("budgetSettled", 60, 100, { isUntold: true })
+  const steps = [
+    at(1, straggler),
+    at(2, budget("budgetSettled", 100, 100)),
+    at(60, budget("budgetRefused", 100, 100)),
+    at(61, late(straggler)),
+    at(200, budget("budgetRefused", 100, 100))
+  ]
+  expect(passes({}, { steps }).match(/request \d+ to .*"budget.exhausted"/g)).toHaveLength(1)
+})
+
+test("a total from just before a change is believed if it is the present one, and a new target hears of it", () => {
+  const stamped = (bookedAt: number) => budget("budgetSettled", 90, 100, { isStamped: true, bookedAt })
+  const versions = revisions({ thresholds: [80] }, { thresholds: [50, 80] })
+  const steps = [
+    at(1, budget("budgetSettled", 10, 200)),
+    at(60, stamped(60_000)),
+    at(61, reload),
+    at(62, stamped(59_999))
+  ]
+  expect(passes({ versions }, { steps })).toMatch(/ 62\.000 p1 request 2 to .*"threshold":50/)
+})

@@ -33,12 +33,14 @@ export const whyIgnored = (period: Period, report: Reading, windowMs: number): I
       at < change.at + windowMs &&
       spent >= change.from &&
       spent <= change.to)
+  const rise = compare(spent, period.spent, unit)
+  const raise = compare(limit, period.limit, unit)
+  // A total that only repeats the present one may come from a replica that has other targets to tell.
+  if (report.kind === "settled" && rise === 0 && raise === 0) return undefined
   if (period.changes.some(isFromBefore)) return "before_change"
 
-  const rise = compare(spent, period.spent, unit)
   if (rise < 0 && (isOvertaken || at < period.raisedAt + windowMs)) return "straggler"
   // The change itself may have gone unseen. An old, higher limit would pass for a top-up, and re-arm levels.
-  const raise = compare(limit, period.limit, unit)
   return isOvertaken && (raise > 0 || (raise < 0 && rise === 0)) ? "before_change" : undefined
 }
 
