@@ -141,6 +141,28 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   "a finalizer throws": ["defect", Layer.scopedDiscard(Effect.addFinalizer(() => Effect.dieMessage("planted")))]
 }
 
+test("the checker catches it when a lease lasts five seconds too long", () => {
+  const lingering = store((real) => {
+    const seenAt = new Map<string, number>()
+    return {
+      sync: (...asked) =>
+        Effect.map(real.sync(...asked), (snapshot) => {
+          for (const replica of snapshot.alive) seenAt.set(replica, snapshot.now)
+          return { ...snapshot, alive: [...seenAt].flatMap(([name, at]) => (snapshot.now - at < 5000 ? name : [])) }
+        })
+    }
+  })
+  expect(simulate(seedThatBreaks("isolation", lingering, ({ replicas }) => replicas > 1)).violations).toEqual([])
+})
+
+test("the checker catches it when a target cannot be opened again after it was idle", () => {
+  const onlyOnce = altered(Delivery, (real) => {
+    const opened = new Set<Target>()
+    return { open: (target) => (opened.has(target) ? Effect.never : real.open(opened.add(target) && target)) }
+  }).pipe(Layer.provide(Delivery.layer))
+  expect(simulate(seedThatBreaks("drain", onlyOnce, ({ residents }) => residents === 0)).violations).toEqual([])
+})
+
 test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, replace]) => {
   expect(simulate(seedThatBreaks(rule, replace)).violations).toEqual([])
 })

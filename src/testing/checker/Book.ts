@@ -49,7 +49,7 @@ export type Rule = (book: Book) => Iterable<string>
 export const onTheWire = ({ requests }: Book): ReadonlyArray<Sent> => requests.filter(({ place }) => place === 0)
 
 export const revisionsOf = ({ setup }: History, name: string): ReadonlyArray<Target> =>
-  setup.versions.flat().filter((target) => target.name === name)
+  setup.versions.flatMap((targets) => targets.find((target) => target.name === name) ?? [])
 
 export const settingsIn = ({ setup }: History, version: number, name: string): Target | undefined =>
   setup.versions[version]?.find((target) => target.name === name)
@@ -105,21 +105,24 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
   })
   const byEvent = groupBy(requests, ({ reading, target }) => `${target} ${reading.tag}`)
 
-  const requestsOf = ({ event, target }: Entry) => {
+  const keyOf = ({ event, target }: Entry) => {
     const [settings] = revisionsOf(history, target)
-    return byEvent.get(`${target} ${settings && tagOf(settings, event)}`) ?? []
+    return `${target} ${settings && tagOf(settings, event)}`
   }
+  const requestsOf = (entry: Entry) => byEvent.get(keyOf(entry)) ?? []
 
   const orphans = history.lost.flatMap(requestsOf)
   const entries = [...history.purged, ...statement.entries].sort((a, b) => a.id - b.id)
+  const byKey = groupBy(entries, keyOf)
+  const causeOf = ({ event }: Entry) => history.signals[Number((event.dimension ?? event.subject?.name)?.slice(1))]
+  const beganAt = (entry: Entry) => (history.setup.stored ? entry.offeredAt - EPOCH_MS : (causeOf(entry)?.at ?? 0))
   const deliveries = entries.map((entry): Delivery => {
-    const { event, finishedAt } = entry
     const offeredAt = entry.offeredAt - EPOCH_MS
-    // A target that is made anew may hear an event that the deleted one heard.
-    const twins = history.purged.length > 0 ? entries.filter((each) => requestsOf(each) === requestsOf(entry)) : []
+    // An event is offered again to a target that is made anew, or if a change of settings abandoned it.
+    const twins = byKey.get(keyOf(entry)) ?? []
     const [isFirst, next] = [(twins[0] ?? entry) === entry, twins[twins.indexOf(entry) + 1]]
     const all = requestsOf(entry).filter(
-      ({ at }) => (isFirst || at >= offeredAt) && at < (next?.offeredAt ?? Infinity) - EPOCH_MS
+      ({ at }) => (isFirst || at >= beganAt(entry)) && at < (next ? beganAt(next) : Infinity)
     )
     // An event that a failover lost can be made again, under the same id.
     const isRemade = all.some((request) => orphans.includes(request))
@@ -127,9 +130,9 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
     return {
       ...entry,
       offeredAt,
-      finishedAt: finishedAt && finishedAt - EPOCH_MS,
+      finishedAt: entry.finishedAt && entry.finishedAt - EPOCH_MS,
       isPurged: history.purged.includes(entry),
-      cause: history.signals[Number((event.dimension ?? event.subject?.name)?.slice(1))],
+      cause: causeOf(entry),
       attempts: sent.filter(({ at }) => at < replayedAt),
       replays: sent.filter(({ at }) => at >= replayedAt)
     }

@@ -6,7 +6,7 @@
 /** 2027-01-01T00:00:00Z, where virtual time begins. */
 export const EPOCH_MS = 1_798_761_600_000
 
-export type Threshold = number | { readonly remaining: number }
+export type Threshold = number | { readonly remaining: number } | { readonly runs_out_within: number }
 
 export interface Subject {
   readonly scope: "key" | "group" | "team"
@@ -49,6 +49,10 @@ export interface Setup {
   readonly replicas: number
   /** Targets change by `PUT` and `DELETE`, and the file stays as it was at first. */
   readonly usesApi?: boolean
+  /** The processes of this slot route events, and send none to a stored target, or with `deliver: false` to any. */
+  readonly router?: { readonly slot: number; readonly lacks: "master key" | "delivery" }
+  /** How many targets have an actor at all times. The others get one on demand. */
+  readonly residents?: number
   /** The store loses the commits of this period, at its end. */
   readonly failover?: Period
   readonly cooldownMs: number
@@ -69,6 +73,7 @@ export interface BudgetFact {
   readonly run: number
   readonly period?: string
   readonly spent: number
+  /** `Infinity` is no limit. */
   readonly limit: number
   /** The report has `at`. */
   readonly isStamped?: boolean
@@ -151,6 +156,7 @@ export interface Statement {
 /** One process, from its start to its shutdown or crash. */
 export interface Life {
   readonly name: string
+  readonly slot: number
   readonly startedAt: number
   /** How far its wall clock was ahead then. */
   readonly skewMs: number
@@ -168,6 +174,12 @@ export interface Life {
 export interface Period {
   readonly from: number
   readonly to: number
+}
+
+/** A time when the store was failing or slow, or a process was frozen or had just crashed. */
+export interface Trouble extends Period {
+  /** It did nothing but keep the process in this slot from the store. */
+  readonly cutsOff?: number
 }
 
 /** An operator's call. One that failed may have taken effect all the same. */
@@ -209,8 +221,7 @@ export interface History {
   /** The deliveries that went with a failover, and those that went when a deleted target was made anew. */
   readonly lost: Array<Entry>
   readonly purged: Array<Entry>
-  /** When the store was failing or slow, or a process was frozen or had just crashed. */
-  readonly troubles: Array<Period>
+  readonly troubles: Array<Trouble>
   /** Errors that the pipeline should never have let out. */
   readonly defects: Array<string>
   ending?: Ending

@@ -1,6 +1,6 @@
 /** The rare situations that a set of seeds must get into, if passing is to mean anything. */
 import { type Book, settingsIn } from "./Book.ts"
-import { endOf, isGone, isRejection, isSuccess, pairs, retryAfterMs } from "./terms.ts"
+import { endOf, isForecast, isGone, isRejection, isSuccess, pairs, retryAfterMs } from "./terms.ts"
 
 const retries = ({ deliveries }: Book) => deliveries.flatMap(({ attempts }) => pairs(attempts))
 
@@ -37,6 +37,13 @@ const branches = {
       attempts.some(({ settings }) => settings.probeAfter > 0 && attempts.length > settings.maxAttempts)
     ),
   "suppressed count": ({ deliveries }) => deliveries.some(({ event }) => event.suppressed),
+  forecast: ({ deliveries }) => deliveries.some(({ event }) => isForecast(event.threshold)),
+  "no limit": ({ signals }) => signals.some(({ fact }) => "limit" in fact && fact.limit === Infinity),
+  "routed by a process that cannot send": ({ deliveries, history, lives }) =>
+    deliveries.some(({ attempts, cause }) => {
+      const life = lives.find(({ name }) => name === cause?.by)
+      return life && life.slot === history.setup.router?.slot && attempts.some(({ by }) => by !== life.name)
+    }),
   "commits lost in a failover": ({ history }) => history.lost.length > 0,
   "deleted with a backlog": ({ deliveries, history }) =>
     deliveries.some(

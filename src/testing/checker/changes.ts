@@ -4,7 +4,13 @@ import type { Life, Target } from "./History.ts"
 import { endOf, isSuccess, NEWS_MS } from "./terms.ts"
 
 /** The settings that a process had for a target between two times. One that is undefined means that it had none. */
-const settingsOf = (book: Book, { configs }: Life, target: string, from: number, to: number) =>
+export const settingsOf = (
+  book: Book,
+  { configs }: Life,
+  target: string,
+  from: number,
+  to: number
+): ReadonlyArray<Target | undefined> =>
   configs
     .filter(({ at }, index) => at <= to && (configs[index + 1]?.at ?? Infinity) >= from)
     .map(({ version }) => settingsIn(book.history, version, target))

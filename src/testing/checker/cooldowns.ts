@@ -3,8 +3,10 @@ import { type Book, type Delivery, isTroubled, label, type Rule, steadyTargets }
 import type { Fact, Signal, Target } from "./History.ts"
 import { clockErrorMs, groupBy, isRepeating, pairs, sum, takes } from "./terms.ts"
 
-const eventOf = ({ type }: Fact) =>
-  type === "rateLimited" ? "rate_limit_exceeded" : type === "budgetRefused" ? "quota_exhausted" : ""
+const eventOf = (fact: Fact) => {
+  if (fact.type === "rateLimited") return "rate_limit_exceeded"
+  return fact.type === "budgetRefused" && fact.limit < Infinity ? "quota_exhausted" : ""
+}
 
 const wants = (target: Target, fact: Fact) =>
   takes(target, eventOf(fact), fact.subject, "unit" in fact ? fact.unit : undefined)

@@ -2,7 +2,7 @@
 import { type Book, type Delivery, incarnationAt, label, revisionsOf, type Rule } from "./Book.ts"
 import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
 import type { BudgetFact, Target, Threshold } from "./History.ts"
-import { groupBy, pairs, takes } from "./terms.ts"
+import { groupBy, isForecast, pairs, takes } from "./terms.ts"
 
 /** One thing that can be said about a budget. `budget.exhausted` has no threshold. */
 interface Level {
@@ -26,20 +26,29 @@ const levelsOf = ({ history }: Book, { events, thresholds }: Target): ReadonlyAr
 
 const nameOf = ({ name, threshold }: Level) => `${name} ${JSON.stringify(threshold) ?? ""}`
 
+/** A forecast has no fixed place, and so is `NaN`. */
 const spentAt = ({ threshold = 100 }: Level, limit: number) =>
-  typeof threshold === "number" ? (limit * threshold) / 100 : limit - threshold.remaining
+  typeof threshold === "number" ? (limit * threshold) / 100 : isForecast(threshold) ? NaN : limit - threshold.remaining
 
 const isUnder = (level: Level, { limit, spent }: Standing) => spent < spentAt(level, limit)
 
 /** A quarter more is left than the level leaves, and for a percentage two points more; or it is halfway to zero. */
 const isWellUnder = (level: Level, { limit, spent }: Standing) => {
+  if (limit === Infinity) return true
   const height = spentAt(level, limit)
   const margin = Math.max((limit - height) / 4, typeof level.threshold === "object" ? 0 : limit / 50)
   return spent <= Math.max(height - margin, height / 2) + 1e-9
 }
 
-const reaches = (level: Level, fact: BudgetFact) =>
-  level.threshold === undefined ? fact.type === "budgetRefused" : !isUnder(level, fact)
+/** Any budget that is partly spent may be forecast to run out. */
+const reaches = (level: Level, fact: BudgetFact) => {
+  if (fact.limit === Infinity) return false
+  if (isForecast(level.threshold)) return fact.spent > 0 && fact.spent < fact.limit
+  return level.threshold === undefined ? fact.type === "budgetRefused" : !isUnder(level, fact)
+}
+
+/** Whether it is a threshold that `on_jump: highest` can leave out, or that can stand in for a lower one. */
+const canJump = ({ name, threshold }: Level) => name === "budget.threshold" && !isForecast(threshold)
 
 /** The events about a budget. Reports that a process merged carry the name of the first, and the total of the last. */
 const firesOf = ({ deliveries }: Book, { reports }: Budget) => {
@@ -67,6 +76,8 @@ const wasBackUnder = ({ bookings, reports }: Budget, first: Fire, second: Fire):
       run === first.report.fact.run && booking >= Math.min(...numbers) && booking <= Math.max(...numbers)
   )
   if (between.some((each) => isWellUnder(first, each))) return true
+  const isEased = pairs(between).some(([a, b]) => b.spent < a.spent || b.limit > a.limit)
+  if (isForecast(first.threshold) && isEased) return true
 
   // A raise counts from the total at its moment, which the sender knows only as well as it was told.
   const wasRaised = reports.some((report) => {
@@ -83,6 +94,10 @@ const wasBackUnder = ({ bookings, reports }: Budget, first: Fire, second: Fire):
 const hearerOf = ({ history }: Book, { offeredAt, target }: Delivery) =>
   `${target} ${incarnationAt(history, target, offeredAt)}`
 
+/** A level whose event a change of settings abandoned is told again. */
+const wasUnwanted = ({ commands }: Book, { id, state }: Delivery) =>
+  state === "abandoned" && !commands.some(({ delivery }) => delivery === id)
+
 /** One crossing, one id, and each target hears that id once. */
 export const crossing: Rule = function* (book) {
   for (const budget of budgetsOf(book)) {
@@ -96,8 +111,9 @@ export const crossing: Rule = function* (book) {
       if (!isWanted) yield `${label(delivery)} tells of a level that its target never asked for`
 
       const said = fires.slice(0, index).filter((each) => hearerOf(book, each.delivery) === hearerOf(book, delivery))
-      if (said.some((each) => each.delivery.event.id === delivery.event.id)) yield `${label(delivery)} repeats an id`
-      const isSibling = (each: Fire) => each.name === "budget.threshold" && each.report === report
+      if (said.some((each) => each.delivery.event.id === delivery.event.id && !wasUnwanted(book, each.delivery)))
+        yield `${label(delivery)} repeats an id`
+      const isSibling = (each: Fire) => canJump(each) && each.report === report
       if (revisions[0]?.onJump === "highest" && isSibling(fire) && said.some(isSibling)) {
         yield `${label(delivery)} is the second threshold of one report`
       }
@@ -125,11 +141,12 @@ const wantedBy = (book: Book, { at, by, fact, heardAt, version }: Report) => {
     .filter((target) => (reloads ?? []).every((reload) => versions[reload.version]?.includes(target)))
     .flatMap((target) => {
       const reached = levelsOf(book, target).filter(
-        (level) => takes(target, level.name, fact.subject, fact.unit) && reaches(level, fact)
+        (level) =>
+          !isForecast(level.threshold) && takes(target, level.name, fact.subject, fact.unit) && reaches(level, fact)
       )
       const isJumped = (level: Level) =>
         target.onJump === "highest" &&
-        level.name === "budget.threshold" &&
+        canJump(level) &&
         reached.some((other) => other.name === level.name && spentAt(other, fact.limit) > spentAt(level, fact.limit))
       return reached.filter((level) => !isJumped(level)).map((level) => ({ level, target }))
     })
@@ -156,7 +173,7 @@ export const silence: Rule = function* (book) {
           !(dip && precedes(fire.report, dip)) &&
           fire.report.at <= report.heardAt &&
           (target.onJump === "highest"
-            ? fire.name === level.name && reaches(level, fire.report.fact)
+            ? fire.name === level.name && !isForecast(fire.threshold) && reaches(level, fire.report.fact)
             : nameOf(fire) === nameOf(level))
         if (fires.some(tells)) continue
         const since = dip ? ` since the dip of s${dip.serial}` : ""

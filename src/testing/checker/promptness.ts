@@ -1,23 +1,40 @@
 /** No event waits without a reason: least of all for another target. */
 import { type Book, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
-import type { Period } from "./History.ts"
+import { settingsOf } from "./changes.ts"
+import type { Life, Period } from "./History.ts"
 import { endOf, isGone, isSuccess, overlaps, retryAfterMs } from "./terms.ts"
 
-const TAKEOVER_MS = 30_000
+const TAKEOVER_MS = 10_000
+/** A 410 or a pause may take this long to reach the store, and then outlasts a resume that came before. */
+const PAUSE_LAG_MS = 30_000
+/** Processes that have different URLs for a target take turns. */
+const TURNS_MS = 5000
 const PROBE_MS = 10_000
 /** A few trips to the store, or with none a few requests about the same subject. */
 const PROMPT_MS = { stored: 2000, direct: 100 }
 
-/** When a store's work may stand still: through each trouble and restart, and the takeover after it. */
-const standstills = ({ history, lives }: Book): ReadonlyArray<Period> => {
-  if (!history.setup.stored) return []
+const lastMomentOf = ({ crashedAt, stoppedAt }: Life) => crashedAt ?? stoppedAt ?? Infinity
+
+/**
+ * When a store's work may stand still: through each trouble and restart, and the takeover after it. `witness` is a
+ * process that ran all along, and so must take over from any other that is cut off, however long that lasts.
+ */
+const standstills = ({ history, lives }: Book, witness?: Life): ReadonlyArray<Period> => {
+  const { router, stored } = history.setup
+  if (!stored) return []
+  const senders = lives.filter(({ slot }) => slot !== router?.slot)
+  const troubles = history.troubles.map(({ cutsOff, from, to }) => {
+    const isCovered = witness && senders.includes(witness) && cutsOff !== undefined && cutsOff !== witness.slot
+    return { from, to: isCovered ? from : to }
+  })
   const gaps = lives.flatMap(({ closedAt = Infinity, crashedAt, stoppedAt }) => {
     const from = crashedAt ?? stoppedAt ?? Infinity
-    const successors = lives.filter((life) => (life.crashedAt ?? life.stoppedAt ?? Infinity) > from + TAKEOVER_MS)
+    const successors = senders.filter((life) => lastMomentOf(life) > from + TAKEOVER_MS)
     const resumedAt = Math.min(...successors.map(({ startedAt }) => startedAt))
     return [{ from, to: Math.max(crashedAt ?? closedAt, resumedAt) }]
   })
-  return [...history.troubles, ...gaps].map(({ from, to }) => ({ from, to: to + TAKEOVER_MS }))
+  // Each rule allows `PROMPT_MS` more.
+  return [...troubles, ...gaps].map(({ from, to }) => ({ from, to: to + TAKEOVER_MS - PROMPT_MS.stored }))
 }
 
 /** The longest stretch of `period` that none of `excuses` covers. */
@@ -30,14 +47,23 @@ const longestUnexcused = (period: Period, excuses: ReadonlyArray<Period>): numbe
   return Math.max(longest, period.to - since)
 }
 
+/** Whether live processes had different URLs for a target at some time in `period`. */
+const isDisputed = (book: Book, target: string, { from, to }: Period): boolean => {
+  const live = book.lives.filter((life) => life.startedAt <= to && lastMomentOf(life) >= from)
+  const urls = live.flatMap((life) => settingsOf(book, life, target, from, to).flatMap((each) => each?.url ?? []))
+  return !book.history.setup.usesApi && live.length > 1 && new Set(urls).size > 1
+}
+
 export const isolation: Rule = function* (book) {
-  const excuses = standstills(book)
   const promptMs = book.history.setup.stored ? PROMPT_MS.stored : PROMPT_MS.direct
   for (const delivery of book.deliveries) {
     const [first] = delivery.attempts
     if (!delivery.cause || !first?.settings.isWell) continue
-    const waitedMs = longestUnexcused({ from: delivery.cause.at, to: first.at }, excuses)
-    if (waitedMs > promptMs) yield `${label(delivery)} waited ${waitedMs} ms for nothing`
+    const witness = book.lives.find((life) => life.name === delivery.cause?.by && lastMomentOf(life) > first.at)
+    const period = { from: delivery.cause.at, to: first.at }
+    const waitedMs = longestUnexcused(period, standstills(book, witness))
+    if (waitedMs > (isDisputed(book, delivery.target, period) ? TURNS_MS : promptMs))
+      yield `${label(delivery)} waited ${waitedMs} ms for nothing`
   }
 }
 
@@ -63,8 +89,12 @@ export const stall: Rule = function* (book) {
   for (const name of new Set(deliveries.map(({ target }) => target))) {
     const revisions = revisionsOf(history, name)
     const orders = commands.filter(({ target }) => target === name)
+    const resumes = orders.filter(({ at, succeededAt = at, type }) => {
+      const mayBeLost = history.setup.failover && overlaps(history.setup.failover, { from: at, to: succeededAt })
+      return type === "resume" && !mayBeLost
+    })
     const paused = (from: number): Period => {
-      const resume = orders.find(({ at, type }) => type === "resume" && at > from + TAKEOVER_MS)
+      const resume = resumes.find(({ at }) => at > from + PAUSE_LAG_MS)
       return { from, to: resume?.succeededAt ?? endedAt }
     }
     const removals = lives

@@ -1,8 +1,11 @@
 /** The contract's words, as predicates. */
-import type { Event, History, Period, Request, Subject, Target } from "./History.ts"
+import type { Event, History, Period, Request, Subject, Target, Threshold } from "./History.ts"
 
 export const isRepeating = ({ name }: Pick<Event, "name">): boolean =>
   name === "rate_limit_exceeded" || name === "quota_exhausted"
+
+export const isForecast = (threshold: Threshold | undefined): threshold is { readonly runs_out_within: number } =>
+  typeof threshold === "object" && "runs_out_within" in threshold
 
 export const isSuccess = ({ status = 0 }: Request): boolean => status >= 200 && status < 300
 

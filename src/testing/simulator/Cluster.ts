@@ -22,7 +22,7 @@ export class Cluster {
   constructor(world: World, replacements: Replacements) {
     this.#world = world
     this.#replacements = replacements
-    this.#operate = makeOperator(world, (slot) => this.reach(slot))
+    this.#operate = makeOperator(world, (slot) => this.reach(slot, world.plan.setup.router?.slot))
     this.#size = world.plan.setup.replicas
     for (let slot = 0; slot < this.#size; slot++) this.#start(slot)
   }
@@ -32,8 +32,8 @@ export class Cluster {
   }
 
   /** The process in `slot`, or another if that one is down or frozen, as a load balancer would choose. */
-  reach(slot: number): Process | undefined {
-    return [this.#slots[slot], ...this.#slots].find((process) => process && this.#isAwake(process))
+  reach(slot: number, avoided?: number): Process | undefined {
+    return [this.#slots[slot], ...this.#slots].find((each) => each && each.life.slot !== avoided && this.#isAwake(each))
   }
 
   reload(slot: number, version: number): void {
@@ -44,7 +44,7 @@ export class Cluster {
     if (!process || version <= versionOf(process)) return
     if (!this.#isAwake(process)) return void loop.schedule(process.host.frozenUntil, () => this.reload(slot, version))
     const reloaded = Effect.sync(() => process.life.configs.push({ at: loop.now, version }))
-    process.call(Effect.zipRight(Effect.orDie(process.notifier.reload(configOf(plan.setup, version))), reloaded))
+    process.call(Effect.zipRight(Effect.orDie(process.notifier.reload(configOf(plan.setup, version, slot))), reloaded))
   }
 
   /** Stops the processes of all slots but the first `size`, for good. */

@@ -18,6 +18,7 @@ import * as Scope from "effect/Scope"
 import * as Supervisor from "effect/Supervisor"
 import { Admin, type AdminService } from "../../Admin.ts"
 import { Config } from "../../config/Config.ts"
+import { ResidentTargets } from "../../dispatch/TargetRegistry.ts"
 import { layerConfig } from "../../provisioning/layer.ts"
 import { StoredTargets, type StoredTargetsService } from "../../provisioning/StoredTargets.ts"
 import type { Resolver } from "../../network/Resolver.ts"
@@ -46,6 +47,9 @@ export interface Process {
   readonly close: (onClosed: () => void) => void
 }
 
+/** Only a name in the configuration, since the store itself is provided. */
+const UNOPENED_STORE = "postgres://store.test/tollbell"
+
 interface Start {
   readonly name: string
   readonly slot: number
@@ -58,7 +62,7 @@ interface Start {
 export const startProcess = (world: World, { name, onStarted, replacements, slot, version }: Start): void => {
   const { dice, history, loop, note, plan, store, storedVersions } = world
   const skewMs = dice.pick([0, 0, 700, -90_000])
-  const life: Life = { name, startedAt: loop.now, skewMs, configs: [{ at: loop.now, version }], samples: [] }
+  const life: Life = { name, slot, startedAt: loop.now, skewMs, configs: [{ at: loop.now, version }], samples: [] }
   const host = new Host(loop)
   host.skewMs = skewMs
 
@@ -88,7 +92,10 @@ export const startProcess = (world: World, { name, onStarted, replacements, slot
 
   const layer = Notifier.layerWithoutConfig.pipe(
     Layer.provide(replacements),
-    Layer.provideMerge(layerConfig({ config: configOf(plan.setup, version), store: "memory" })),
+    Layer.provide(Layer.succeed(ResidentTargets, plan.setup.residents ?? ResidentTargets.defaultValue())),
+    Layer.provideMerge(
+      layerConfig({ config: configOf(plan.setup, version, slot), store: store ? UNOPENED_STORE : "memory" })
+    ),
     Layer.provide(layerNetwork(world, life, host)),
     Layer.provide(store ? Layer.succeed(Store, remoteStore(world, store, slot, life, host)) : Layer.empty)
   )

@@ -52,6 +52,8 @@ export const makeBudget = (
   const advance = (): Change => {
     const { limit, run, spent } = now
     const spending = { spent: Math.max(spent, Math.min(limit, spent + dice.pick([1, 5, 5, 10, 25, 60]))) }
+    if (limit === Infinity && dice.chance(0.3))
+      return { ...fall(spent), limit: Math.max(20, spent + dice.pick([0, 10, 100])) }
     if (spent * 2 <= limit || dice.chance(0.65)) return spent >= limit ? { type: "budgetRefused" } : spending
     return dice.pick<Change>([
       label ? { run: run + 1, spent: dice.upTo(limit) } : fall(0),
@@ -59,7 +61,7 @@ export const makeBudget = (
       fall(spent - dice.between(1, spent)),
       fall(spent - dice.between(1, 4)),
       { type: dice.pick(["budgetAdjusted", "budgetSettled"]), limit: limit + dice.pick([1, 20, 100]) },
-      { limit: limit + dice.pick([1, 20, 100]) },
+      { limit: limit + dice.pick([1, 20, 100, Infinity]) },
       { ...fall(dice.pick([0, spent])), limit: Math.max(20, limit - dice.pick([10, 50])) }
     ])
   }

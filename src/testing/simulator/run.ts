@@ -1,6 +1,6 @@
 /** One run: the storms, and then the healing, after which everything must drain. */
 import * as Effect from "effect/Effect"
-import type { BudgetFact, Fact, History } from "../checker/History.ts"
+import type { BudgetFact, Fact, History, Trouble } from "../checker/History.ts"
 import { Loop } from "../Loop.ts"
 import { command, perform, report } from "./actions.ts"
 import { Cluster, statementOf } from "./Cluster.ts"
@@ -19,7 +19,12 @@ const LOOK_EVERY_MS = 10_000
 export const makeWorld = (plan: Plan, dice: Dice, trace: ((line: string) => void) | undefined): World => {
   const loop = new Loop()
   const { setup, storeFaults } = plan
-  const troubles = [...storeFaults, setup.failover ?? []].flat().map(({ from, to }) => ({ from, to }))
+  const troubles = storeFaults.map(({ from, slot, to, type }): Trouble => ({
+    from,
+    to,
+    cutsOff: type === "down" ? slot : undefined
+  }))
+  if (setup.failover) troubles.push(setup.failover)
   // oxfmt-ignore
   const history: History = {
     setup, troubles, lives: [], bookings: [], signals: [], requests: [], commands: [], changes: [], lost: [], purged: [],
@@ -37,7 +42,16 @@ const lastBookings = ({ bookings, signals }: History, at: number): ReadonlyArray
   return [...latest].map(([id, last], index) => {
     const wasRefused = signals.some(({ fact }) => fact.type === "budgetRefused" && fact.subject.id === id)
     const booking = (bookings.at(-1)?.booking ?? 0) + index + 1
-    return { ...last, type: wasRefused ? "budgetRefused" : "budgetSettled", booking, bookedAt: at, isUntold: false }
+    // Only a budget with a limit has refusals, and the last one brings out the count of the others.
+    const limit = wasRefused && last.limit === Infinity ? Math.ceil(last.spent) + 20 : last.limit
+    return {
+      ...last,
+      type: wasRefused ? "budgetRefused" : "budgetSettled",
+      limit,
+      booking,
+      bookedAt: at,
+      isUntold: false
+    }
   })
 }
 

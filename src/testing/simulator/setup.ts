@@ -1,5 +1,6 @@
 /** Picks a run's configurations, and writes them as a user would. */
 import { REVISION_HEADER, type Setup, type Target } from "../checker/History.ts"
+import { isForecast } from "../checker/terms.ts"
 import type { Dice } from "./Dice.ts"
 
 export const QUEUE_DEPTH_ALERT = 100
@@ -52,7 +53,8 @@ const secrets = (dice: Dice, format: Target["format"]): ReadonlyArray<string> =>
 
 const thresholds = (dice: Dice, format: Target["format"]): Target["thresholds"] => [
   ...dice.some([10, 50, 80, 95, 100], 0.5),
-  ...(format !== "lumen" && format !== "inferplane" && dice.chance(0.3) ? [{ remaining: 7 }] : [])
+  ...(format !== "lumen" && format !== "inferplane" && dice.chance(0.3) ? [{ remaining: 7 }] : []),
+  ...((format === "continuum" || format === "standard") && dice.chance(0.3) ? [{ runs_out_within: 300 }] : [])
 ]
 
 const batching = (dice: Dice): Target["batch"] =>
@@ -120,10 +122,14 @@ export const pickSetup = (dice: Dice): Setup => {
   })
   const versions = [first.filter(({ isWell }) => isWell || reloads === 0 || dice.chance(0.75)), ...later]
   const usesApi = stored && dice.chance(0.4)
+  const replicas = stored ? dice.between(1, 3) : 1
+  const hasRouter = usesApi && replicas > 1 && dice.chance(0.5)
   return {
     stored,
     usesApi,
-    replicas: stored ? dice.between(1, 3) : 1,
+    replicas,
+    residents: dice.stream(99).pick([0, 1, 1000]),
+    router: hasRouter ? { slot: replicas - 1, lacks: dice.pick(["master key", "delivery"]) } : undefined,
     cooldownMs: dice.pick([0, 1000, 10_000, 60_000, 60_000]),
     lowPercent: dice.pick([50, 90]),
     versions: usesApi ? oneAtATime(versions) : versions
@@ -140,7 +146,9 @@ export const bodyOf = (target: Target): object => ({
   ...(target.secrets.length > 0 && { signing_secret: target.secrets.length > 1 ? target.secrets : target.secrets[0] }),
   events: target.events,
   ...(target.filter ?? { keys: ["*"] }),
-  thresholds: target.thresholds,
+  thresholds: target.thresholds.map((each) =>
+    isForecast(each) ? { runs_out_within: `${each.runs_out_within}s` } : each
+  ),
   on_jump: target.onJump,
   max_queue: target.maxQueue,
   concurrency: target.concurrency,
@@ -159,8 +167,15 @@ export const bodyOf = (target: Target): object => ({
   headers: { [REVISION_HEADER]: String(target.revision) }
 })
 
-export const configOf = ({ cooldownMs, lowPercent, versions }: Setup, version: number): object => ({
-  tollbell: { master_key: "the master key of a simulated run" },
+const processOf = (lacks: NonNullable<Setup["router"]>["lacks"] | undefined): object =>
+  lacks === "master key" ? {} : { master_key: "the master key of a simulated run", deliver: lacks !== "delivery" }
+
+export const configOf = (
+  { cooldownMs, lowPercent, router, versions }: Setup,
+  version: number,
+  slot: number
+): object => ({
+  tollbell: processOf(router?.slot === slot ? router.lacks : undefined),
   notifications: {
     enabled: true,
     cooldown: ms(cooldownMs),
