@@ -124,4 +124,4 @@ export const stillTakes = (routes: Routes, target: Target, { event, about }: Env
     : "unit" in event
       ? routes.match(event.name, about, event.unit).includes(target) &&
         !(target.format.dollarsOnly && typeof event.threshold === "object")
-      : routes.match(event.name, about).includes(target)
+      : routes.match(event.name, "alert" in event ? undefined : about).includes(target)

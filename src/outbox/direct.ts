@@ -53,7 +53,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   const flushes = new Flushes()
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, 1)
-  const alertHistory: Array<AlertRecord> = []
+  let alertHistory: Array<AlertRecord> = []
   let lastId = 0
   let pending = 0
   let listener: HealthListener = constVoid
@@ -241,6 +241,9 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       registry.unsafeGenerations(target).some((actor) => actor.abandon(delivery.id))
     }
     history.remove(isChosen)
+    if (scope === "team") alertHistory = alertHistory.filter(({ tenant }) => tenant !== id)
+    for (const { alerts } of accounts.values())
+      for (const [topic, { envelope }] of alerts) if (isErased(envelope.about)) alerts.delete(topic)
     return { states: 0, deliveries: all.filter(isErased).length }
   }
 

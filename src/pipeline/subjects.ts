@@ -1,5 +1,6 @@
 /** What an operator can see of a subject and do to it. */
 import * as Effect from "effect/Effect"
+import * as Num from "effect/Number"
 import type { AdminService } from "../Admin.ts"
 import { BUDGETS_PER_SUBJECT } from "../detect/budgets/Budgets.ts"
 import { namesOf, percentOf, wantedLevels } from "../detect/budgets/levels.ts"
@@ -8,7 +9,7 @@ import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
 import { isTold } from "../detect/budgets/state.ts"
 import { runsOutInMs } from "../detect/budgets/tell.ts"
 import type { Found } from "../detect/DetectorState.ts"
-import { capText, optional, wholeId } from "../events/bounds.ts"
+import { capText, label, optional, wholeId } from "../events/bounds.ts"
 import type { BudgetStatus } from "../events/Budget.ts"
 import { DEFAULT_PAGE_SIZE, MAX_PAGE_SIZE } from "../events/History.ts"
 import type { About } from "../events/Envelope.ts"
@@ -25,7 +26,7 @@ const FORECAST_HORIZON_MS = 3650 * 24 * 60 * 60 * 1000
 const finite = (limit: number) => (limit === Infinity ? undefined : limit)
 
 export const makeSubjects = (
-  { budgets, coalescer, environment, notes }: Pipeline,
+  { alerts, budgets, coalescer, environment, notes }: Pipeline,
   isPaused: (target: string) => boolean
 ): Pick<AdminService, "budgets" | "explain" | "resetBudget" | "erase"> => {
   const { outbox, settings, state, time } = environment
@@ -102,6 +103,19 @@ export const makeSubjects = (
       return owners
     })
 
+  const erase: AdminService["erase"] = ({ id, scope }) =>
+    Effect.gen(function* () {
+      // What still waits for the store, or for an evaluation, would bring the subject back.
+      if (scope === "team") alerts.forget(id)
+      yield* state.settled
+      const owners = yield* ownersOf(scope === "team" ? { team: id } : { scope, id })
+      const { deliveries } = yield* outbox.erase({ scope, id })
+      for (const each of [{ scope, id }, ...owners]) coalescer.unsafeForget?.(each.scope, each.id)
+      budgets.forget({ scope, id })
+      state.forget((about) => (about.scope === scope && about.id === id) || (scope === "team" && about.team === id))
+      return { budgets: owners.length, deliveries }
+    })
+
   return {
     budgets: ({ limit = DEFAULT_PAGE_SIZE, search, subject, team, ...rest } = {}) => {
       const ids = { id: optional(subject, wholeId), team: optional(team, wholeId) }
@@ -130,17 +144,16 @@ export const makeSubjects = (
         return { scope, id, reasons: [...reasons], budgets: states.map(statusOf), deliveries }
       }),
     resetBudget: ({ id, scope }) => budgets.reset({ scope, id: wholeId(id) }),
-    erase: ({ id: given, scope }) =>
-      Effect.gen(function* () {
-        const id = wholeId(given)
-        // What still waits for the store would bring the subject back.
-        yield* state.settled
-        const owners = yield* ownersOf(scope === "team" ? { team: id } : { scope, id })
-        const { deliveries } = yield* outbox.erase({ scope, id })
-        for (const each of [{ scope, id }, ...owners]) coalescer.unsafeForget?.(each.scope, each.id)
-        budgets.forget({ scope, id })
-        state.forget((about) => (about.scope === scope && about.id === id) || (scope === "team" && about.team === id))
-        return { budgets: owners.length, deliveries }
-      })
+    erase: ({ id, scope }) => {
+      // An alert keeps a long tenant in another form than other subjects' ids.
+      const ids = new Set([wholeId(id), ...(scope === "team" ? [label(id)] : [])])
+      return Effect.map(
+        Effect.forEach(ids, (id) => erase({ scope, id })),
+        (all) => ({
+          budgets: Num.sumAll(all.map((each) => each.budgets)),
+          deliveries: Num.sumAll(all.map((each) => each.deliveries))
+        })
+      )
+    }
   }
 }

@@ -84,9 +84,15 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
     const translate = makeTranslator(admin)
     const ingestOnce = makeRepeatable(admin)
 
+    /** Another process may just have stored the first target. */
+    const latest = Effect.zipRight(Effect.ignore(config.catchUp ?? Effect.void), config.current)
+    const isOn = Effect.flatMap(config.current, ({ enabled }) =>
+      enabled ? Effect.succeed(true) : Effect.map(latest, ({ enabled }) => enabled)
+    )
+
     const whileOn = <A>(use: () => Effect.Effect<A, StoreError>) =>
-      Effect.flatMap(config.current, (settings): Effect.Effect<A, BadBody | Refusal<"disabled">> =>
-        settings.enabled ? refusing(use()) : Effect.fail(disabled)
+      Effect.flatMap(isOn, (on): Effect.Effect<A, BadBody | Refusal<"disabled">> =>
+        on ? refusing(use()) : Effect.fail(disabled)
       )
 
     const take = (body: Buffer, headers: RequestHeaders): ReturnType<IntakeService["ingest"]> =>

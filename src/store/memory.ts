@@ -74,6 +74,7 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
         (about.scope === scope && about.id === id) ||
         isMember(about) ||
         (about.scope === "key" && about.team === undefined && keys.has(about.id))
+      if (scope === "team") newestAlerts = newestAlerts.filter(({ tenant }) => tenant !== id)
       return {
         states: states.delete(({ about }) => about !== undefined && isErased(about)),
         deliveries: deliveries.erase(({ envelope: { about } }) => about !== undefined && isErased(about), now)

@@ -11,7 +11,6 @@ import { eventLabels } from "../words/events.ts"
 import { capital } from "../words/format.ts"
 import { formatLabel, wellKnownFormats } from "../words/states.ts"
 
-/** The forecast also lets the overview say when a budget runs out. */
 const fresh: Draft = {
   ...blank,
   events: ["budget.threshold", "budget.exhausted"],

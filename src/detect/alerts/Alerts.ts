@@ -5,6 +5,7 @@ import { constFalse } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../../config/Config.ts"
 import type { AlertSettings } from "../../config/Settings.ts"
+import type { About } from "../../events/Envelope.ts"
 import type { AlertEvent } from "../../events/Event.ts"
 import type { AlertRecord } from "../../events/History.ts"
 import type { Clean } from "../../events/readSignal.ts"
@@ -27,8 +28,14 @@ export interface Alerts {
   readonly active: Effect.Effect<ReadonlyArray<AlertRecord>, StoreError>
   /** Evaluates the latest reports now, without waiting for the interval. */
   readonly evaluate: Effect.Effect<void>
+  /** Drops the quota readings of a tenant that is being erased. */
+  readonly forget: (tenant: string) => void
   readonly evicted: () => number
 }
+
+/** A quota's tenant counts as the team of that id, in the history and in an erasure. */
+const teamOf = ({ tenant }: { readonly tenant?: string }): About | undefined =>
+  tenant === undefined ? undefined : { scope: "team", id: tenant }
 
 export const makeAlerts = (
   environment: Environment,
@@ -55,7 +62,7 @@ export const makeAlerts = (
           if (!changed) return {}
           const { offer, state } = changed
           return {
-            save: { state, keepMs: settings().process.retentionMs, watched: isOpen(state) },
+            save: { state, keepMs: settings().process.retentionMs, watched: isOpen(state), about: teamOf(state.facts) },
             offers: offer && [offer]
           }
         }
@@ -93,7 +100,7 @@ export const makeAlerts = (
       const targets = routes()
         .match(name, undefined)
         .filter((target) => !isPending(target.name))
-      return { envelope: { event, topic }, targets }
+      return { envelope: { event, about: teamOf(alert), topic }, targets }
     }
 
     /** One moment's step for any alert. `hasPending` tells whether a target has yet to get that alert's last event. */
@@ -195,6 +202,7 @@ export const makeAlerts = (
       statusReported: reporting((signal, now) => readings.status(signal, now)),
       active: Effect.suspend(() => (settings().alerts ? active : Effect.succeed([]))),
       evaluate: evaluateIfOn,
+      forget: (tenant) => readings.forgetTenant(tenant),
       evicted: () => readings.evicted
     }
   })

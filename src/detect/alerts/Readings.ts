@@ -84,6 +84,14 @@ export class Readings {
     return unsaved
   }
 
+  forgetTenant(tenant: string): void {
+    for (const reading of this.#quotas.values()) {
+      if (reading.about.tenant !== tenant) continue
+      this.#fresh.delete(reading)
+      this.#subjects.remove(reading)
+    }
+  }
+
   forgetBefore(cutoff: number): void {
     this.#subjects.removeOldestWhile((reading) => reading.at < cutoff)
   }

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type { About } from "../../events/Envelope.ts"
 import { PRUNE_ROWS } from "../limits.ts"
 import type { Erased, StoreError } from "../Store.ts"
+import { decoding } from "./codec.ts"
 import { type Database, type Query, write } from "./Database.ts"
 import { end, remove } from "./pending.ts"
 import { inBlocks } from "./search.ts"
@@ -43,6 +44,25 @@ const deliveries = (db: Database): Table => ({
     )
 })
 
+/** The alert history is short, and has no column for the tenant. */
+const eraseAlerts = (db: Database, tenant: string): Query<unknown> =>
+  write(db, {}, () =>
+    Effect.gen(function* () {
+      const rows = yield* db.sql<{ id: number; record: string }>`SELECT id, record FROM tollbell_alerts`
+      const ids = yield* decoding(db, (decode) =>
+        rows.flatMap(({ id, record }) => (decode.alert(id, record)?.tenant === tenant ? id : []))
+      )
+      yield* db.sql`DELETE FROM tollbell_alerts WHERE id ${db.among(ids)}`
+    })
+  )
+
+/** SQLite's log still has the pages as they were. Another process's reading or writing can hold up emptying it. */
+const emptyLog = (db: Database) =>
+  Effect.repeat(db.run(db.sql<{ busy: number }>`PRAGMA wal_checkpoint(TRUNCATE)`), {
+    while: ([result]) => result?.busy === 1,
+    times: 1000
+  })
+
 export const erase = (db: Database, { scope, id }: About): Effect.Effect<Erased, StoreError> =>
   Effect.gen(function* () {
     const { sql, among } = db
@@ -71,5 +91,7 @@ export const erase = (db: Database, { scope, id }: About): Effect.Effect<Erased,
 
     if (scope === "team") yield* eraseWhere((encode) => sql`team = ${encode(id)}`, eraseTeamlessRows)
     else yield* eraseWhere((encode) => sql`subject = ${encode(id)} AND scope = ${scope}`)
+    if (scope === "team") yield* db.run(eraseAlerts(db, id))
+    if (db.kind === "sqlite") yield* emptyLog(db)
     return erased
   })
