@@ -13,7 +13,7 @@ import { decodeRow } from "../outbox/commit.ts"
 import type { Committer } from "../outbox/Committer.ts"
 import type { Decision, Offer, SharedClock, StateKind, Update } from "../outbox/Offer.ts"
 import type { Time } from "../runtime/Time.ts"
-import type { StateQuery, StateRow, StoreError, StoreService } from "../store/Store.ts"
+import type { StateQuery, StateRow, Stored, StoreService } from "../store/Store.ts"
 import type { Warn } from "../telemetry/warn.ts"
 import { type Entry, Subjects } from "./Subjects.ts"
 
@@ -21,8 +21,6 @@ export interface Found<State> {
   readonly states: ReadonlyArray<State>
   readonly next?: string
 }
-
-type Stored<A> = Effect.Effect<A, StoreError>
 
 export interface DetectorState {
   /** The times in a state are on this clock. They are close to Unix milliseconds, and do not jump. */

@@ -1,8 +1,8 @@
 /** What this replica last heard from the store: its lease, who else is alive, and each target's shared row. */
 import * as Effect from "effect/Effect"
-import { emptyLedger } from "../events/History.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Time } from "../runtime/Time.ts"
+import { blankRow } from "../store/rows.ts"
 import { LEASE_MS, type Snapshot, type StoreError, type StoreService, type TargetRow } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import type { HealthListener } from "./Health.ts"
@@ -46,10 +46,6 @@ const RETRY_MS = 100
 /** For a timer that fires late, and for the sockets to close. */
 const LEASE_MARGIN_MS = 500
 
-const blank = (name: string): TargetRow => {
-  return { name, ledger: emptyLedger, tail: { once: 0, repeating: 0 }, epoch: 0, resumedAt: 0, notBefore: 0 }
-}
-
 const deaths = ({ health, ledger }: TargetRow) => ledger.dead - (health?.deadNotices ?? 0)
 
 export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChange, store, time }: Options): Leases => {
@@ -76,7 +72,7 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
   }
 
   const take = (row: TargetRow, isFirstSync: boolean) => {
-    const before = rows.get(row.name) ?? (isFirstSync ? undefined : blank(row.name))
+    const before = rows.get(row.name) ?? (isFirstSync ? undefined : blankRow(row.name))
     rows.set(row.name, row)
     const trouble = row.health?.failingSince === undefined ? "other" : "failure"
     onHealthChange(row.name, before && deaths(row) > deaths(before) ? "death" : trouble)
@@ -123,7 +119,7 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
       const lost = listed ? [...rows.keys()].filter((name) => !listed.has(name)) : []
       const isFirstSync = last === undefined
       last = { alive, manifests: snapshot.manifests, revision, settingsVersion }
-      for (const row of [...targets, ...lost.map(blank)]) take(row, isFirstSync)
+      for (const row of [...targets, ...lost.map(blankRow)]) take(row, isFirstSync)
       leasedUntil = Math.max(leasedUntil, until)
       return affectsAll ? rows.keys() : targets.map(({ name }) => name)
     }),

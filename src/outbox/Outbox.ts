@@ -6,11 +6,9 @@ import type { UnwantedListener } from "../dispatch/SharedState.ts"
 import type { TargetActor } from "../dispatch/TargetActor.ts"
 import type { AlertRecord, DeliveryFilter, DeliveryRecord, Ledger, Page, Replayed } from "../events/History.ts"
 import type { About } from "../events/Envelope.ts"
-import type { Erased, StoreError } from "../store/Store.ts"
+import type { Erased, Stored } from "../store/Store.ts"
 import type { Committer } from "./Committer.ts"
 import type { Offer } from "./Offer.ts"
-
-type Stored<A> = Effect.Effect<A, StoreError>
 
 export interface Outbox {
   /** Left out when events do not go through a store. */

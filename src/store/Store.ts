@@ -9,17 +9,11 @@ import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Kind } from "../events/Event.ts"
-import type {
-  AlertRecord,
-  Attempt,
-  DeliveryFilter,
-  DeliveryRecord,
-  DeliveryState,
-  Ledger,
-  Page
-} from "../events/History.ts"
-import type { About, Envelope } from "../events/Envelope.ts"
+import type { AlertRecord, DeliveryFilter, DeliveryRecord, Page } from "../events/History.ts"
+import type { About } from "../events/Envelope.ts"
+import type * as Rows from "./rows.ts"
+
+export type * from "./rows.ts"
 
 /** Its message is one plain sentence that names the cause and holds no password. */
 export class StoreError extends Data.TaggedError("StoreError")<{
@@ -36,193 +30,8 @@ export const REMOVED = "removed"
 /** A target with this many pending events has further repeating ones counted as dropped. */
 export const MAX_PENDING = 1_000_000
 
-/** What a detector remembers about one key. */
-export interface StateRow {
-  readonly key: string
-  /** JSON. */
-  readonly value: string
-  /** When read, the present version, which never comes again. When written, the version that was read, or 0 if there was none. */
-  readonly version: number
-  /** `prune` deletes it from then on; left out, it stays. */
-  readonly expiresAt?: number
-  /** Whether `watchedStates` lists it. */
-  readonly watched?: boolean
-  /** Whom it is about, for `findStates` and `erase`. A team's own `team` is not kept. */
-  readonly about?: About
-  /** How much of a budget is spent, for `findStates`. */
-  readonly percent?: number
-}
-
-/** Picks states that have not expired. Every field that is given must match, and ids are whole ids (see `wholeId`). */
-export interface StateQuery extends Partial<Pick<About, "scope" | "id">> {
-  /** The start of the key. */
-  readonly prefix: string
-  /** The team's own states and its members'. */
-  readonly team?: string
-  readonly minPercent?: number
-  /** The `next` of the page before. */
-  readonly after?: string
-  readonly limit: number
-}
-
-export interface StatePage {
-  readonly states: ReadonlyArray<StateRow>
-  /** Left out on the last page. */
-  readonly next?: string
-}
-
-/** How many rows `erase` removed. */
-export interface Erased {
-  readonly states: number
-  readonly deliveries: number
-}
-
-/** A group commit: detector state, and the events that follow from it. */
-export interface Batch {
-  readonly replica: string
-  /**
-   * Ascends per replica. A batch whose number is not above the last one committed is a `Duplicate`. So after a failure,
-   * another batch with the same number makes sure that the first one has landed already or never will.
-   */
-  readonly number: number
-  readonly states: ReadonlyArray<StateRow>
-  /** One pending delivery per envelope and target. Each queue gets consecutive ids, in this order. */
-  readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
-  /** By target, a digest of where the replica means it to send. It is kept with each delivery, also through a replay. */
-  readonly receivers?: ReadonlyArray<readonly [target: string, receiver: string]>
-  /** The version of the settings that it was routed under. If the store has a later one, the batch is a `Conflict`. */
-  readonly settingsVersion?: number
-  /** Events shed before they reached the store: counted as offered and dropped. */
-  readonly shed: ReadonlyArray<{ readonly target: string; readonly count: number }>
-  /** Entries for the alert history, of which the newest `keep` stay. */
-  readonly alerts?: { readonly records: ReadonlyArray<AlertRecord>; readonly keep: number }
-}
-
-/** The deliveries that a batch added to one target's queue of one kind. */
-export interface Run {
-  readonly target: string
-  readonly kind: Kind
-  /** The queue's `tail` before the batch. */
-  readonly after: number
-  readonly firstId: number
-  /** Fewer than were offered if the target was full. */
-  readonly count: number
-}
-
-export interface Receipt {
-  /** One for each queue that was offered to, in the order of `additionsOf`. */
-  readonly runs: ReadonlyArray<Run>
-}
-
-/** On `Conflict`, a state or the settings changed since they were read. Without a receipt nothing changes, the batch number included. */
-export type CommitResult = Receipt | "Conflict" | "Duplicate"
-
-/** What a target's holder has seen of its receiver. The store keeps it as it is given. */
-export interface SharedHealth {
-  /** A digest of the settings that the holder has. */
-  readonly settings: string
-  /** When those took the place of others. Deliveries that last failed before then are due. */
-  readonly changedAt?: number
-  readonly failuresInARow: number
-  readonly lastAttempt?: Attempt
-  /** When the first failure since the last success was, on the clock that stamps attempts. */
-  readonly failingSince?: number
-  /** How many of the ledger's dead were `target.*` events. */
-  readonly deadNotices?: number
-  /** The deliveries that have an attempt in flight, and when it began. */
-  readonly inFlight: ReadonlyArray<{ readonly id: number; readonly since: number }>
-  /** How many attempts those are, where they go in batches. */
-  readonly attemptsInFlight?: number
-}
-
-/** A target's shared state. Its row appears when it is first offered to, acquired or paused. */
-export interface TargetRow {
-  readonly name: string
-  readonly ledger: Ledger
-  /** The highest delivery id offered so far, or 0. Ids ascend in commit order, so a reader's cursor skips none. */
-  readonly tail: Readonly<Record<Kind, number>>
-  /** The replica that last acquired it and has not released it, alive or not. */
-  readonly holder?: string
-  /** Rises when it is acquired anew, and when `giveUp`, `prune` or `erase` ends a pending delivery: its holder must start over. */
-  readonly epoch: number
-  /** Why it is paused, in the pipeline's own words. */
-  readonly pause?: string
-  /** Deliveries that last failed before this time are due, whatever their backoff. 0 until the first resume. */
-  readonly resumedAt: number
-  /** No attempt starts before this time. */
-  readonly notBefore: number
-  readonly health?: SharedHealth
-}
-
-export interface Snapshot {
-  readonly now: number
-  /** Rises with every change to a target's row. */
-  readonly revision: number
-  /** The rows that changed after the revision asked for. */
-  readonly targets: ReadonlyArray<TargetRow>
-  /** Commits may have been lost since the revision asked for. `targets` then has every row that still exists. */
-  readonly rewound?: true
-  /** The replicas whose lease has not run out. */
-  readonly alive: ReadonlyArray<string>
-  /** The digests of the manifests that those replicas have published. */
-  readonly manifests: ReadonlyArray<{ readonly replica: string; readonly digest: string }>
-  readonly settingsVersion: number
-}
-
-/** What a replica tells the others of its own configuration. Equal texts have equal digests. */
-export interface Manifest {
-  readonly digest: string
-  readonly text: string
-}
-
-/** Asks for the first `limit` pending deliveries with an id above `after`. */
-export interface Cursor {
-  readonly target: string
-  readonly kind: Kind
-  readonly after: number
-  readonly limit: number
-}
-
-/** How far a delivery has got. */
-export interface Progress {
-  readonly id: number
-  readonly state: DeliveryState
-  readonly attemptCount: number
-  readonly attempts: ReadonlyArray<Attempt>
-  /** Of a pending delivery that has failed: when that was, and when it is due again. */
-  readonly backoff?: { readonly failedAt: number; readonly dueAt: number }
-}
-
-export interface PendingDelivery extends Progress {
-  readonly envelope: Envelope
-  /** From the `receivers` of its batch. */
-  readonly receiver?: string
-}
-
-/** What a holder reports about one target. */
-export interface Settlement {
-  readonly target: string
-  /** At most one per delivery. With `lastId`, it holds for every id up to that one. */
-  readonly progress: ReadonlyArray<Progress & { readonly lastId?: number }>
-  readonly notBefore?: number
-  readonly health?: SharedHealth
-}
-
-/** A finished delivery that could be offered again. */
-export interface Replayable {
-  readonly id: number
-  readonly target: string
-  readonly envelope: Envelope
-  /** It is an alert, and the same target has since been offered a later event (by first offer) with the same topic. */
-  readonly superseded: boolean
-}
-
-export interface SettingsChanges {
-  readonly version: number
-  readonly values: ReadonlyMap<string, string | undefined>
-}
-
-type Stored<A> = Effect.Effect<A, StoreError>
+/** The result of a call to the store. */
+export type Stored<A> = Effect.Effect<A, StoreError>
 
 export interface StoreService {
   readonly kind: "memory" | "sqlite" | "postgres"
@@ -232,30 +41,30 @@ export interface StoreService {
   /** The states that exist among `keys`, and the time. */
   readonly readStates: (
     keys: ReadonlyArray<string>
-  ) => Stored<{ readonly now: number; readonly states: ReadonlyArray<StateRow> }>
-  readonly watchedStates: Stored<ReadonlyArray<StateRow>>
+  ) => Stored<{ readonly now: number; readonly states: ReadonlyArray<Rows.StateRow> }>
+  readonly watchedStates: Stored<ReadonlyArray<Rows.StateRow>>
   /** Pages have a fixed order, so a state that exists throughout is listed exactly once. */
-  readonly findStates: (query: StateQuery) => Stored<StatePage>
-  readonly commit: (batch: Batch) => Stored<CommitResult>
+  readonly findStates: (query: Rows.StateQuery) => Stored<Rows.StatePage>
+  readonly commit: (batch: Rows.Batch) => Stored<Rows.CommitResult>
 
   /** Renews the replica's lease, and tells what changed after revision `since`. */
-  readonly sync: (replica: string, since: number) => Stored<Snapshot>
+  readonly sync: (replica: string, since: number) => Stored<Rows.Snapshot>
   /** Renews the lease, takes each target that is free or whose holder's lease ran out, and returns those it now holds. */
-  readonly acquire: (replica: string, targets: ReadonlyArray<string>) => Stored<ReadonlyArray<TargetRow>>
+  readonly acquire: (replica: string, targets: ReadonlyArray<string>) => Stored<ReadonlyArray<Rows.TargetRow>>
   /** Lets go of those among `targets` that the replica holds. */
   readonly release: (replica: string, targets: ReadonlyArray<string>) => Stored<void>
   /** Keeps the replica's manifest for as long as its lease is kept, or with none withdraws it. */
-  readonly publish: (replica: string, manifest: Manifest | undefined) => Stored<void>
+  readonly publish: (replica: string, manifest: Rows.Manifest | undefined) => Stored<void>
   /** The text of a published manifest. */
   readonly manifest: (digest: string) => Stored<string | undefined>
   /** One list per cursor, oldest first. */
-  readonly load: (cursors: ReadonlyArray<Cursor>) => Stored<ReadonlyArray<ReadonlyArray<PendingDelivery>>>
+  readonly load: (cursors: ReadonlyArray<Rows.Cursor>) => Stored<ReadonlyArray<ReadonlyArray<Rows.PendingDelivery>>>
   /**
    * Records progress on deliveries that are still pending, and the ledger with it, so it is safe to repeat. From a
    * replica that no longer holds the target, only `delivered` counts. A delivery that was given up or expired
    * meanwhile keeps its state, and takes the attempts.
    */
-  readonly settle: (replica: string, settlements: ReadonlyArray<Settlement>) => Stored<void>
+  readonly settle: (replica: string, settlements: ReadonlyArray<Rows.Settlement>) => Stored<void>
   /**
    * Pauses a target, unless its present pause is `yieldsTo`. With no reason it resumes it: clears `pause` and
    * `notBefore`, and sets `resumedAt` to now. It leaves a `REMOVED` target as it is.
@@ -267,7 +76,7 @@ export interface StoreService {
   /** Newest first. */
   readonly history: (filter: DeliveryFilter, page: Page) => Stored<ReadonlyArray<DeliveryRecord>>
   /** The first `limit` matching deliveries with an id above `after`, oldest first. With no `state`: dead and dropped. */
-  readonly replayable: (filter: DeliveryFilter, after: number, limit: number) => Stored<ReadonlyArray<Replayable>>
+  readonly replayable: (filter: DeliveryFilter, after: number, limit: number) => Stored<ReadonlyArray<Rows.Replayable>>
   /**
    * Offers finished deliveries again, in the order given: each is marked as replayed, unless it was already,
    * and gets a pending copy with a new id and `offeredAt` and an `attemptCount` of 0. Returns how many there were.
@@ -300,14 +109,14 @@ export interface StoreService {
    * members' rows, and those rows of its keys that name no team. It takes many small transactions, so it is not
    * atomic, but after a failure a second call finishes the work.
    */
-  readonly erase: (subject: Pick<About, "scope" | "id">) => Stored<Erased>
+  readonly erase: (subject: Pick<About, "scope" | "id">) => Stored<Rows.Erased>
 
   /** Rises whenever a setting is written. Cheap to poll. */
   readonly settingsVersion: Stored<number>
   /** Opaque text by name: stored targets and sealed secrets. */
   readonly settings: Stored<{ readonly version: number; readonly values: ReadonlyMap<string, string> }>
   /** The settings written after `version` (`undefined` was deleted), or nothing if the store cannot tell any more. */
-  readonly settingsSince?: (version: number) => Stored<SettingsChanges | undefined>
+  readonly settingsSince?: (version: number) => Stored<Rows.SettingsChanges | undefined>
   /**
    * Writes settings (`undefined` deletes one) if they are still at `version`, and says whether they were. With them,
    * the pause of the target `removed` becomes `REMOVED`.

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { SubjectRef } from "../../events/Budget.ts"
 import type { Tasks } from "../../runtime/Tasks.ts"
-import type { StateQuery, StoreError } from "../../store/Store.ts"
+import type { StateQuery, Stored } from "../../store/Store.ts"
 import * as Metrics from "../../telemetry/metrics.ts"
 import type { Environment } from "../Detector.ts"
 import type { Found } from "../DetectorState.ts"
@@ -15,8 +15,6 @@ import type { State } from "./state.ts"
 import { quietBelow, step } from "./step.ts"
 import { hasUntold, untell } from "./tell.ts"
 import { reporting, resetting, UnsavedReports, untelling } from "./stored.ts"
-
-type Stored<A> = Effect.Effect<A, StoreError>
 
 /** Its methods take whole ids. */
 export interface Budgets {

@@ -1,17 +1,9 @@
 /** The memory store's target rows and leases. */
-import { type DeliveryState, emptyLedger, type Ledger } from "../../events/History.ts"
+import type { DeliveryState, Ledger } from "../../events/History.ts"
 import { REPLICA_KEPT_MS } from "../limits.ts"
+import { blankRow } from "../rows.ts"
 import { LEASE_MS, type Manifest, type Snapshot, type TargetRow } from "../Store.ts"
 import { Ascending } from "./Ascending.ts"
-
-const blank = (name: string): TargetRow => ({
-  name,
-  ledger: emptyLedger,
-  tail: { once: 0, repeating: 0 },
-  epoch: 0,
-  resumedAt: 0,
-  notBefore: 0
-})
 
 interface Replica {
   readonly seenAt: number
@@ -29,7 +21,7 @@ export class Targets {
   private readonly replicas = new Map<string, Replica>()
 
   get(name: string): TargetRow {
-    return this.byRevision.get(this.revisions.get(name) ?? 0) ?? blank(name)
+    return this.byRevision.get(this.revisions.get(name) ?? 0) ?? blankRow(name)
   }
 
   update(name: string, change: (row: TargetRow) => Partial<TargetRow>): void {
