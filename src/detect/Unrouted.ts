@@ -15,11 +15,11 @@ export interface Unrouted {
   /** `again` runs once the routes are at least as new as the refusal. */
   readonly add: (key: string, again: () => void) => void
   /** Asks the store now, if any waits, and says whether one did. */
-  readonly settle: Effect.Effect<boolean, StoreError>
+  readonly ask: Effect.Effect<boolean, StoreError>
 }
 
 const MAX_WAITING = 10_000
-const SETTLE_AFTER_MS = 250
+const ASK_AFTER_MS = 250
 /** How long a flush or a shutdown waits for the answer. */
 const LAST_ASK_MS = 1000
 
@@ -30,7 +30,7 @@ export const makeUnrouted = (catchUp: Effect.Effect<void, StoreError>, tasks: Ta
   let asked: ReadonlyArray<() => void> = []
   let isTimed = false
 
-  const ask = Effect.gen(function* () {
+  const askNow = Effect.gen(function* () {
     asked = [...asked, ...waiting.values()].slice(0, MAX_WAITING)
     waiting = new Map()
     if (asked.length > 0) yield* catchUp
@@ -38,42 +38,42 @@ export const makeUnrouted = (catchUp: Effect.Effect<void, StoreError>, tasks: Ta
     asked = []
   })
 
-  const settle = Effect.suspend(() =>
-    waiting.size + asked.length === 0 ? Effect.succeed(false) : Effect.as(inTurn(ask), true)
+  const ask = Effect.suspend(() =>
+    waiting.size + asked.length === 0 ? Effect.succeed(false) : Effect.as(inTurn(askNow), true)
   )
 
-  const settleLater = () => {
+  const askLater = () => {
     if (isTimed) return
     isTimed = true
     const ring = () => {
       isTimed = false
-      tasks.fork(Effect.catchAll(settle, () => Effect.sync(settleLater)))
+      tasks.fork(Effect.catchAll(ask, () => Effect.sync(askLater)))
     }
-    tasks.nextTurn(() => tasks.after(SETTLE_AFTER_MS, ring, true))
+    tasks.nextTurn(() => tasks.after(ASK_AFTER_MS, ring, true))
   }
 
   return {
     wants: (key) => waiting.size < MAX_WAITING && !waiting.has(key),
     add: (key, again) => {
       waiting.set(key, again)
-      settleLater()
+      askLater()
     },
-    settle
+    ask
   }
 }
 
 /** The outbox, made to confirm nothing while a refusal may still find a target. Closing the scope asks a last time. */
-export const settling = (outbox: Outbox, { settle }: Unrouted): Effect.Effect<Outbox, never, Scope.Scope> => {
-  const within = (ms: number) => Effect.ignore(Effect.timeout(Effect.interruptible(settle), ms))
+export const awaitingRoutes = (outbox: Outbox, { ask }: Unrouted): Effect.Effect<Outbox, never, Scope.Scope> => {
+  const within = (ms: number) => Effect.ignore(Effect.timeout(Effect.interruptible(ask), ms))
   return Effect.as(
     Effect.addFinalizer(() => within(LAST_ASK_MS)),
     {
       ...outbox,
       ingest: (report) =>
-        Effect.flatMap(Effect.zipRight(outbox.ingest(report), settle), (hasAsked) =>
+        Effect.flatMap(Effect.zipRight(outbox.ingest(report), ask), (hasAsked) =>
           hasAsked ? outbox.ingest(constVoid) : Effect.void
         ),
-      persisted: Effect.zipRight(settle, outbox.persisted),
+      persisted: Effect.zipRight(ask, outbox.persisted),
       flush: (timeoutMs) => Effect.zipRight(within(Math.min(timeoutMs, LAST_ASK_MS)), outbox.flush(timeoutMs))
     }
   )

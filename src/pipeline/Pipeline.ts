@@ -12,7 +12,7 @@ import { makeKeys } from "../detect/keys.ts"
 import { makeNotes, type Notes } from "../detect/notes.ts"
 import { makeRefusals } from "../detect/refusals.ts"
 import { watchTargets } from "../detect/targets.ts"
-import { makeUnrouted, settling } from "../detect/Unrouted.ts"
+import { awaitingRoutes, makeUnrouted } from "../detect/Unrouted.ts"
 import type { Stats } from "../events/History.ts"
 import { uniqueIds } from "../events/ids.ts"
 import type { SignalMethods } from "../events/Signal.ts"
@@ -52,7 +52,7 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
     )
     const unrouted = store.durable ? makeUnrouted(catchUp, tasks) : undefined
     const outbox = unrouted
-      ? yield* settling(yield* makeStoredOutbox({ store, registry, config, catchUp, settings, tasks }), unrouted)
+      ? yield* awaitingRoutes(yield* makeStoredOutbox({ store, registry, config, catchUp, settings, tasks }), unrouted)
       : makeDirectOutbox(registry, settings, tasks)
 
     const environment: Environment = {

@@ -3,7 +3,7 @@ import { hash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { destinationOf, destinations, isForeignKey } from "../../destinations/all.ts"
-import { type Destination, outcomeOf } from "../../destinations/Destination.ts"
+import type { Destination } from "../../destinations/Destination.ts"
 import type { Format } from "../../destinations/Format.ts"
 import { type Block, withoutShorthands } from "./blocks.ts"
 import { type Credentials, type CredentialSource, maskCredentials } from "./credentials.ts"
@@ -91,14 +91,8 @@ const sharedWith = (destination: Destination, globals: Globals | undefined): unk
 export const tenantOf = (name: string): string | undefined =>
   name.includes("/") ? name.slice(0, name.indexOf("/")) : undefined
 
-/** Dispatch never opens a target that only routes, but a test of it does, and must send nothing. */
-export const cannotSend: Destination["open"] = () =>
-  Effect.succeed({
-    write: () => () => true,
-    send: Effect.succeed,
-    judge: (_, at, durationMs) => outcomeOf({ at, durationMs, failure: "internal", detail: "route_only" }),
-    span: { name: "send", attributes: {}, resendCount: "resend_count" }
-  })
+/** Neither an actor nor a test opens a target that only routes. */
+export const cannotSend: Destination["open"] = () => Effect.dieMessage("A target that only routes was opened")
 
 export const asRouteOnly = (definition: TargetDefinition): TargetDefinition => {
   const { target } = definition
