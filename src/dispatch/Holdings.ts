@@ -96,7 +96,8 @@ export const makeHoldings = (options: Options): Holdings => {
   const cleanUp = (queue: StoredQueue): Effect.Effect<boolean, StoreError> | undefined => {
     const { name } = queue
     const row = leases.rows.get(name)
-    const isWanted = registry.unsafeActors().has(name) || manifests.others(name).length > 0
+    const isWanted =
+      registry.unsafeActors().has(name) || manifests.others(name).length > 0 || manifests.claims.isShared(name)
     if (isClosing() || !row) return undefined
     if (isMadeAnew(name)) return store.purge(name)
     if (row.pause === REMOVED && row.ledger.pending > 0) return store.abandon(name, REMOVED)

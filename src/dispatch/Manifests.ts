@@ -25,7 +25,7 @@ export interface Listing extends Stamp {
 }
 
 export interface Manifests {
-  readonly claims: Pick<Claims, "of" | "revision">
+  readonly claims: Pick<Claims, "of" | "isShared" | "revision">
   /** The targets of this replica's file. */
   readonly own: () => ReadonlyMap<string, Listing>
   readonly setTargets: (targets: ReadonlyArray<Target>) => void
@@ -97,6 +97,7 @@ export const makeManifests = (
   let disputes = new Map<string, { readonly since: number; isLasting: boolean }>()
   let together: ReadonlyMap<string, ReadonlySet<string>> = new Map()
   let followed = together
+  const warned = new Set<string>()
   let isUntold = false
   let isWithdrawn = false
   let adoptedAfter = Infinity
@@ -136,8 +137,18 @@ export const makeManifests = (
       return true
     })
 
+  const standingOf: Claims["of"] = (target, receiver, ...rest) => {
+    const standing = claims.of(target, receiver, ...rest)
+    const isAway = standing === "for good" && !together.get(target)?.has(receiver)
+    if (isAway && warned.size < warned.add(`${receiver} ${target}`).size) {
+      const mend = "start that process, or start one with its URL and reload it with this one"
+      warn(`Events wait for a process that has another URL for this target; ${mend}`, { target })
+    }
+    return standing
+  }
+
   return {
-    claims,
+    claims: { ...claims, of: standingOf },
     own: () => own,
     setTargets: (targets) => {
       const next = targets.filter(({ source }) => source === "config")

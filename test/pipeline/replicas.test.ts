@@ -208,21 +208,27 @@ const sideBySide = (time: Duration.DurationInput) =>
     return { world, start, staging, production }
   })
 
-it.scoped("what staging leaves waits for its return, while production goes on, restarts and changes its URL", () =>
-  Effect.gen(function* () {
-    const { production, staging, start, world } = yield* sideBySide("11 minutes")
-    yield* promptly(staging.close)
-    production.signals.keyChanged(rotated("k"))
-    yield* pass("6 minutes")
-    yield* promptly(production.close)
-    const restarted = yield* start("prod")
-    yield* promptly(restarted.notifier.reload(at("prod2")))
-    yield* pass("10 seconds")
-    expect(places(world)).toEqual(["k staging", "k prod"])
-    yield* promptly((yield* start("staging")).admin.resume("app"))
-    yield* pass("10 seconds")
-    expect(places(world)).toEqual(["k staging", "k prod", "k staging"])
-  })
+it.scoped(
+  "what staging leaves waits for its return, while production goes on, restarts, moves and removes the target",
+  () =>
+    Effect.gen(function* () {
+      const { production, staging, start, world } = yield* sideBySide("11 minutes")
+      yield* promptly(staging.close)
+      production.signals.keyChanged(rotated("k"))
+      yield* pass("6 minutes")
+      yield* promptly(production.close)
+      const restarted = yield* start("prod")
+      yield* promptly(restarted.notifier.reload(at("prod2")))
+      yield* pass("10 seconds")
+      expect(places(world)).toEqual(["k staging", "k prod"])
+      expect(world.logs.join()).toContain("Events wait for a process that has another URL")
+      yield* promptly(restarted.admin.pause("app"))
+      yield* promptly(restarted.notifier.reload(notifications({}, target("other"))))
+      yield* pass("10 seconds")
+      yield* promptly((yield* start("staging")).admin.resume("app"))
+      yield* pass("10 seconds")
+      expect(places(world)).toEqual(["k staging", "k prod", "k staging"])
+    })
 )
 
 it.scoped.each(["1 second", "11 minutes"] as const)(
