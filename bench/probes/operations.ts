@@ -13,7 +13,7 @@ import { startNotifier } from "../support/inEffect.ts"
 import { answer, configOf, keyId, millisecondsOf } from "../support/inProbe.ts"
 import { inTurn, median, range } from "../support/numbers.ts"
 
-const REPEATS = 5
+const REPEATS = 3
 const TARGET = "acme/hook"
 /** One key in twenty is of this team, whatever the size. */
 const LARGE_TEAM = "large"

@@ -5,12 +5,9 @@ import type * as Operations from "../probes/operations.ts"
 import { configOf, keyId, millisecondsOf } from "../support/inProbe.ts"
 import { inTurn, median, medians, show } from "../support/numbers.ts"
 import { freePort, output, probe, scratchFile } from "../support/processes.ts"
-import { compared, type Options, type Row, type Section } from "../support/Section.ts"
+import type { Options, Row, Section } from "../support/Section.ts"
 import { masterKey, serve } from "../support/serve.ts"
-import { withStore } from "../support/servers.ts"
-
-/** Nothing is sent to it. */
-const url = "https://127.0.0.1/unused"
+import { startNginx, withStore } from "../support/servers.ts"
 
 const why = async (store: string) => {
   const port = await freePort()
@@ -22,17 +19,24 @@ const why = async (store: string) => {
 }
 
 /** At the usual size, and at ten times it. */
-const onStore = (kind: "sqlite" | "postgres", size: Options["size"]) =>
+const onStore = (kind: "sqlite" | "postgres", url: string, size: Options["size"]) =>
   withStore(kind, async (store) => {
     const atSize = async (from: number, budgets: number) => {
       const calls = await probe<typeof Operations.measure>("operations", { store, masterKey, url, from, budgets })
       const records = Math.ceil((512 * budgets) / 100_000)
-      const liteLlm = await probe<typeof LiteLlm.measure>("liteLlm", { store, masterKey, url, records })
+      const liteLlm = await withStore(kind, (store) =>
+        probe<typeof LiteLlm.measure>("liteLlm", { store, masterKey, url, records })
+      )
       const migration = await withStore(kind, (store) =>
         probe<typeof Migration.measure>("migration", { store, rows: budgets / 10 })
       )
-      const stall = Math.max(calls.stall, liteLlm.stall)
-      return { ...calls, why: await why(store), liteLlm: liteLlm.took, stall, migration: migration.took }
+      return {
+        ...calls,
+        why: await why(store),
+        liteLlm: liteLlm.took,
+        liteLlmStall: liteLlm.stall,
+        migration: migration.took
+      }
     }
     return { usual: await atSize(0, size(100_000)), large: await atSize(size(100_000), size(1_000_000)) }
   })
@@ -40,8 +44,10 @@ const onStore = (kind: "sqlite" | "postgres", size: Options["size"]) =>
 type Figures = Awaited<ReturnType<typeof onStore>>
 
 export const operations: Section = async ({ runs, size }) => {
+  await using nginx = await startNginx()
+  const url = `${nginx.origin}/ok`
   const stores = ["sqlite", "postgres"] as const
-  const results = await inTurn(runs, stores, (kind) => onStore(kind, size))
+  const results = await inTurn(runs, stores, (kind) => onStore(kind, url, size))
   const row = (measure: string, field: keyof Figures["usual"]): Row => {
     const at = (stage: keyof Figures) => stores.map((kind) => median(results(kind).map((run) => run[stage][field])))
     const [large, usual] = [at("large"), at("usual")]
@@ -52,12 +58,13 @@ export const operations: Section = async ({ runs, size }) => {
       ratio: large.map((value, index) => (value / (usual[index] ?? NaN)).toFixed(1)).join("; ")
     }
   }
-  const forecast = async (subjects: number) => {
-    const cost = await medians(runs, () => probe<typeof ForecastCost.measure>("forecastCost", { subjects, url }))
-    return compared(`A settle with a forecast, ${show(subjects)} budgets`, cost("forecast"), "ns", [
-      "with none",
-      cost("percent")
-    ])
+  const settle = (subjects: number) =>
+    medians(runs, () => probe<typeof ForecastCost.measure>("forecastCost", { subjects, url }))
+  const [few, many] = [await settle(size(5000)), await settle(size(50_000))]
+  const forecast: Row = {
+    measure: `A settle among ${show(size(50_000))}, with a forecast; with none`,
+    result: `${show(many("forecast"))}; ${show(many("percent"))} ns`,
+    against: `at a tenth: ${show(few("forecast"))}; ${show(few("percent"))}`
   }
   return {
     rows: [
@@ -77,11 +84,11 @@ export const operations: Section = async ({ runs, size }) => {
       row("Portal: budgets", "portalBudgets"),
       row("Portal: deliveries", "portalDeliveries"),
       row("Portal: a PUT and the list", "portalPut"),
-      row(`LiteLLM: ${show(size(5120))} records of 20 KB`, "liteLlm"),
       row("The longest stall of the event loop in these", "stall"),
+      row(`LiteLLM: ${show(size(5120))} records of 20 KB`, "liteLlm"),
+      row("The longest stall meanwhile", "liteLlmStall"),
       row(`Upgrade of ${show(size(100_000))} budgets and deliveries`, "migration"),
-      await forecast(size(10_000)),
-      await forecast(size(100_000))
+      forecast
     ]
   }
 }

@@ -16,15 +16,21 @@ const storeOf = (targets: number) =>
     return probe<typeof Stored.measure>("storedTargets", { ...input, step: "measure" })
   })
 
-const inSmallHeap = (what: string, input: Omit<Parameters<typeof SmallHeap.measure>[0], "store">): Promise<Row> =>
-  withStore("sqlite", async (store) => {
-    const flags = ["--max-old-space-size=256", ...probeArguments("smallHeap", { ...input, store })]
-    const result = await output(process.execPath, flags).then(
-      (text) => `${show(JSON.parse(text).megabytes)} MB at most`,
+/** It gives a figure for each store: memory, SQLite and PostgreSQL. */
+const inSmallHeap = async (
+  what: string,
+  input: Omit<Parameters<typeof SmallHeap.measure>[0], "store">
+): Promise<Row> => {
+  const peakOn = (store: string) =>
+    output(process.execPath, ["--max-old-space-size=256", ...probeArguments("smallHeap", { ...input, store })]).then(
+      (text) => show(JSON.parse(text).megabytes),
       () => "fails"
     )
-    return { measure: `A 256 MB heap, ${what}`, result, goal: "runs", met: result !== "fails" }
-  })
+  const peaks: Array<string> = []
+  for (const kind of ["memory", "sqlite", "postgres"] as const) peaks.push(await withStore(kind, peakOn))
+  const result = `${peaks.join("; ")} MB at most`
+  return { measure: `A 256 MB heap, ${what}`, result, goal: "runs", met: !peaks.includes("fails") }
+}
 
 export const targets: Section = async ({ runs, size }) => {
   await using nginx = await startNginx()
