@@ -39,9 +39,9 @@ export type Standing = "none" | "unknown" | "for now" | "for good"
 export interface Claims {
   /** How `receiver` stands to the delivery `id`, as seen by a replica whose own receiver is `own`. */
   readonly of: (target: string, receiver: string, own: string, id: number) => Standing
-  /** Whether several receivers have a claim, so that some of the backlog may be for one that is away. */
+  /** Whether a receiver that no reload has replaced has a claim, so that some of the backlog may be its own. */
   readonly isShared: (target: string) => boolean
-  /** A reload has changed a target's receiver, which shows that the new one is meant to take over. */
+  /** A reload has changed a target's receiver, so the new one is meant to take over. After a removal `to` is empty. */
   readonly noteReload: (target: string, from: string, to: string) => void
   /** Brings the store and this copy up to date. `together` has the live receivers of each target that has several. */
   readonly follow: (look: Look) => Effect.Effect<void, StoreError>
@@ -132,7 +132,7 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       isAsked = true
       return "unknown"
     },
-    isShared: (target) => [...(all.get(target)?.values() ?? [])].filter(({ heirs }) => !heirs).length > 1,
+    isShared: (target) => [...(all.get(target)?.values() ?? [])].some(({ heirs }) => !heirs),
     noteReload: (target, from, to) => void (reloads = [...reloads, [target, from, to]]),
     follow: (look) =>
       look.hasChanged || isAsked || reloads.length > 0 || look.now >= Math.min(renewAt, nextEnd)

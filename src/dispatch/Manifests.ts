@@ -157,8 +157,8 @@ export const makeManifests = (
       listed = next
       const before = own
       own = new Map(next.toSorted((a, b) => (a.name < b.name ? -1 : 1)).map((each) => [each.name, listingOf(each)]))
-      for (const [name, { receiver }] of own) {
-        const former = before.get(name)?.receiver ?? receiver
+      for (const [name, { receiver: former }] of before) {
+        const receiver = own.get(name)?.receiver ?? ""
         if (former !== receiver) claims.noteReload(name, former, receiver)
       }
       const text = JSON.stringify([...own])
