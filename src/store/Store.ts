@@ -38,7 +38,7 @@ export interface StoreService {
   /** Whether events go through it. If not, it holds settings alone and events go straight to the actors. */
   readonly durable: boolean
 
-  /** The states that exist among `keys`, and the time. */
+  /** The states that exist among `keys`, and the time. They may lack `about` and `percent`. */
   readonly readStates: (
     keys: ReadonlyArray<string>
   ) => Stored<{ readonly now: number; readonly states: ReadonlyArray<Rows.StateRow> }>

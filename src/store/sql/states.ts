@@ -8,17 +8,21 @@ import type { StatePage, StateQuery, StateRow } from "../Store.ts"
 import { type Cell, type Database, only, type Query } from "./Database.ts"
 import { fromText, toLabel, toText } from "./text.ts"
 
-interface Row {
+/** Without the columns that are only there to find it by. */
+interface BareRow {
   readonly label: string
   readonly version: number
   readonly expires_at: number | null
   readonly watched: number
+  readonly value: string
+}
+
+interface Row extends BareRow {
   readonly long_key: string | null
   readonly scope: About["scope"] | null
   readonly subject: string | null
   readonly team: string | null
   readonly percent: number | null
-  readonly value: string
 }
 
 /** In the table's order. */
@@ -40,12 +44,16 @@ const aboutOf = ({ scope, subject, team }: Row): About | undefined =>
     ? undefined
     : { scope, id: fromText(subject), team: team === null || scope === "team" ? undefined : fromText(team) }
 
-const toStateRow = (row: Row, key = fromText(row.long_key ?? row.label)): StateRow => ({
+const toBareState = (row: BareRow, key: string): StateRow => ({
   key,
   value: fromText(row.value),
   version: row.version,
   expiresAt: row.expires_at ?? undefined,
-  watched: row.watched === 1,
+  watched: row.watched === 1
+})
+
+const toStateRow = (row: Row): StateRow => ({
+  ...toBareState(row, fromText(row.long_key ?? row.label)),
   about: aboutOf(row),
   percent: row.percent ?? undefined
 })
@@ -74,10 +82,12 @@ export const readStates = (
   Effect.gen(function* () {
     const byLabel = new Map(keys.map((key) => [toLabel(key), key]))
     // The outer join brings the time even when it brings no state.
-    const rows = yield* sql<Row & { now: number }>`
-      SELECT ${sql.literal(now)} AS now, s.*
-      FROM tollbell_state LEFT JOIN tollbell_detector_states s ON label ${among([...byLabel.keys()])} WHERE id = 1`
-    const states = rows.flatMap((row) => (byLabel.has(row.label) ? toStateRow(row, byLabel.get(row.label)) : []))
+    const rows = yield* sql<BareRow & { now: number }>`
+      SELECT ${sql.literal(now)} AS now, label, version, expires_at, watched, value
+      FROM tollbell_state LEFT JOIN tollbell_detector_states ON label ${among([...byLabel.keys()])} WHERE id = 1`
+    const states = rows
+      .filter((row) => byLabel.has(row.label))
+      .map((row) => toBareState(row, byLabel.get(row.label) ?? ""))
     return { now: (yield* only(rows)).now, states }
   })
 
