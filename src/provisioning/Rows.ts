@@ -134,7 +134,9 @@ export const makeRows: (options: Options) => Effect.Effect<Rows, never, Scope.Sc
   )
 
   const every = <E>(periodMs: number, task: Effect.Effect<unknown, E>, when: Effect.Effect<void> = Effect.void) =>
-    Effect.all([when, time.idle(periodMs), Effect.ignore(task)]).pipe(
+    when.pipe(
+      Effect.zipRight(time.idle(periodMs)),
+      Effect.zipRight(Effect.ignore(task)),
       Effect.forever,
       Effect.interruptible,
       Effect.forkScoped
@@ -147,20 +149,20 @@ export const makeRows: (options: Options) => Effect.Effect<Rows, never, Scope.Sc
 
   let named: FileConfig | undefined
   /** Once for each file, so that processes with different files do not take turns for ever. */
-  const saveNames = Effect.gen(function* () {
+  const saveNames = Effect.suspend(() => {
     const { file } = live.merged
-    if (file === named || file.names.length === 0) return
+    if (file === named || file.names.length === 0) return Effect.void
     const changes = () => {
       const text = namesRow(file, texts.get(NAMES_ROW))
       return new Map(text === undefined ? [] : [[NAMES_ROW, text]])
     }
-    yield* write(Effect.sync(() => [undefined, changes()]))
-    named = file
+    return Effect.map(write(Effect.sync(() => [undefined, changes()])), () => void (named = file))
   })
 
   if (store.durable) yield* Effect.ignore(saveNames)
   if (!upkeep.isIdle()) yield* keepUpOrWarn
   yield* every(UPKEEP_MS, keepUpOrWarn, needsUpkeep.await)
-  if (store.durable) yield* every(POLL_MS, Effect.all([catchUp, Effect.when(keepUp, upkeep.hasOldKeys), saveNames]))
+  const poll = Effect.flatMap(catchUp, () => (upkeep.hasOldKeys() ? Effect.zipRight(keepUp, saveNames) : saveNames))
+  if (store.durable) yield* every(POLL_MS, poll)
   return { get: (row) => texts.get(row), targetsOf: (tenant) => byTenant.get(tenant) ?? new Set(), catchUp, write }
 })
