@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Iterable from "effect/Iterable"
+import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import type { ConfigService } from "../config/Config.ts"
 import type { Settings, Target } from "../config/Settings.ts"
@@ -36,6 +37,7 @@ const RECENT_EVERY_MS = 4000
 const PRUNE_EVERY_MS = 60_000
 /** How long an operator's call waits for its own change to show in the snapshot. */
 const CATCH_UP_MS = 2000
+const FIRST_SYNC_RETRIES = Schedule.upTo(Schedule.spaced(50), 1000)
 const PAGE_SIZE = 1000
 
 export const makeStoredOutbox = ({
@@ -117,8 +119,9 @@ export const makeStoredOutbox = ({
     let isOn = false
     yield* store.onChange(() => void (isOn && dispatch.refresh()))
     yield* Effect.addFinalizer(() => flushes.during(dispatch.close(committer.close)))
-    // The first snapshot is taken here, so that `stats` and pauses are right from the start.
-    if (settings().enabled) yield* Effect.ignore(Effect.zipRight(leases.sync, keepRecent))
+    // The first snapshot is taken here, so that `stats`, pauses and the store's clock are right from the start.
+    const firstSync = Effect.retry(leases.sync, FIRST_SYNC_RETRIES)
+    if (settings().enabled) yield* Effect.ignore(Effect.zipRight(firstSync, keepRecent))
     yield* config.subscribe(({ enabled, targets }, changes) =>
       Effect.sync(() => {
         // Once on it stays on: a target that was turned off still drains, under the lease.

@@ -1,5 +1,9 @@
 /** Each is a fault that the pipeline once had, cut down to its cause. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import { expect, test } from "vitest"
+import { Store, StoreError } from "../../src/store/Store.ts"
+import { simulatePlan } from "../../src/testing/simulator/simulate.ts"
 import { at, budget, ill, late, limited, passes, revisions, rotated } from "./script.ts"
 
 const stored = true
@@ -222,4 +226,21 @@ test("a total from just before a change is believed if it is the present one, an
     at(62, stamped(59_999))
   ]
   expect(passes({ versions }, { steps })).toMatch(/ 62\.000 p1 request 2 to .*"threshold":50/)
+})
+
+test.each([1, 2, 3])("a replica whose first snapshots fail still goes by the store's clock (%i)", (seed) => {
+  const failingAtFirst = Effect.map(Store, (real) => {
+    let calls = 0
+    const failure = new StoreError({ reason: "unreachable", message: "Not yet." })
+    return { ...real, sync: (...asked) => (++calls <= 4 ? failure : real.sync(...asked)) }
+  })
+  const steps = [
+    at(2, budget("budgetSettled", 10, 100)),
+    at(3, { type: "stop", downMs: 1000 }),
+    at(4.25, budget("budgetSettled", 90, 100))
+  ]
+  const setup = { stored, replicas: 1, cooldownMs: 0, lowPercent: 90, versions: revisions({}) }
+  const plan = { setup, steps, storms: [], illnesses: [], storeFaults: [], scaleDownAt: 5000, healedAt: 6000 }
+  const replace = Layer.effect(Store, failingAtFirst)
+  expect(simulatePlan(plan, seed, { replace })).toMatchObject({ violations: [], requests: 1 })
 })
