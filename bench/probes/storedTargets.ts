@@ -1,4 +1,7 @@
-/** What a store full of targets costs: to start on, to keep, to list and to change. Times are CPU time. */
+/**
+ * What a store full of targets costs: to start on, to keep, to list and to change. Times are CPU time, and the first
+ * half of each series warms up.
+ */
 import assert from "node:assert/strict"
 import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
@@ -15,7 +18,7 @@ import { median, range } from "../support/numbers.ts"
 
 const MASTER_KEY = "a-master-key-for-the-benchmark-0123456789"
 const PUTS = 100
-const PAGES = 7
+const PAGES = 30
 
 interface Input {
   readonly step: "fill" | "measure"
@@ -72,7 +75,7 @@ export const measure = async ({ step, store, targets, url }: Input) => {
 
   const pages = []
   for (const index of range(PAGES)) {
-    const request = new Request(`http://localhost/admin/targets?after=${nameOf(index + 1)}`, {
+    const request = new Request(`http://localhost/admin/targets?after=${nameOf(index + 20)}`, {
       headers: { authorization: `Bearer ${MASTER_KEY}` }
     })
     const list = async () =>
@@ -96,7 +99,7 @@ export const measure = async ({ step, store, targets, url }: Input) => {
   return {
     start,
     bytes,
-    page: median(pages),
+    page: median(pages.slice(PAGES / 2)),
     put: median(puts.slice(PUTS / 2)),
     learn: median(learnings.slice(PUTS / 2))
   }
