@@ -5,7 +5,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import Pg from "pg"
-import { LEASE_MS } from "../../src/store/Store.ts"
+import { LEASE_MS, type StoreService } from "../../src/store/Store.ts"
 import { hasPooler, hasPostgres, query, startPooler, startPostgres } from "../support/postgres.ts"
 import { makeAuthority } from "../support/tls.ts"
 import { batch, eventIds, finish, offer, once, pending, postgres, postgresUrl, row, script, until } from "./fixtures.ts"
@@ -85,6 +85,41 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
       yield* execute(url, "VACUUM ANALYZE")
       yield* burst
       expect(yield* pending(store)).toEqual([])
+    })
+  )
+
+  it.scopedLive("plans that were made while the tables were tiny read no whole table once they are large", () =>
+    Effect.gen(function* () {
+      const url = yield* postgresUrl
+      let last = 0
+      const work = (store: StoreService, count: number) =>
+        Effect.gen(function* () {
+          yield* offer(store, Arr.replicate(once("e"), count))
+          const step = { state: "delivered", attemptCount: 1, attempts: [] } as const
+          const progress = Arr.makeBy(count / 2, (at) => ({ ...step, id: last + 2 * at + 1 }))
+          yield* store.settle("a", [{ target: "t", progress }])
+          yield* store.giveUp((last += count))
+          for (const filter of [{}, { state: "pending" }, { target: "t" }] as const)
+            yield* store.history(filter, { limit: 100 })
+          yield* store.load([{ target: "t", kind: "once", after: 0, limit: 100 }])
+          yield* store.prune(1e9)
+        })
+      yield* Effect.scoped(
+        Effect.gen(function* () {
+          const store = yield* postgres(url)
+          yield* execute(url, "ALTER TABLE tollbell_progress SET (autovacuum_enabled = false)")
+          yield* work(store, 2)
+          yield* execute(url, "VACUUM ANALYZE")
+          for (const count of [2, 2, 2, 2, 2, 2, 2, 1000, 1000]) yield* work(store, count)
+        })
+      )
+      // A session reports what it has read as it ends.
+      const [{ read } = {}] = yield* execute(
+        url,
+        `SELECT sum(seq_tup_read + idx_tup_fetch)::int AS read, max(n_tup_ins)::int AS written
+        FROM pg_stat_user_tables WHERE relname IN ('tollbell_progress', 'tollbell_deliveries')`
+      ).pipe(Effect.repeat({ until: ([row]) => Number(row?.written) >= last }))
+      expect(read).toBeLessThan(20 * last)
     })
   )
 

@@ -208,7 +208,7 @@ it.scopedLive.runIf(process.platform === "linux")("reports that it is full, and 
       const { reason } = yield* Effect.flip(Effect.forever(Effect.suspend(() => commit(confirmed + 1)).pipe(Effect.tap(() => confirmed++))))
       const whileFull = (yield* stored) - confirmed
       limit("unlimited")
-      console.log(reason, whileFull, (yield* commit(confirmed + 1)).runs[0].ids.length, (yield* stored) - confirmed)`
+      console.log(reason, whileFull, (yield* commit(confirmed + 1)).runs[0].count, (yield* stored) - confirmed)`
     const args = script({ kind: "sqlite", path: yield* sqlitePath }, body)
     const { stdout } = yield* Effect.promise(() => promisify(execFile)(process.execPath, args, { timeout: 60_000 }))
     expect(stdout).toBe("full 0 200 1\n")

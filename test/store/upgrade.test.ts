@@ -187,10 +187,12 @@ describe.each(databases)("on %s", (_, fresh) => {
     return Effect.gen(function* () {
       const { execute, open } = yield* fresh
       const store = yield* open
-      yield* offer(
-        store,
-        ["a", "torn", "lacking", "later", "b", "c"].map((id) => once(id))
-      )
+      for (const ids of [["a", "torn", "lacking", "later"], ["b"], ["c"]]) {
+        yield* offer(
+          store,
+          ids.map((id) => once(id))
+        )
+      }
       yield* store.commit(batch({ alerts: { records: ["x", "y"].map((id) => ({ ...alertOf("k"), id })), keep: 9 } }))
       const later = JSON.stringify({ v: 2, ...once("later") })
       for (const [id, text] of [

@@ -28,6 +28,7 @@ const usual = {
   // A queue's statistics are always stale. Every query is written for one index, and these leave no other plan.
   enable_seqscan: "off",
   enable_bitmapscan: "off",
+  enable_indexonlyscan: "off",
   enable_hashjoin: "off",
   enable_mergejoin: "off",
   enable_sort: "off",

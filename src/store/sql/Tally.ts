@@ -22,11 +22,11 @@ export class Tally {
     this.of(target).dropped += count
   }
 
-  /** Ends a delivery behind its holder's back, so the holder must start over. */
-  end(target: string, state: FinalState): void {
+  /** Ends deliveries behind their holder's back, so the holder must start over. */
+  end(target: string, state: FinalState, count: number): void {
     const change = this.of(target)
-    change.pending--
-    change[state]++
+    change.pending -= count
+    change[state] += count
     change.epoch = 1
   }
 

@@ -7,6 +7,7 @@ import { REMOVED, type Replayable } from "../Store.ts"
 import { type Decoder, decoding } from "./codec.ts"
 import { type Database, type Query, type Turn, write } from "./Database.ts"
 import { end, remove } from "./pending.ts"
+import { countOf, firstIdsOf, isolate, type RangeRow } from "./ranges.ts"
 import { type Search, search } from "./search.ts"
 import { hasPause } from "./targets.ts"
 import { fromText, toText } from "./text.ts"
@@ -89,10 +90,13 @@ export const replayable = (
 
 export const dismiss = (db: Database, ids: ReadonlyArray<number>): Query<number> =>
   write(db, {}, () =>
-    db.changes(db.sql`
-      UPDATE tollbell_progress SET handled = 'dismissed'
-      WHERE delivery ${db.among(ids.filter(Number.isSafeInteger))} AND state ${db.among(undelivered)} AND handled IS NULL`)
-  )
+    Effect.flatMap(
+      isolate(db, ids),
+      (chosen) => db.sql<RangeRow>`
+        UPDATE tollbell_progress SET handled = 'dismissed'
+        WHERE delivery ${db.among(chosen)} AND state ${db.among(undelivered)} AND handled IS NULL RETURNING span`
+    )
+  ).pipe(Effect.map(countOf))
 
 /** Most new targets were never removed, so it checks before it starts a write transaction. */
 export const purge = (db: Database, target: string): Query<boolean> => {
@@ -115,15 +119,13 @@ export const purge = (db: Database, target: string): Query<boolean> => {
 export const prune = (db: Database, retentionMs: number): Query<boolean> =>
   write(db, {}, (turn) =>
     Effect.gen(function* () {
-      const { sql, changes, among, amongResults } = db
+      const { sql, changes, amongResults } = db
       const cutoff = Math.ceil(Math.max(0, turn.now - retentionMs))
-      const old = sql`
-        SELECT delivery FROM tollbell_progress WHERE finished_at < ${cutoff} ORDER BY finished_at LIMIT ${PRUNE_ROWS}`
+      const old = yield* sql<RangeRow>`
+        SELECT delivery, span FROM tollbell_progress WHERE finished_at < ${cutoff} ORDER BY finished_at LIMIT ${PRUNE_ROWS}`
       const expired = sql`
         SELECT label FROM tollbell_detector_states WHERE expires_at <= ${turn.now} ORDER BY expires_at LIMIT ${PRUNE_ROWS}`
-      const deleted = yield* sql<{ delivery: number }>`
-        DELETE FROM tollbell_progress WHERE delivery ${amongResults(old)} RETURNING delivery`
-      yield* sql`DELETE FROM tollbell_deliveries WHERE id ${among(deleted.map(({ delivery }) => delivery))}`
+      const deleted = yield* remove(db, firstIdsOf(old))
       const forgotten = yield* changes(sql`DELETE FROM tollbell_detector_states WHERE label ${amongResults(expired)}`)
 
       const stale = yield* search(db, "id", { state: "pending", until: cutoff, limit: PRUNE_ROWS, order: "ASC" })
@@ -136,6 +138,6 @@ export const prune = (db: Database, retentionMs: number): Query<boolean> =>
       yield* sql`
         DELETE FROM tollbell_batches
         WHERE committed_at < ${longAgo} AND replica NOT IN (SELECT replica FROM tollbell_leases)`
-      return Math.max(deleted.length, forgotten, ended) === PRUNE_ROWS
+      return Math.max(deleted, forgotten, ended) === PRUNE_ROWS
     })
   )

@@ -22,14 +22,13 @@ export const readPending = ({ sql, given }: Database, cursors: ReadonlyArray<Cur
         { place: "integer", addressed_to: "text", kind: "text", after_id: "integer" },
         group.map(({ place, target, kind, after }) => [place, toText(target), kind, after])
       )
-      const next = sql`
-        SELECT delivery, receiver, progress FROM tollbell_progress
+      const page = sql`
+        SELECT ${sql.literal(LINE)} AS line FROM tollbell_progress CROSS JOIN tollbell_deliveries
         WHERE state = 'pending' AND addressee = addressed_to AND lane = kind AND delivery + 0 > after_id
-        ORDER BY delivery + 0 LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
+          AND id BETWEEN CASE WHEN after_id < delivery - span THEN delivery - span ELSE after_id + 1 END AND delivery
+        ORDER BY delivery + 0, id LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
       const rows = yield* sql<{ place: number; lines: string | null }>`
-        SELECT place, (
-          SELECT string_agg(${sql.literal(LINE)}, '\n') FROM (${next}) AS page CROSS JOIN tollbell_deliveries WHERE id = delivery
-        ) AS lines FROM ${wanted}`
+        SELECT place, (SELECT string_agg(line, '\n') FROM (${page}) AS page) AS lines FROM ${wanted}`
       for (const { lines, place } of rows) texts[place] = lines ?? ""
     }
     return texts

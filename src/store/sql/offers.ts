@@ -9,9 +9,10 @@ import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
 import { decoding } from "./codec.ts"
 import { type Cell, type Database, type Query, turnTable, write, writeAtOnce } from "./Database.ts"
+import { isolate, MAX_RANGE, rangeAt } from "./ranges.ts"
 import { areUnchanged, writeStates } from "./states.ts"
 import { Tally } from "./Tally.ts"
-import { toLabel, toText } from "./text.ts"
+import { fromText, toLabel, toText } from "./text.ts"
 
 /** A new delivery's `place` counts from 1 in its transaction, and gives its id. Only a replay has a `first_id`. */
 export const deliveryColumns = {
@@ -27,13 +28,15 @@ export const deliveryColumns = {
   envelope: "json"
 } as const
 
-/** New deliveries in consecutive places, which share all that `tollbell_progress` keeps. */
+/** New deliveries for one queue, in consecutive places. */
 interface Range {
   readonly target: string
   readonly kind: Kind
   readonly firstPlace: number
   readonly count: number
   readonly receiver?: string | null
+  /** Each one's alert topic, if any has one. */
+  readonly topics?: ReadonlyArray<string | null>
   /** What a replay carries over. */
   readonly progress?: object
 }
@@ -52,31 +55,49 @@ export const subjectCells = (envelope: Envelope): ReadonlyArray<Cell> => [
   labelOrNull(teamKey(envelope.about))
 ]
 
-const deliveryCells = (place: number, firstId: number | null, target: string, envelope: Envelope) => {
-  const { about, event } = envelope
-  const [subject, team, topic] = [subjectKey(envelope), teamKey(about), alertTopic(envelope)].map(labelOrNull)
-  return [
-    place,
-    firstId,
-    target,
-    event.name,
-    toLabel(event.id),
-    about?.scope ?? null,
-    subject,
-    team,
-    topic,
-    envelope
-  ] as Array<Cell>
+const topicOf = (envelope: Envelope) => labelOrNull(alertTopic(envelope))
+
+const deliveryCells = (
+  place: number,
+  firstId: number | null,
+  target: string,
+  envelope: Envelope
+): ReadonlyArray<Cell> => {
+  const { id, name } = envelope.event
+  const [scope = null, subject = null, team = null] = subjectCells(envelope)
+  return [place, firstId, target, name, toLabel(id), scope, subject, team, topicOf(envelope), envelope]
+}
+
+const progressCells = ({ count, firstPlace, kind, progress, receiver, target, topics }: Range) => {
+  const size = topics ? 1 : MAX_RANGE
+  return Array.from({ length: Math.ceil(count / size) }, (_, at): ReadonlyArray<Cell> => {
+    const span = Math.min(size, count - at * size) - 1
+    return [
+      firstPlace + at * size + span,
+      span,
+      toText(target),
+      kind,
+      topics?.[at] ?? null,
+      receiver ?? null,
+      progress ?? null
+    ]
+  })
 }
 
 /** Inserts `deliveries`, and makes those in `ranges` pending. */
 const enqueue = ({ sql, given }: Database, turn: Fragment, deliveries: Fragment, ranges: ReadonlyArray<Range>) => {
   if (ranges.length === 0) return []
   const rows = given(
-    { low: "integer", high: "integer", kind: "text", receiver: "text", progress: "json" },
-    ranges.map(({ count, firstPlace, kind, progress = null, receiver = null }) => {
-      return [firstPlace, firstPlace + count - 1, kind, receiver, progress]
-    })
+    {
+      place: "integer",
+      span: "integer",
+      target: "text",
+      kind: "text",
+      topic: "text",
+      receiver: "text",
+      progress: "json"
+    },
+    ranges.flatMap(progressCells)
   )
   return [
     sql`
@@ -86,9 +107,8 @@ const enqueue = ({ sql, given }: Database, turn: Fragment, deliveries: Fragment,
         target, event, event_id, scope, subject, team, alert_topic, envelope
       FROM ${turn} CROSS JOIN ${deliveries}`,
     sql`
-      INSERT INTO tollbell_progress (delivery, state, addressee, lane, topic, receiver, progress)
-      SELECT id, 'pending', target, kind, alert_topic, receiver, progress
-      FROM ${turn} CROSS JOIN ${rows} CROSS JOIN tollbell_deliveries WHERE id BETWEEN base + low AND base + high`
+      INSERT INTO tollbell_progress (delivery, span, state, addressee, lane, topic, receiver, progress)
+      SELECT base + place, span, 'pending', target, kind, topic, receiver, progress FROM ${turn} CROSS JOIN ${rows}`
   ]
 }
 
@@ -103,7 +123,8 @@ export const planCommit = ({
   const ranges = additionsOf(offers).map(({ envelopes, kind, target }): Range => {
     const [firstPlace, column] = [rows.length + 1, toText(target)]
     for (const envelope of envelopes) rows.push(deliveryCells(rows.length + 1, null, column, envelope))
-    return { target, kind, firstPlace, count: envelopes.length, receiver: receiverOf.get(target) }
+    const topics = envelopes.some((each) => alertTopic(each) !== undefined) ? envelopes.map(topicOf) : undefined
+    return { target, kind, firstPlace, count: envelopes.length, receiver: receiverOf.get(target), topics }
   })
   return { plan: { ...rest, ranges }, rows }
 }
@@ -184,9 +205,9 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
         receiver: string | null
         progress: string | null
       }>`
-        SELECT id, first_id, target, envelope, receiver, progress FROM tollbell_progress CROSS JOIN tollbell_deliveries
-        WHERE delivery ${among(ids.filter(Number.isSafeInteger))} AND state <> 'pending' AND id = delivery
-          AND (handled = 'replayed') IS NOT TRUE`
+        SELECT id, first_id, target, envelope, receiver, progress FROM tollbell_deliveries CROSS JOIN tollbell_progress
+        WHERE id ${among(ids.filter(Number.isSafeInteger))} AND ${rangeAt(db, "id")}
+          AND state <> 'pending' AND (handled = 'replayed') IS NOT TRUE`
       const byId = new Map(finished.map((row) => [row.id, row]))
       const tally = new Tally()
       const rows: Array<ReadonlyArray<Cell>> = []
@@ -201,12 +222,13 @@ export const reoffer = (db: Database, ids: ReadonlyArray<number>): Query<number>
           const { attempts } = decode.progress(old.id, "pending", old.progress)
           tally.offer(target, kind, 1, place)
           rows.push(deliveryCells(place, old.first_id, target, envelope))
-          ranges.push({ target, kind, firstPlace: place, count: 1, receiver, progress: { attemptCount: 0, attempts } })
+          const [topics, progress] = [[topicOf(envelope)], { attemptCount: 0, attempts }]
+          ranges.push({ target: fromText(target), kind, firstPlace: place, count: 1, receiver, topics, progress })
           replayed.push(old.id)
         }
       })
       const turn = turnTable(db, ids.length)
-      yield* sql`UPDATE tollbell_progress SET handled = 'replayed' WHERE delivery ${among(replayed)}`
+      yield* sql`UPDATE tollbell_progress SET handled = 'replayed' WHERE delivery ${among(yield* isolate(db, replayed))}`
       yield* Effect.all([...enqueue(db, turn, db.given(deliveryColumns, rows), ranges), ...tally.statements(db, turn)])
       return rows.length
     })

@@ -1,5 +1,4 @@
 /** Settling pending deliveries, and ending them. */
-import type { Statement } from "@effect/sql/Statement"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { FinalState } from "../../events/History.ts"
@@ -7,6 +6,7 @@ import { PRUNE_ROWS } from "../limits.ts"
 import type { Settlement } from "../Store.ts"
 import { storedPart } from "./codec.ts"
 import { type Database, type Query, type Turn, turnTable, write, writeAtOnce } from "./Database.ts"
+import { countOf, cut, firstIdsOf, isolate, type RangeRow } from "./ranges.ts"
 import { Tally } from "./Tally.ts"
 import { hasPause } from "./targets.ts"
 import { toText } from "./text.ts"
@@ -20,7 +20,10 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
     progress.map((step) => ({ step, range: [step.id, step.lastId ?? step.id, toText(target)] }))
   )
   const isHeld = sql`(SELECT holder FROM tollbell_targets WHERE name = target) = ${self}`
-  const statements: Array<Statement<object>> = []
+  const ends = steps.flatMap(({ step }) => [step.id - 1, step.lastId ?? step.id])
+  // Not `=`, for the reason given at `rangeAt`.
+  const isTarget = sql`name BETWEEN target AND target`
+  const statements = [...cut(db, ends)]
 
   for (const some of Object.values(Arr.groupBy(steps, ({ step }) => step.state))) {
     const { state } = some[0].step
@@ -28,7 +31,7 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
     const ranges = some.map(({ range }) => range)
     // Each CASE hides its test from the planner. If its statistics said that none were pending, it would scan them all.
     const stillPending = sql`
-      SELECT count(*) FROM tollbell_progress
+      SELECT sum(span + 1) FROM tollbell_progress
       WHERE delivery BETWEEN low AND high AND CASE WHEN finished_at IS NULL THEN addressee END = target`
     const column = sql.literal(state)
     if (state !== "pending")
@@ -36,7 +39,7 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
         UPDATE tollbell_targets AS t SET revision = turn.revision, pending = pending - ended, ${column} = ${column} + ended
         FROM ${turn} CROSS JOIN (
           SELECT target, sum((${stillPending})) AS ended FROM ${given(rangeColumns, ranges)} WHERE ${counts} GROUP BY target
-        ) AS counted WHERE name = target AND ended > 0`)
+        ) AS counted WHERE ${isTarget} AND ended > 0`)
     const rows = given(
       { ...rangeColumns, new_progress: "json" },
       some.map(({ range, step }) => [...range, storedPart(step)])
@@ -57,28 +60,30 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
       UPDATE tollbell_targets SET revision = turn.revision,
         not_before = coalesce(new_not_before, not_before), health = coalesce(new_health, health)
       FROM ${turn} CROSS JOIN ${given({ target: "text", new_not_before: "real", new_health: "json" }, news)}
-      WHERE name = target AND holder = ${self}`)
+      WHERE ${isTarget} AND holder = ${self}`)
   return writeAtOnce(db, {}, (_, commit) => Effect.asVoid(commit(statements)))
 }
 
 /** Ends those of `ids` that are pending, tells their holders to start over, and counts them. */
 export const end = (db: Database, turn: Turn, ids: ReadonlyArray<number>, state: FinalState): Query<number> =>
   Effect.gen(function* () {
-    const ended = yield* db.sql<{ target: string }>`
+    const ended = yield* db.sql<{ target: string; span: number }>`
       UPDATE tollbell_progress SET state = ${state}, finished_at = ${turn.now}
-      WHERE delivery ${db.among(ids.filter(Number.isSafeInteger))} AND finished_at IS NULL
-      RETURNING addressee AS target`
+      WHERE delivery ${db.among(yield* isolate(db, ids))} AND finished_at IS NULL
+      RETURNING addressee AS target, span`
     const tally = new Tally()
-    for (const { target } of ended) tally.end(target, state)
+    for (const { span, target } of ended) tally.end(target, state, span + 1)
     yield* db.changes(...tally.statements(db, turnTable(db)))
-    return ended.length
+    return countOf(ended)
   })
 
 /** Deletes deliveries without touching the ledger, and counts them. */
-export const remove = ({ sql, among, changes }: Database, ids: ReadonlyArray<number>): Query<number> =>
-  changes(
-    sql`DELETE FROM tollbell_progress WHERE delivery ${among(ids)}`,
-    sql`DELETE FROM tollbell_deliveries WHERE id ${among(ids)}`
+export const remove = (db: Database, ids: ReadonlyArray<number>): Query<number> =>
+  Effect.flatMap(isolate(db, ids), (chosen) =>
+    db.changes(
+      db.sql`DELETE FROM tollbell_progress WHERE delivery ${db.among(chosen)}`,
+      db.sql`DELETE FROM tollbell_deliveries WHERE id ${db.among(chosen)}`
+    )
   )
 
 export const giveUp = (db: Database, id: number): Query<boolean> =>
@@ -88,10 +93,9 @@ export const abandon = (db: Database, target: string, onlyIfPause?: string): Que
   write(db, { announce: true }, (turn) =>
     Effect.gen(function* () {
       if (onlyIfPause !== undefined && !(yield* hasPause(db, target, onlyIfPause))) return false
-      const found = yield* db.sql<{ id: number }>`
-        SELECT delivery AS id FROM tollbell_progress
+      const found = yield* db.sql<RangeRow>`
+        SELECT delivery, span FROM tollbell_progress
         WHERE state = 'pending' AND addressee = ${toText(target)} LIMIT ${PRUNE_ROWS}`
-      const ids = found.map(({ id }) => id)
-      return (yield* end(db, turn, ids, "abandoned")) === PRUNE_ROWS
+      return (yield* end(db, turn, firstIdsOf(found), "abandoned")) === PRUNE_ROWS
     })
   )

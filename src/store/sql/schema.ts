@@ -17,6 +17,14 @@ export const blockOf = (id: "id" | "delivery"): string => `(${id} >> ${BLOCK_BIT
 /** The columns that history can be searched by. */
 export type IndexedColumn = "target" | "state" | "event" | "event_id" | "subject" | "team"
 
+const SEARCHED = ["target", "event", "event_id", "subject"] as const
+
+/** It ends in `id + 0`. With the id itself, PostgreSQL may scan all of it to find one id, if the table was once small. */
+const historyIndex = (table: "deliveries" | "progress", column: IndexedColumn) => {
+  const id = table === "progress" ? "delivery" : "id"
+  return `CREATE INDEX tollbell_${table}_${column} ON tollbell_${table} (${blockOf(id)}, ${column}, (${id} + 0))`
+}
+
 /** One list of steps per version. A released version never changes. */
 const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<void>>> => {
   const { integer, real, text } = db.types
@@ -67,12 +75,16 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
       `CREATE TABLE tollbell_settings (name ${text} PRIMARY KEY, value ${text} NOT NULL)`
     ],
     [
+      ...[...SEARCHED.map((column) => `deliveries_${column}`), "progress_state"].map(
+        (name) => `DROP INDEX tollbell_${name}`
+      ),
       `ALTER TABLE tollbell_deliveries RENAME COLUMN notice TO envelope`,
       `ALTER TABLE tollbell_state ADD COLUMN leapt_at ${counter}`,
       ...(db.serverId === undefined ? [] : [`CREATE UNLOGGED TABLE tollbell_server AS SELECT ${db.serverId} AS id`]),
       `ALTER TABLE tollbell_batches ADD COLUMN revision ${integer}`,
       `ALTER TABLE tollbell_targets ADD COLUMN health ${text}`,
       ...["receiver", "handled"].map((column) => `ALTER TABLE tollbell_progress ADD COLUMN ${column} ${text}`),
+      `ALTER TABLE tollbell_progress ADD COLUMN span INTEGER NOT NULL DEFAULT 0`,
       // A lease's row is rewritten every few seconds, so the manifest, which can be large, has a table of its own.
       `CREATE TABLE tollbell_manifests (replica ${text} PRIMARY KEY, digest ${text} NOT NULL, manifest ${text} NOT NULL)`,
       `CREATE TABLE tollbell_settings_log (
@@ -90,7 +102,9 @@ const migrations = (db: Database): ReadonlyArray<ReadonlyArray<string | Query<vo
       copyStates(db),
       `DROP INDEX tollbell_upgrade`,
       `DROP TABLE tollbell_memos`,
-      `CREATE INDEX tollbell_deliveries_team ON tollbell_deliveries (${blockOf("id")}, team, id) WHERE team IS NOT NULL`,
+      ...SEARCHED.map((column) => historyIndex("deliveries", column)),
+      `${historyIndex("deliveries", "team")} WHERE team IS NOT NULL`,
+      historyIndex("progress", "state"),
       `CREATE INDEX tollbell_detector_states_expiry ON tollbell_detector_states (expires_at)
         WHERE expires_at IS NOT NULL`,
       `CREATE INDEX tollbell_detector_states_watched ON tollbell_detector_states (label) WHERE watched = 1`,

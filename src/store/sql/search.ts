@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { keysFor, wantedHandling } from "../../events/filter.ts"
 import type { DeliveryFilter, DeliveryState } from "../../events/History.ts"
 import { type Database, only, type Query } from "./Database.ts"
+import { DELIVERIES_OF_RANGE, MAX_RANGE, rangeAt } from "./ranges.ts"
 import { BLOCK_BITS, blockOf, type IndexedColumn } from "./schema.ts"
 import { toLabel, toText } from "./text.ts"
 
@@ -90,15 +91,19 @@ export const search = <Row extends { readonly id: number }>(
     if (!(first <= last)) return []
     const [lead, ...rest] = conditionsOf(wanted)
     // The table with the lead's index comes first, and its own name for the id bounds and orders the walk.
-    const [id, tables] =
-      lead?.column === "state"
-        ? (["delivery", "tollbell_progress CROSS JOIN tollbell_deliveries d"] as const)
-        : (["id", "tollbell_deliveries d CROSS JOIN tollbell_progress"] as const)
+    const byState = lead?.column === "state"
+    const [id, tables, joined] = byState
+      ? (["delivery", "tollbell_progress CROSS JOIN tollbell_deliveries d", DELIVERIES_OF_RANGE] as const)
+      : (["id", "tollbell_deliveries d CROSS JOIN tollbell_progress", rangeAt(db, "id")] as const)
+    const walked = { first, last: byState ? last + MAX_RANGE : last }
+    const place = lead === undefined ? id : `${id} + 0`
+    // No index has `id * 1`.
+    const bounds = sql`${sql.literal(place)} BETWEEN ${first} AND ${walked.last} AND id * 1 BETWEEN ${first} AND ${last}`
     const handled = wantedHandling(wanted)
     const ofHandling = handled === undefined ? [] : [handled ? sql`handled = ${handled}` : sql`handled IS NULL`]
     const page = (where: ReadonlyArray<Fragment>, orderBy: string) => sql<Row>`
       SELECT ${sql.literal(columns)} FROM ${sql.literal(tables)}
-      WHERE ${sql.and([sql`id = delivery AND ${sql.literal(id)} BETWEEN ${first} AND ${last}`, ...where, ...ofHandling])}
+      WHERE ${sql.and([joined, bounds, ...where, ...ofHandling])}
       ORDER BY ${sql.literal(orderBy)} LIMIT ${limit}`
     if (lead === undefined) return yield* page([], `id ${order}`)
 
@@ -107,8 +112,8 @@ export const search = <Row extends { readonly id: number }>(
     const others = rest.map(({ column, values }) => sql`(${sql.literal(column)} || '') ${among(values)}`)
     const pages = yield* Effect.forEach(lead.values, (value) =>
       page(
-        [inBlocks(db, id, { first, last }), sql`${sql.literal(lead.column)} = ${value}`, ...others],
-        `${block} ${order}, ${id} ${order}`
+        [inBlocks(db, id, walked), sql`${sql.literal(lead.column)} = ${value}`, ...others],
+        [block, place, ...(byState ? ["id"] : [])].map((column) => `${column} ${order}`).join()
       )
     )
     return pages

@@ -1,5 +1,6 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
 import { expect } from "vitest"
 import { alert, batch, eventIds, finish, offer, once, pending, repeating, row } from "../fixtures.ts"
 import type { Rules } from "./Rules.ts"
@@ -125,6 +126,70 @@ export const outboxRules: Rules = {
         tail: { once: queue[2]?.id },
         ledger: { offered: 5, pending: 3, dead: 1, delivered: 1 }
       })
+    }),
+
+  "deliveries of one commit each keep their own fate, whichever of them change": (store) =>
+    Effect.gen(function* () {
+      const random = Random.make(7)
+      const upTo = (count: number) => random.nextIntBetween(0, count)
+      const names = Arr.makeBy(300, (at) => `e${at}`)
+      yield* offer(
+        store,
+        names.map((name) => once(name, name))
+      )
+      yield* store.acquire("a", ["t"])
+      const model = new Map(
+        (yield* pending(store)).map(({ id }) => [id, { state: "pending", attemptCount: 0, handled: "" }])
+      )
+      const [first = 0] = model.keys()
+
+      for (const round of Arr.range(1, 30)) {
+        const progress = []
+        for (let id = first + (yield* upTo(100)); id < first + 300; id += 1 + (yield* upTo(3)) * 60) {
+          const state = yield* random
+            .nextIntBetween(0, 6)
+            .pipe(Effect.map((at) => (["delivered", "dead"] as const)[at] ?? "pending"))
+          const lastId = id + (yield* upTo(12))
+          progress.push({ id, lastId, state, attemptCount: round, attempts })
+          for (const each of Arr.range(id, (id = lastId)).flatMap((id) => model.get(id) ?? [])) {
+            if (each.state !== "delivered") each.attemptCount = round
+            if (each.state === "pending") each.state = state
+          }
+        }
+        yield* store.settle("a", [{ target: "t", progress }])
+        const at = yield* upTo(300)
+        const one = model.get(first + at)
+        if (round % 3 === 0) {
+          yield* store.erase({ scope: "key", id: `e${at}` })
+          model.delete(first + at)
+        } else if (yield* store.giveUp(first + at)) one!.state = "abandoned"
+        else if ((yield* store.dismiss([first + at])) === 1) one!.handled = "dismissed"
+      }
+
+      const idsIn = (state: string) =>
+        [...model].flatMap(([id, each]) => (each.state === state && !each.handled ? id : []))
+      const history = (yield* store.history({}, { limit: 999 })).toReversed()
+      expect(
+        history.map(({ attemptCount, handled = "", id, state }) => [id, { state, attemptCount, handled }])
+      ).toEqual([...model])
+      expect((yield* row(store))?.ledger).toMatchObject({ offered: 300, pending: idsIn("pending").length })
+      for (const after of Arr.makeBy(15, (at) => first + at * 21)) {
+        const [page = []] = yield* store.load([{ target: "t", kind: "once", after, limit: 5 }])
+        expect(page.map(({ id }) => id)).toEqual(
+          idsIn("pending")
+            .filter((id) => id > after)
+            .slice(0, 5)
+        )
+        for (const state of ["pending", "delivered", "dead"] as const) {
+          const found = yield* store.history({ state }, { before: after, limit: 5 })
+          expect(found.map(({ id }) => id)).toEqual(
+            idsIn(state)
+              .filter((id) => id < after)
+              .toReversed()
+              .slice(0, 5)
+          )
+        }
+      }
     }),
 
   "knows which targets still wait for an alert": (store) =>
