@@ -1,15 +1,46 @@
+import assert from "node:assert/strict"
 import { configOf, keyId } from "../support/inProbe.ts"
 import { inTurn, median, range } from "../support/numbers.ts"
 import { daemon, freePort, probeArguments } from "../support/processes.ts"
 import { atLeast, compared, type Section } from "../support/Section.ts"
 import { masterKey, serve } from "../support/serve.ts"
-import { startNginx, storeNames, withStore, wrk } from "../support/servers.ts"
+import { behindDelay, startNginx, storeNames, withStore, wrk } from "../support/servers.ts"
 
 const KEYS = 1000
 const BATCH = 500
 
 const signals = range(KEYS).map((index) => ({ type: "rate_limited", key_id: keyId(index), limit_type: "rpm" }))
 const bodies = { single: signals, batch: [signals.slice(0, BATCH), signals.slice(BATCH)] }
+
+const ROUND_TRIP_MS = 5
+const CLIENTS = 16
+/** More than a replica takes in a run, so that every request is a new budget's. */
+const CROSSINGS = 20_000
+
+/** Crossings a second that some replicas take in all, each from its own clients, with PostgreSQL some way off. */
+const crossings = (config: object, replicas: number, seconds: number) =>
+  withStore("postgres", async (url) => {
+    await using database = await behindDelay(url, ROUND_TRIP_MS)
+    const ports = await Promise.all(range(replicas).map(freePort))
+    const servers = await Promise.all(ports.map((port) => serve(config, database.url, port)))
+    await using _servers = {
+      [Symbol.asyncDispose]: async () => void (await Promise.all(servers.map((each) => each[Symbol.asyncDispose]())))
+    }
+    const load = async (port: number, pass: string) => {
+      const requests = range(CROSSINGS).map((index) => {
+        const signal = { type: "budget_settled", scope: "key", id: `${pass}-${port}-${index}`, spent: 85, limit: 100 }
+        return { token: masterKey, body: JSON.stringify(signal) }
+      })
+      const url = `http://127.0.0.1:${port}/v1/signals`
+      const { rate } = await wrk({ url, seconds, connections: CLIENTS, requests, expect: "accepted" })
+      assert(rate * seconds < CROSSINGS, "A budget was reported twice")
+      return rate
+    }
+    const inAll = async (pass: string) =>
+      (await Promise.all(ports.map((port) => load(port, pass)))).reduce((sum, rate) => sum + rate)
+    await inAll("warm")
+    return await inAll("timed")
+  })
 
 export const ingest: Section = async ({ runs, size }) => {
   await using nginx = await startNginx()
@@ -47,5 +78,11 @@ export const ingest: Section = async ({ runs, size }) => {
     }
     return [row("single signals", "single", 0.25), row(`batches of ${BATCH}`, "batch", 0.2)]
   })
-  return { rows }
+
+  const warning = configOf([{ url: `${nginx.origin}/ok`, format: "lumen", thresholds: [80] }])
+  const shared = await inTurn(runs, ["one", "two"], (name) => crossings(warning, name === "one" ? 1 : 2, size(4)))
+  const label = `PostgreSQL ${ROUND_TRIP_MS} ms away: crossings, two replicas`
+  return {
+    rows: [...rows, compared(label, median(shared("two")), "signals/s", ["one", median(shared("one"))], atLeast(1.5))]
+  }
 }

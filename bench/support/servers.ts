@@ -1,6 +1,7 @@
 /** The receivers, stores and load that the sections share. All are on loopback. */
 import { once } from "node:events"
 import { rmSync } from "node:fs"
+import { connect, createServer, type Socket } from "node:net"
 import { startPostgres } from "../../test/support/postgres.ts"
 import { daemon, freePort, identity, output, scratch, scratchFile } from "./processes.ts"
 import { listen } from "./receiver.ts"
@@ -76,6 +77,24 @@ export const withStore = async <A>(kind: StoreKind, use: (address: string) => Pr
   const address = ["--bind", "127.0.0.1", "--port", `${port}`]
   await using _redis = await daemon("redis-server", [...address, "--dir", home, ...durability], port)
   return await use(`redis://127.0.0.1:${port}`)
+}
+
+/** The server at `url`, as if each round trip to it took `ms`. */
+export const behindDelay = async (url: string, ms: number): Promise<AsyncDisposable & { readonly url: string }> => {
+  const address = new URL(url)
+  const port = Number(address.port)
+  const forward = (from: Socket, to: Socket, delay: number) => {
+    from.setNoDelay().on("data", (chunk) => setTimeout(() => to.write(chunk), delay))
+    from.on("error", () => {}).on("close", () => setTimeout(() => to.destroy(), delay))
+  }
+  const proxy = createServer((client) => {
+    const server = connect(port, "127.0.0.1")
+    forward(client, server, Math.floor(ms / 2))
+    forward(server, client, Math.ceil(ms / 2))
+  })
+  address.port = `${await freePort()}`
+  await once(proxy.listen(Number(address.port), "127.0.0.1"), "listening")
+  return { url: address.href, [Symbol.asyncDispose]: async () => void proxy.close() }
 }
 
 interface Load {
