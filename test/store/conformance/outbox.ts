@@ -158,12 +158,12 @@ export const outboxRules: Rules = {
         }
         yield* store.settle("a", [{ target: "t", progress }])
         const at = yield* upTo(300)
-        const one = model.get(first + at)
+        const one = model.get(first + at) ?? { state: "erased", handled: "" }
         if (round % 3 === 0) {
           yield* store.erase({ scope: "key", id: `e${at}` })
           model.delete(first + at)
-        } else if (yield* store.giveUp(first + at)) one!.state = "abandoned"
-        else if ((yield* store.dismiss([first + at])) === 1) one!.handled = "dismissed"
+        } else if (yield* store.giveUp(first + at)) one.state = "abandoned"
+        else if ((yield* store.dismiss([first + at])) === 1) one.handled = "dismissed"
       }
 
       const idsIn = (state: string) =>
