@@ -28,10 +28,13 @@ exec "${process.execPath}" "${MAIN}" "$@"\n`
   }
   mkdirSync(join(directory, "node_modules"))
   symlinkSync(resolve("."), join(directory, "node_modules/tollbell"))
-  for (const name of ["express", "@hono"])
+  for (const name of ["express", "@hono", "better-sqlite3"])
     symlinkSync(resolve("node_modules", name), join(directory, "node_modules", name))
   const script = onFreePorts([...commands, "wait"].join("\n"))
-  const env = { PATH: `${directory}/bin:${process.env.PATH}`, TOLLBELL_URL: `http://127.0.0.1:${server}` }
+  const env = {
+    PATH: `${directory}/bin:${resolve("node_modules/.bin")}:${process.env.PATH}`,
+    TOLLBELL_URL: `http://127.0.0.1:${server}`
+  }
   const shell = launch("bash", ["-ec", script], env)
   shell.child.on("exit", (code) => code && process.kill(-Number(shell.child.pid)))
   return shell
@@ -53,44 +56,53 @@ const startGuide = (page: string, scripts: ReadonlyArray<string> = [], commands 
   return start({ "tollbell.yaml": blocksOf(page, "yaml")[0], ...files }, [install, ...commands])
 }
 
-const slow = { timeout: 120_000 }
 const [serverStarted, targetStored] = blocksOf("docs/server.md", "sh")
 
-it("the client", slow, async () => {
+it("the client", async () => {
   const files = { "report.mjs": blocksOf("docs/client.md", "ts")[0] }
   const event = await follow(files, [serverStarted, targetStored, ...blocksOf("docs/client.md", "sh")])
   expect(event).toMatchObject({ event: "budget.threshold", subject: { key_id: "key-42" } })
 })
 
-it("a process that only reports", slow, async () => {
+it("a process that only reports", async () => {
   const page = "docs/reporting.md"
   const files = { "tollbell.yaml": blocksOf(page, "yaml")[0], "gateway.mjs": blocksOf(page, "ts")[0] }
   expect(await follow(files, blocksOf(page, "sh"))).toMatchObject({ event: "budget.threshold" })
 })
 
-it("mounting", slow, async () => {
+it("mounting", async () => {
   const page = "docs/mounting.md"
   const event = await follow({ "gateway.mjs": blocksOf(page, "ts")[0] }, blocksOf(page, "sh"))
   expect(event).toMatchObject({ event: "rate_limit_exceeded" })
 })
 
-it("the README", slow, async () => {
+it("the README", async () => {
   const { stdout } = await (await startGuide("README.md", ["gateway.mjs"], readme)).ended
   expect(eventsIn(stdout)).toMatchObject([{ type: "budget.threshold", data: { threshold: 80 } }])
 })
 
-it("warning customers", slow, async () => {
+it("the README's gateway, bundled", async () => {
+  const [imports, ...body] = blocksOf("README.md", "ts")[0].split("\n")
+  // CommonJS has no top-level await.
+  const gateway = `${imports}\nvoid (async () => {${body.join("\n")}})()`
+  const files = { "tollbell.yaml": blocksOf("README.md", "yaml")[0], "gateway.js": gateway }
+  const run = readme.map((block) => block.replace("gateway.mjs", "out/gateway.cjs"))
+  const { stdout } = await (await start(files, [install, ...blocksOf("docs/embedding.md", "sh"), ...run])).ended
+  expect(eventsIn(stdout)).toMatchObject([{ type: "budget.threshold" }])
+})
+
+it("warning customers", async () => {
   const { stdout } = await (await startGuide("docs/warn-customers.md", ["gateway.mjs"])).ended
   const types = eventsIn(stdout).map(({ type }) => type)
   expect(types.toSorted()).toEqual(["budget.threshold", "rate_limit_exceeded"])
 })
 
-it("topping up", slow, async () => {
+it("topping up", async () => {
   const { stdout } = await (await startGuide("docs/top-up.md", ["billing.mjs", "gateway.mjs"])).ended
   expect(stdout).toBe("Top up user-7 at 4 left\nTop up user-7 at 3 left\n")
 })
 
-it("LiteLLM, played by curl", slow, async () => {
+it("LiteLLM, played by curl", async () => {
   const page = "docs/litellm.md"
   const event = JSON.parse(await (await startGuide(page)).said(VERIFIED))
   expect(event).toMatchObject({ type: "budget.threshold", data: { subject: { id: hash("sha256", "sk-test") } } })
@@ -100,7 +112,7 @@ it("LiteLLM, played by curl", slow, async () => {
   expect(blocksOf(page, "sh")[0]).toContain(variables.GENERIC_LOGGER_HEADERS.replace("=", ": "))
 })
 
-it("the portal", slow, async () => {
+it("the portal", async () => {
   const link = new URL(await (await startGuide("docs/portal.md")).said(/"url":"(.*?)"/))
   const headers = { authorization: `Bearer ${link.hash.replace("#token=", "")}` }
   expect((await fetch(link)).status).toBe(200)
@@ -108,7 +120,7 @@ it("the portal", slow, async () => {
   expect(await reply.json()).toMatchObject({ budgets: [{ spent: 40, limit: 100 }] })
 })
 
-it("replicas", slow, async () => {
+it("replicas", async () => {
   const shell = await startGuide("docs/replicas.md", [], [...blocksOf("docs/replicas.md", "sh"), "echo listed"])
   await shell.said(VERIFIED)
   const output = await shell.said(/^[^]*listed/)
@@ -116,7 +128,7 @@ it("replicas", slow, async () => {
   expect(output.match(/budget.threshold +key key-42/g)).toHaveLength(1)
 })
 
-it("finding out why", slow, async () => {
+it("finding out why", async () => {
   const shell = await startGuide("docs/why.md")
   expect(await shell.said(/no_team.*\n/)).toBe(blocksOf("docs/why.md", "text")[0])
 })

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest"
 
 const prepaid = (...args: ReadonlyArray<string>) =>
   new Promise((resolve) =>
-    execFile("npx", ["tsx", "examples/prepaid/main.ts", ...args], (error, stdout, stderr) =>
+    execFile(process.execPath, ["--import", "tsx", "examples/prepaid/main.ts", ...args], (error, stdout, stderr) =>
       resolve({ status: error?.code ?? 0, stdout, stderr })
     )
   )

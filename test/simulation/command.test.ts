@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process"
 import { readdirSync, readFileSync } from "node:fs"
 import { expect, test } from "vitest"
 import { simulate } from "../../src/testing.ts"
+import { shellBlocksOf } from "../cli/harness.ts"
 
 const command = (...args: ReadonlyArray<string>) =>
   spawnSync("npm", ["run", "--silent", "simulate", "--", ...args], { encoding: "utf8", maxBuffer: 2 ** 28 })
@@ -19,6 +20,12 @@ test("a seed gives the same trace in another process, whatever ran before it", (
   expect(stdout.slice(0, stdout.indexOf("\n8 of 8 passed"))).toBe(traces.join("\n"))
   expect(new Set(traces).size).toBe(8)
   expect(stdout).toContain("store commit")
+})
+
+test("the manual's commands run", () => {
+  const commands = shellBlocksOf("docs/testing.md").replace(/--runs \d+/, "--runs 2")
+  const { status, stdout } = spawnSync("sh", ["-ec", commands], { encoding: "utf8", maxBuffer: 2 ** 28 })
+  expect([status, stdout.match(/^\d+ of \d+ passed/gm)]).toEqual([0, ["2 of 2 passed", "1 of 1 passed"]])
 })
 
 test("tracing does not change a run", () => {

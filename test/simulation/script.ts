@@ -81,14 +81,21 @@ export const passes = (setup: Partial<Setup>, plan: Partial<Plan>, seed = 1): st
 
 const SEEDS_TO_CATCH_ONE = 300
 
-/** The first seed in which a planted bug breaks `rule`. Only seeds whose setup `isFit` are run. */
+/** Most of a run's time goes on the heartbeats of replicas that have a store. */
+const costOf = ({ healedAt, setup }: Plan) => (setup.stored ? setup.replicas * healedAt : 0)
+
+const cheapestFirst = Array.from({ length: SEEDS_TO_CATCH_ONE }, (_, index) => index + 1)
+  .map((seed) => ({ seed, plan: pickPlan(new Dice(seed, 0)) }))
+  .toSorted((a, b) => costOf(a.plan) - costOf(b.plan))
+
+/** The cheapest seed in which a planted bug breaks `rule`. Only seeds whose setup `isFit` are run. */
 export const seedThatBreaks = (
   rule: Violation["rule"],
   replace?: Replacements,
   isFit: (setup: Setup) => unknown = () => true
 ): number => {
-  for (let seed = 1; seed <= SEEDS_TO_CATCH_ONE; seed++) {
-    if (!isFit(pickPlan(new Dice(seed, 0)).setup)) continue
+  for (const { plan, seed } of cheapestFirst) {
+    if (!isFit(plan.setup)) continue
     if (simulate(seed, { replace }).violations.some((each) => each.rule === rule)) return seed
   }
   return expect.unreachable(`No seed broke the rule "${rule}".`)
