@@ -1,9 +1,29 @@
+import { availableParallelism } from "node:os"
 import { defineConfig } from "vitest/config"
+import { BaseSequencer, type TestSpecification } from "vitest/node"
+
+/** These take longest, so the run does not end with one of them alone. */
+const SLOW = /\/test\/(simulation|console|durability|demo|store|cli)\//
+
+class SlowFirst extends BaseSequencer {
+  override async sort(files: Array<TestSpecification>) {
+    const isSlow = ({ moduleId }: TestSpecification) => Number(SLOW.test(moduleId))
+    return (await super.sort(files)).toSorted((a, b) => isSlow(b) - isSlow(a))
+  }
+}
 
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     globalSetup: ["test/support/setup.ts"],
+    // A worker keeps its modules and its PostgreSQL from file to file, so a test undoes whatever it changes in them.
+    isolate: false,
+    // Many tests wait for a lease, a retry or another process.
+    maxWorkers: 2 * availableParallelism(),
+    // Effect makes much garbage that dies young.
+    poolOptions: { forks: { execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"] } },
+    // No test may lean on another. `--sequence.seed N` tries another order.
+    sequence: { sequencer: SlowFirst, shuffle: { tests: true }, seed: 1 },
     // Generous on purpose: no test asserts on speed, and some start databases, browsers or processes.
     testTimeout: 120_000,
     hookTimeout: 120_000

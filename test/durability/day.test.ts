@@ -46,9 +46,10 @@ const inVirtualTime = <A, E>(program: (hold: (store: StoreService) => StoreServi
         })
       })
       const fiber = Effect.runFork(Effect.withClock(program(hold), host), { scheduler: host.scheduler })
-      while (!fiber.unsafePoll()) {
+      for (let steps = 1; !fiber.unsafePoll(); steps++) {
         if (calls.length > 0) await calls.shift()
-        else if (!loop.step(Infinity)) await nextTurn()
+        // Now and then, the test runner's messages must get through.
+        else if (!loop.step(Infinity) || steps % 1000 === 0) await nextTurn()
       }
       return Effect.flatten(fiber.await)
     })

@@ -2,7 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { expect, test } from "vitest"
+import { afterEach, expect, test } from "vitest"
 import {
   type Channel,
   Coalescer,
@@ -163,6 +163,10 @@ test("the checker catches it when a target cannot be opened again after it was i
   expect(simulate(seedThatBreaks("drain", onlyOnce, ({ residents }) => residents === 0)).violations).toEqual([])
 })
 
-test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, replace]) => {
-  expect(simulate(seedThatBreaks(rule, replace)).violations).toEqual([])
+// A run never yields, and the test runner's messages must get through.
+afterEach(() => new Promise(setImmediate))
+
+test.each(Object.entries(bugs))("the checker catches it when %s", (bug, [rule, replace]) => {
+  const seed = seedThatBreaks(rule, replace, ({ stored }) => stored || !bug.startsWith("the store"))
+  expect(simulate(seed).violations).toEqual([])
 })

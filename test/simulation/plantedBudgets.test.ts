@@ -96,7 +96,8 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], typeof step]>> 
   ]
 }
 
-afterEach(() => void vi.restoreAllMocks())
+// A run never yields, and the test runner's messages must get through.
+afterEach(() => new Promise(setImmediate).then(() => vi.restoreAllMocks()))
 
 test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, bug]) => {
   const planted = vi.spyOn(Detector, "step").mockImplementation(bug)
