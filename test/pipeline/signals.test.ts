@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as TestClock from "effect/TestClock"
 import { Admin, Coalescer, Config, Delivery, layerConfig, Notifier, Resolver } from "../../src/index.ts"
-import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
+import { valueOf } from "../support/metrics.ts"
 import { notifications, pass, start, target } from "./harness.ts"
 
 const budget = { scope: "key", id: "k", spent: 100, limit: 100 } as const
@@ -87,6 +87,8 @@ it.scoped("input as gateways send it makes the same events as clean input", () =
         expect(signals.stats().malformed).toBe(0)
         return sent.map(({ body }) => (body.event === "rate_limit_exceeded" ? { ...body, id: "" } : body))
       })
+    const dropped = () => valueOf('notification_dropped_fields_total{signal="rateLimited"}')
+    const before = dropped()
     const clean = yield* bodies(
       { scope: "key", id: "7", team: "3", spent: 85, limit: 100, period: "202701", unit: "tokens" },
       { keyId: "7", team: "3", limitType: "rpm", limit: 600 },
@@ -98,7 +100,7 @@ it.scoped("input as gateways send it makes the same events as clean input", () =
       { change: "DELETED", id: 7, team: 3, limit: -1, name: {}, idempotencyKey: 1 }
     )
     expect([sent, clean.length]).toEqual([clean, 4])
-    expect(unsafePrometheusText()).toContain('notification_dropped_fields_total{signal="rateLimited"} 1\n')
+    expect(dropped()).toBe(before + 1)
   })
 )
 

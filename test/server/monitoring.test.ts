@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import { describe, expect, it } from "vitest"
+import { valueOf } from "../support/metrics.ts"
 import { patiently, refused, settled, startServer, startWithTarget } from "./harness.ts"
 import { hasProgram } from "./programs.ts"
 
@@ -18,16 +19,18 @@ const scrape = async (name: string) => {
 }
 
 it("/metrics has Tollbell's series and no others, with labels escaped", async () => {
-  const { headers, text } = await scrape("first")
+  const coalesced = 'notification_coalesced_total{event="rate_limit_exceeded"}'
+  const before = valueOf(coalesced)
+  const { headers, text } = await scrape("scraped")
   expect(headers.get("content-type")).toBe("text/plain; version=0.0.4; charset=utf-8")
   expect(text.split("\n")).toEqual(
     expect.arrayContaining([
       "# TYPE notification_sent_total counter",
-      'notification_dead_total{target="first"} 0',
-      'notification_coalesced_total{event="rate_limit_exceeded"} 1',
-      'notification_delivery_seconds_bucket{target="first",le="3600"} 1',
-      'notification_delivery_seconds_bucket{target="first",le="+Inf"} 1',
-      'notification_delivery_seconds_count{target="first"} 1',
+      'notification_dead_total{target="scraped"} 0',
+      `${coalesced} ${before + 1}`,
+      'notification_delivery_seconds_bucket{target="scraped",le="3600"} 1',
+      'notification_delivery_seconds_bucket{target="scraped",le="+Inf"} 1',
+      'notification_delivery_seconds_count{target="scraped"} 1',
       'budget_utilization_ratio{team="a \\"b\\"\\\\\\nc"} 0.5'
     ])
   )
@@ -41,7 +44,7 @@ describe.runIf(hasProgram("promtool"))("promtool", () => {
   }
 
   it("accepts /metrics", async () => {
-    expect(promtool(["check", "metrics"], (await scrape("second")).text)).toEqual({ status: 0, stderr: "" })
+    expect(promtool(["check", "metrics"], (await scrape("linted")).text)).toEqual({ status: 0, stderr: "" })
   })
 
   it("passes the tests of the example rules", () => {
