@@ -114,12 +114,15 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
         })
       )
       // A session reports what it has read as it ends.
-      const [{ read } = {}] = yield* execute(
+      const [{ read, searches } = {}] = yield* execute(
         url,
-        `SELECT sum(seq_tup_read + idx_tup_fetch)::int AS read, max(n_tup_ins)::int AS written
+        `SELECT sum(seq_tup_read + idx_tup_fetch)::int AS read, max(n_tup_ins)::int AS written,
+          (SELECT sum(idx_scan)::int FROM pg_stat_user_indexes WHERE indexrelname NOT LIKE '%pkey') AS searches
         FROM pg_stat_user_tables WHERE relname IN ('tollbell_progress', 'tollbell_deliveries')`
       ).pipe(Effect.repeat({ until: ([row]) => Number(row?.written) >= last }))
       expect(read).toBeLessThan(20 * last)
+      // An id is looked up by its key, and never by a scan of another index.
+      expect(searches).toBeLessThan(last / 4)
     })
   )
 
