@@ -108,7 +108,7 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
         Effect.gen(function* () {
           const store = yield* postgres(url)
           yield* execute(url, "ALTER TABLE tollbell_progress SET (autovacuum_enabled = false)")
-          yield* work(store, 2)
+          yield* offer(store, Arr.replicate(once("e"), (last = 20)))
           yield* execute(url, "VACUUM ANALYZE")
           for (const count of [2, 2, 2, 2, 2, 2, 2, 1000, 1000]) yield* work(store, count)
         })
