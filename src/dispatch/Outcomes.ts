@@ -1,4 +1,4 @@
-/** What becomes of an actor's deliveries after an attempt, or without one, and the reports that tell of it. */
+/** What becomes of an actor's deliveries after an attempt, or without one, and the feedback that tells of it. */
 import type { Target } from "../config/Settings.ts"
 import { isUnsendable, type Outcome } from "../destinations/Destination.ts"
 import { type Attempt, type FinalState, MAX_ATTEMPTS_KEPT } from "../events/History.ts"
@@ -9,7 +9,7 @@ import type { Entry, QueuedDelivery } from "./Backlog.ts"
 import { type Backoffs, isRetryable, makeBackoffs } from "./Backoff.ts"
 import type { Batch, Batches } from "./Batch.ts"
 import type { Waits } from "./Pacing.ts"
-import type { Terms } from "./Report.ts"
+import type { Terms } from "./Terms.ts"
 
 /** What changes as an actor closes. */
 export interface Closing {
@@ -82,7 +82,7 @@ export const makeOutcomes = ({
   }
 
   const retrying = (entries: ReadonlyArray<Entry>, decision: string) => {
-    terms.report({ _tag: "Retrying", target: name, deliveries: entries.map(plain) })
+    terms.tell({ _tag: "Retrying", target: name, deliveries: entries.map(plain) })
     logFailure(entries, decision)
   }
 
@@ -97,7 +97,7 @@ export const makeOutcomes = ({
   const end: Outcomes["end"] = (entries, state) => {
     if (entries.length === 0) return
     batches.remove(entries, state)
-    terms.report({ _tag: "Ended", target: name, deliveries: entries.map(plain), state })
+    terms.tell({ _tag: "Ended", target: name, deliveries: entries.map(plain), state })
     onRemoved()
   }
 
@@ -122,7 +122,7 @@ export const makeOutcomes = ({
         return warn("A target closed with events unsent; they are abandoned", { target: name, events: entries.length })
       }
       batches.remove(entries, "pending")
-      terms.report({ _tag: "Returned", target: name, deliveries: entries.map(plain) })
+      terms.tell({ _tag: "Returned", target: name, deliveries: entries.map(plain) })
       onRemoved()
     },
     record: (sent, attempt) => {
@@ -136,7 +136,7 @@ export const makeOutcomes = ({
         entry.attempts = after
         if (entry.phase !== "ended") continue
         const delivery = { ...plain(entry), attemptCount: entry.attemptCount + 1 }
-        terms.report({ _tag: "LateAttempt", target: name, delivery })
+        terms.tell({ _tag: "LateAttempt", target: name, delivery })
       }
     },
     succeeded: ({ entries }, { at, durationMs }) => {

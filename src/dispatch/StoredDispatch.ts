@@ -19,7 +19,7 @@ import type { Health, HealthListener } from "./Health.ts"
 import { makeHoldings } from "./Holdings.ts"
 import { HEARTBEAT_MS, type Leases, makeLeases } from "./Leases.ts"
 import { encodeStamp, makeManifests } from "./Manifests.ts"
-import type { Report } from "./Report.ts"
+import type { Feedback } from "./Terms.ts"
 import { BY_OPERATOR, healthInRow, isPausedOrFailing, type UnwantedListener } from "./SharedState.ts"
 import type { Arrival, StoredQueue } from "./StoredQueue.ts"
 import type { TargetActor } from "./TargetActor.ts"
@@ -147,12 +147,12 @@ export const makeStoredDispatch = ({
     if (queue.wantsRead) chore.wake()
   }
 
-  const report = (report: Report) => {
-    if (report._tag === "Added") return
-    if (report._tag === "Removed") onHealthChange(report.target, "other")
-    const queue = queueOf(report.target)
-    if (report._tag === "Started") return void (active.add(queue) && refreshSoon())
-    queue.record(report)
+  const tell = (feedback: Feedback) => {
+    if (feedback._tag === "Added") return
+    if (feedback._tag === "Removed") onHealthChange(feedback.target, "other")
+    const queue = queueOf(feedback.target)
+    if (feedback._tag === "Started") return void (active.add(queue) && refreshSoon())
+    queue.record(feedback)
     changed(queue)
   }
 
@@ -205,7 +205,7 @@ export const makeStoredDispatch = ({
 
   const complaint = "Delivery waits for the store."
   const chore = makeChore(tasks, { round, complaint, sleep: time.idle, afterRound: watch.notify })
-  registry.unsafeSetTerms({ isDurable: true, leasedUntil: -Infinity, report })
+  registry.unsafeSetTerms({ isDurable: true, leasedUntil: -Infinity, tell })
 
   const until: StoredDispatch["until"] = (condition, timeoutMs, onOutage) =>
     Effect.gen(function* () {

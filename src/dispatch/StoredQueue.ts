@@ -5,7 +5,7 @@ import type { Addition } from "../store/limits.ts"
 import type { Cursor, PendingDelivery, Progress, Run, Settlement, TargetRow } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
 import { decodeStamp } from "./Manifests.ts"
-import type { Report } from "./Report.ts"
+import type { Feedback } from "./Terms.ts"
 import { SharedState, type StoredOptions } from "./SharedState.ts"
 import type { TargetActor } from "./TargetActor.ts"
 import { Unsettled } from "./Unsettled.ts"
@@ -150,28 +150,28 @@ export class StoredQueue {
       this.#considerGivingWay()
   }
 
-  /** Notes an actor's report for the next settlement. */
-  record(report: Report): void {
-    switch (report._tag) {
+  /** Notes an actor's feedback for the next settlement. */
+  record(feedback: Feedback): void {
+    switch (feedback._tag) {
       case "Retrying":
-        this.#unsettled.add(report.deliveries, "pending", this.#backoffOf(report.deliveries))
-        if (report.deliveries.some(({ id }) => this.#unconfirmed.has(id))) return this.#rewind()
-        return report.deliveries.forEach((delivery) => this.#noteRejection(delivery))
+        this.#unsettled.add(feedback.deliveries, "pending", this.#backoffOf(feedback.deliveries))
+        if (feedback.deliveries.some(({ id }) => this.#unconfirmed.has(id))) return this.#rewind()
+        return feedback.deliveries.forEach((delivery) => this.#noteRejection(delivery))
       case "Ended":
-        for (const { envelope, id } of report.deliveries) {
-          if (report.state === "dead" && isNotice(envelope.event.name)) {
+        for (const { envelope, id } of feedback.deliveries) {
+          if (feedback.state === "dead" && isNotice(envelope.event.name)) {
             this.shared.deadNotices = (this.shared.deadNotices ?? 0) + 1
           }
           this.#unload(id)
         }
-        return this.#unsettled.add(report.deliveries, report.state)
+        return this.#unsettled.add(feedback.deliveries, feedback.state)
       case "Returned":
-        for (const { id } of report.deliveries) this.#unload(id)
+        for (const { id } of feedback.deliveries) this.#unload(id)
         return this.#rewind()
       case "Gone":
         return this.shared.noteGone()
       case "Removed":
-        this.hasLeftTheFile = report.how === "file"
+        this.hasLeftTheFile = feedback.how === "file"
     }
   }
 
@@ -360,7 +360,7 @@ export class StoredQueue {
     if (this.#unconfirmed.size > 0) this.#unconfirmed.delete(id)
   }
 
-  /** The deliveries of one report back off together. */
+  /** Deliveries that failed together back off together. */
   #backoffOf([first]: ReadonlyArray<QueuedDelivery>): Progress["backoff"] {
     const now = this.#options.time.monotonic()
     const { toShared } = this.#options.clock

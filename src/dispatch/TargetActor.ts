@@ -1,5 +1,5 @@
 /**
- * One target's actor: deliveries go in, and reports come out. It owns its queues, connections and retries, has no fiber
+ * One target's actor: deliveries go in, and feedback comes out. It owns its queues, connections and retries, has no fiber
  * or timer while it is idle, and drains when its Scope closes.
  */
 import type { NonEmptyArray } from "effect/Array"
@@ -21,7 +21,7 @@ import type { Health, Observed, PauseReason } from "./Health.ts"
 import { openSender } from "./openSender.ts"
 import { type Closing, makeOutcomes } from "./Outcomes.ts"
 import { Pacing, type Waits } from "./Pacing.ts"
-import type { Report, Terms } from "./Report.ts"
+import type { Feedback, Terms } from "./Terms.ts"
 
 export interface TargetActor {
   readonly target: Target
@@ -34,7 +34,7 @@ export interface TargetActor {
   readonly offer: (delivery: QueuedDelivery, force?: boolean) => boolean
   /** False if it holds no such delivery. An attempt in flight runs on, and still blocks its topic. */
   readonly abandon: (id: number) => boolean
-  /** Takes back the chosen deliveries that are not in flight, with no report, and gives their ids. */
+  /** Takes back the chosen deliveries that are not in flight, with no feedback, and gives their ids. */
   readonly recall: (isChosen: (delivery: QueuedDelivery) => boolean) => ReadonlyArray<number>
   /** Starts no more attempts. What it holds, and what fails in flight, is returned or abandoned. */
   readonly stop: (fate: "return" | "abandon") => void
@@ -85,7 +85,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
     const pacing = new Pacing(target, waits)
     const watch = makeWatch(tasks)
     const alarm = tasks.alarm(() => fillSlots())
-    const started: Report = { _tag: "Started", target: name }
+    const started: Feedback = { _tag: "Started", target: name }
     // Its counters are exported from now on, at zero.
     Metrics.ofTarget(name)
 
@@ -115,7 +115,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       batch.sending = sent
       batch.startedAt = time.wall()
       pacing.started(batch, now)
-      terms.report(started)
+      terms.tell(started)
       if (batch.attemptCount > 0) Metrics.ofTarget(name).retries(sent.length)
       const cancel = tasks.start(
         () => (batch.message ??= sender.prepare(envelopesOf(batch))).attempt(batch.attemptCount + 1),
@@ -139,7 +139,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
       const wasProbing = pacing.isProbing
       const now = time.monotonic()
       pacing.observe(outcome, now, !isDelivered && (sent.some(matters) || Iterable.some(entries.values(), matters)))
-      if (outcome._tag === "Gone") terms.report({ _tag: "Gone", target: name })
+      if (outcome._tag === "Gone") terms.tell({ _tag: "Gone", target: name })
       if (isDelivered) closing.lastSuccessAt = now
       if (isDelivered && wasProbing) endBackoffs()
     }
@@ -252,7 +252,7 @@ export const makeActor = (options: ActorOptions): Effect.Effect<TargetActor, nev
         const { observed } = pacing
         if (observed.lastAttempt?.failure && observed.failingSince === undefined && matters(entry)) {
           pacing.observed = { ...observed, failingSince: time.wall() }
-          terms.report({ _tag: "Stuck", target: name })
+          terms.tell({ _tag: "Stuck", target: name })
         }
         const backingOff = batches.add(entry)
         if (backingOff) outcomes.backoffs.resume(backingOff)

@@ -11,7 +11,7 @@ import type { Envelope } from "../events/Envelope.ts"
 import * as Tasks from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
-import type { Terms } from "./Report.ts"
+import type { Terms } from "./Terms.ts"
 import { makeRoutes, type Routes, stillTakes } from "./routes.ts"
 import { lendSenders } from "./Senders.ts"
 import { makeActor, type TargetActor } from "./TargetActor.ts"
@@ -28,7 +28,7 @@ export interface TargetRegistryService {
   readonly unsafeIsAwake: (name: string) => boolean
   /** For how many targets without an actor it is worth making one now. */
   readonly unsafeRoomToWake: () => number
-  /** Changes the terms of every actor. The outbox uses it to say where reports go, and to pass on its lease. */
+  /** Changes the terms of every actor. The outbox uses it to say where feedback goes, and to pass on its lease. */
   readonly unsafeSetTerms: (terms: Partial<Terms>) => void
   /** Drains every actor, as closing the layer's scope does. */
   readonly shutdown: Effect.Effect<void>
@@ -62,7 +62,7 @@ const make = Effect.gen(function* () {
     leasedUntil: Infinity,
     closingSince: Infinity,
     isShuttingDown: false,
-    report: constVoid
+    tell: constVoid
   }
   const lent = lendSenders(delivery, tasks, () => parked.size > 0 && tasks.nextTurn(wakeParked))
   const actors = new Map<string, TargetHandle>()
@@ -155,7 +155,7 @@ const make = Effect.gen(function* () {
       watch.notify()
       if (terms.isShuttingDown || generations(name).length > 0) return
       Metrics.forgetTarget(name)
-      terms.report({ _tag: "Closed", target: name })
+      terms.tell({ _tag: "Closed", target: name })
     }
     if (handle.isAwake) tasks.fork(Effect.ensuring(handle.close(), Effect.sync(forget)))
     else forget()
@@ -181,7 +181,7 @@ const make = Effect.gen(function* () {
     if (health.lastAttempt) successor?.takeOver({ ...health, failuresInARow: 0 })
     if (health.pause === "operator") successor?.pause(health.pause)
     const how = isByApi ? "DELETE" : settings.enabled ? "file" : "off"
-    if (!successor) terms.report({ _tag: "Removed", target: name, how })
+    if (!successor) terms.tell({ _tag: "Removed", target: name, how })
     // Only a healthy target drains under its old settings, and only after a file's reload.
     retire(old, (all) => {
       for (const each of all) if (isByApi || each.isAiling()) each.stop(successor ? "return" : "abandon")
@@ -230,7 +230,7 @@ const make = Effect.gen(function* () {
       }
       const targetsOf = (handles: Iterable<TargetHandle>) => Array.from(handles, ({ target }) => target)
       routes = changes ? routes.change(targetsOf(replaced), targetsOf(added)) : makeRoutes(targetsOf(actors.values()))
-      for (const name of newNames) terms.report({ _tag: "Added", target: name })
+      for (const name of newNames) terms.tell({ _tag: "Added", target: name })
       for (const old of replaced) replace(old, settings, isByApi)
     })
 

@@ -7,7 +7,7 @@ import type { Backlog } from "./Backlog.ts"
 import type { Batches } from "./Batch.ts"
 import type { Closing, Outcomes } from "./Outcomes.ts"
 import type { Pacing, Waits } from "./Pacing.ts"
-import type { Terms } from "./Report.ts"
+import type { Terms } from "./Terms.ts"
 
 interface Parts {
   readonly target: Target

@@ -6,7 +6,7 @@ import type { Settings } from "../config/Settings.ts"
 import type { QueuedDelivery } from "../dispatch/Backlog.ts"
 import { Flushes } from "../dispatch/Flushes.ts"
 import type { HealthListener } from "../dispatch/Health.ts"
-import type { Report } from "../dispatch/Report.ts"
+import type { Feedback } from "../dispatch/Terms.ts"
 import type { UnwantedListener } from "../dispatch/SharedState.ts"
 import { isStillWanted, type TargetRegistryService } from "../dispatch/TargetRegistry.ts"
 import { type About, alertTopic, type Envelope } from "../events/Envelope.ts"
@@ -99,37 +99,37 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     if (!actor) warn("A target closed with events unsent; they are dead", { target, events: deliveries.length })
   }
 
-  const report = (report: Report): void => {
-    const { target } = report
-    switch (report._tag) {
+  const tell = (feedback: Feedback): void => {
+    const { target } = feedback
+    switch (feedback._tag) {
       case "Ended":
-        for (const delivery of report.deliveries) end(target, delivery, report.state)
+        for (const delivery of feedback.deliveries) end(target, delivery, feedback.state)
         return
       case "Stuck":
         return listener(target, "failure")
       case "Retrying":
         listener(target, "failure")
-        for (const delivery of report.deliveries) history.record({ target, delivery, state: "pending" })
+        for (const delivery of feedback.deliveries) history.record({ target, delivery, state: "pending" })
         return
       case "LateAttempt":
         for (const entry of history.ended())
-          if (entry.delivery.id === report.delivery.id) entry.delivery = report.delivery
+          if (entry.delivery.id === feedback.delivery.id) entry.delivery = feedback.delivery
         return
       case "Returned":
-        return handOver(target, report.deliveries)
+        return handOver(target, feedback.deliveries)
       case "Added":
         removed.delete(target)
         return accounts.get(target)?.isDeleted ? forget(target) : undefined
       case "Removed":
         listener(target, "other")
-        return void (accounts.has(target) && (accountOf(target).isDeleted = report.how === "DELETE"))
+        return void (accounts.has(target) && (accountOf(target).isDeleted = feedback.how === "DELETE"))
       case "Closed": {
         const [oldest = target] = accounts.has(target) ? removed.add(target) : removed
         if (removed.size > REMOVED_LEDGERS_KEPT && removed.delete(oldest)) forget(oldest)
       }
     }
   }
-  registry.unsafeSetTerms({ report, flushes })
+  registry.unsafeSetTerms({ tell, flushes })
 
   const rememberAlert = ({ alerts }: Account, topic: string, delivery: QueuedDelivery) => {
     alerts.delete(topic)

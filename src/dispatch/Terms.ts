@@ -3,7 +3,7 @@ import type { FinalState } from "../events/History.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
 import type { Flushes } from "./Flushes.ts"
 
-export type Report = { readonly target: string } & (
+export type Feedback = { readonly target: string } & (
   | { readonly _tag: "Started" }
   /** An attempt failed, and its deliveries wait for the next. */
   | { readonly _tag: "Retrying"; readonly deliveries: ReadonlyArray<QueuedDelivery> }
@@ -35,5 +35,5 @@ export interface Terms {
   /** Whether a scope that closes does so for a shutdown, as opposed to a reload. */
   readonly isShuttingDown: boolean
   readonly flushes?: Flushes
-  readonly report: (report: Report) => void
+  readonly tell: (feedback: Feedback) => void
 }
