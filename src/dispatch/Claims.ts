@@ -113,8 +113,8 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       const value = Schema.encodeSync(All)(next)
       if (value !== (row?.value ?? "[]")) {
         const states = [{ key: KEY, value, version: row?.version ?? 0 }]
-        const batch = { replica: `${replica} ${KEY}`, number: ++number, states, offers: [], shed: [] }
-        if ((yield* store.commit(batch)) === "Conflict") return yield* update(look)
+        const changeset = { replica: `${replica} ${KEY}`, number: ++number, states, offers: [], shed: [] }
+        if ((yield* store.commit(changeset)) === "Conflict") return yield* update(look)
       }
       const ends = [...next.values()].flatMap((claims) => Array.from(claims.values(), (each) => endOf(each, keptMs)))
       nextEnd = ends.reduce((least, end) => Math.min(least, end), Infinity)

@@ -14,7 +14,7 @@ import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { toTheEnd } from "../store/limits.ts"
-import type { Batch, StoreError, StoreService } from "../store/Store.ts"
+import type { Changeset, StoreError, StoreService } from "../store/Store.ts"
 import type { Health, HealthListener } from "./Health.ts"
 import { makeHoldings } from "./Holdings.ts"
 import { HEARTBEAT_MS, type Leases, makeLeases } from "./Leases.ts"
@@ -29,8 +29,8 @@ export interface StoredDispatch {
   readonly leases: Leases
   /** Takes the targets of a new configuration, and if they are known, the changes that led to it. */
   readonly configure: (targets: ReadonlyArray<Target>, changes?: TargetChanges) => void
-  /** Stamps a batch with this replica's settings for its targets, once the other replicas can know them. */
-  readonly stamp: (batch: Batch) => Effect.Effect<Batch, StoreError>
+  /** Stamps a changeset with this replica's settings for its targets, once the other replicas can know them. */
+  readonly stamp: (changeset: Changeset) => Effect.Effect<Changeset, StoreError>
   /** This replica has committed these deliveries. */
   readonly receive: (arrival: Arrival) => void
   /** Settles and syncs now. */
@@ -273,9 +273,9 @@ export const makeStoredDispatch = ({
       else for (const name of changes.keys()) unreviewed.add(name)
       refresh(concernsFile)
     },
-    stamp: (batch) =>
+    stamp: (changeset) =>
       Effect.gen(function* () {
-        const names = new Set(batch.offers.flatMap(({ targets }) => targets))
+        const names = new Set(changeset.offers.flatMap(({ targets }) => targets))
         const own = manifests.own()
         const receivers: Array<readonly [string, string]> = []
         if (names.size > 0) yield* manifests.publish
@@ -284,7 +284,7 @@ export const makeStoredDispatch = ({
           if (listing) receivers.push([name, encodeStamp(listing)])
           if (holdings.isMadeAnew(name)) yield* toTheEnd(store.purge(name))
         }
-        return { ...batch, receivers }
+        return { ...changeset, receivers }
       }),
     receive: (arrival) => {
       const queue = queueOf(arrival.target)

@@ -4,7 +4,7 @@ import type { Arrival } from "../dispatch/StoredQueue.ts"
 import { kindOf } from "../events/Event.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
-import { type Batch, StoreError } from "../store/Store.ts"
+import { type Changeset, StoreError } from "../store/Store.ts"
 import * as Metrics from "../telemetry/metrics.ts"
 import { makeWarn } from "../telemetry/warn.ts"
 import { makeChore } from "./Chore.ts"
@@ -29,7 +29,7 @@ export interface Committer extends DeferredUpdates {
   readonly isReachable: () => boolean
 }
 
-const BATCH_SIZE = 2000
+const CHANGESET_SIZE = 2000
 const MAX_WAITING = 1_000_000
 const MAX_WAITING_WHILE_DOWN = 100_000
 const CLOSING_PATIENCE_MS = 10_000
@@ -43,7 +43,7 @@ const overflow = () =>
 const kindOfContent = (content: Offer | Update) =>
   "key" in content ? content.kind : kindOf(content.envelope.event.name)
 
-const batchOf = (writes: ReadonlyArray<Write>, shed: Batch["shed"]) => ({
+const changesetOf = (writes: ReadonlyArray<Write>, shed: Changeset["shed"]) => ({
   writes,
   shed,
   oldest: writes.reduce((least, { number }) => Math.min(least, number), Infinity)
@@ -59,16 +59,16 @@ export const makeCommitter = (
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, 1)
   const commit = makeCommit(options, tasks)
-  let batch: ReturnType<typeof batchOf> | undefined
+  let changeset: ReturnType<typeof changesetOf> | undefined
   /** Set while `ingest` reports an HTTP request's signals, so that their writes can be withdrawn together. */
   let request: Write["request"]
-  /** `ingest` must also wait for the deferred updates. The next batch adds them once for all waiters, up to write `last`. */
+  /** `ingest` must also wait for the deferred updates. The next changeset adds them once for all waiters, up to write `last`. */
   let sharedFlush: { last: number; withdrawn: boolean } | undefined
   let lastNumber = 0
   let shedCount = 0
   let shedCountTold = 0
 
-  const takeBatch = () => {
+  const takeChangeset = () => {
     if (sharedFlush) {
       request = sharedFlush
       deferred.release()
@@ -77,13 +77,13 @@ export const makeCommitter = (
     }
     const shed = [...unreported].map(([target, count]) => ({ target, count }))
     unreported.clear()
-    return batchOf(buffer.take(BATCH_SIZE), shed)
+    return changesetOf(buffer.take(CHANGESET_SIZE), shed)
   }
 
   const round = Effect.gen(function* () {
-    batch ??= takeBatch()
-    const { arrivals, offers, onCommit, rest } = yield* commit(batch.writes, batch.shed)
-    batch = rest.length > 0 ? batchOf(rest, []) : undefined
+    changeset ??= takeChangeset()
+    const { arrivals, offers, onCommit, rest } = yield* commit(changeset.writes, changeset.shed)
+    changeset = rest.length > 0 ? changesetOf(rest, []) : undefined
     for (const callback of onCommit) callback()
     for (const { envelope, targets } of offers) if (targets.length > 0) Metrics.emitted(envelope.event.name)(1)
     for (const arrival of arrivals) {
@@ -122,8 +122,8 @@ export const makeCommitter = (
   }
 
   const deferred = makeDeferredUpdates(tasks, add, () => chore.outage() !== undefined || buffer.size >= MAX_DEFERRED)
-  const isEmpty = () => batch === undefined && buffer.size + unreported.size === 0
-  const oldest = () => Math.min(batch?.oldest ?? Infinity, buffer.oldest)
+  const isEmpty = () => changeset === undefined && buffer.size + unreported.size === 0
+  const oldest = () => Math.min(changeset?.oldest ?? Infinity, buffer.oldest)
 
   const committedUpTo = (mark: { readonly last: number; readonly withdrawn?: boolean }) =>
     Effect.flatMap(
@@ -169,7 +169,7 @@ export const makeCommitter = (
       for (let from = oldest(); from < Infinity && !chore.outage(); from = oldest()) {
         if (!(yield* watch.until(() => oldest() > from || chore.outage() !== undefined, CLOSING_PATIENCE_MS))) break
       }
-      const signals = buffer.size + (batch?.writes.length ?? 0)
+      const signals = buffer.size + (changeset?.writes.length ?? 0)
       if (signals > 0)
         yield* Effect.annotateLogs(Effect.logError("Signals are lost, because the store is down at shutdown"), {
           signals

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Arrival } from "../dispatch/StoredQueue.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { additionsOf } from "../store/limits.ts"
-import type { Batch, CommitResult, Receipt, StateRow, StoreError, StoreService } from "../store/Store.ts"
+import type { Changeset, CommitResult, Receipt, StateRow, StoreError, StoreService } from "../store/Store.ts"
 import { makeWarn, type Warn } from "../telemetry/warn.ts"
 import { alertRecord, type Decision, type Offer, type StateKind, type Update } from "./Offer.ts"
 import type { StoreClock } from "./StoreClock.ts"
@@ -21,20 +21,20 @@ interface Decided {
   readonly states: ReadonlyArray<StateRow>
   readonly offers: ReadonlyArray<Offer>
   readonly onCommit: ReadonlyArray<() => void>
-  /** The writes that are left for the next batch. */
+  /** The writes that are left for the next changeset. */
   readonly rest: ReadonlyArray<Write>
 }
 
 export type Commit = (
   writes: ReadonlyArray<Write>,
-  shed: Batch["shed"]
+  shed: Changeset["shed"]
 ) => Effect.Effect<
   Pick<Decided, "offers" | "onCommit" | "rest"> & { readonly arrivals: ReadonlyArray<Arrival> },
   StoreError
 >
 
 /** A store writes a row for each event and target, and one transaction must end well inside its deadline. */
-const DELIVERIES_PER_BATCH = 5000
+const DELIVERIES_PER_CHANGESET = 5000
 /** A request's events go together up to here, since half of one could not always be sent again safely. */
 const DELIVERIES_PER_REQUEST = 100_000
 
@@ -85,7 +85,7 @@ const decide = (
 
   for (const { content, request } of writes) {
     const isMidRequest = request !== undefined && request === writes[taken - 1]?.request
-    if (deliveries >= (isMidRequest ? DELIVERIES_PER_REQUEST : DELIVERIES_PER_BATCH)) break
+    if (deliveries >= (isMidRequest ? DELIVERIES_PER_REQUEST : DELIVERIES_PER_CHANGESET)) break
     taken++
     if ("key" in content) apply(content)
     else if (!request?.withdrawn) add(content)
@@ -105,7 +105,7 @@ const decide = (
 
 /** What is sent to the store. */
 interface Routed extends Decided {
-  readonly named: Batch["offers"]
+  readonly named: Changeset["offers"]
 }
 
 const landed = (routed: Routed, receipt?: Receipt) => ({
@@ -150,14 +150,14 @@ export const makeCommit = (options: CommitOptions, tasks: Tasks): Commit => {
     return { ...decided, offers, named }
   }
 
-  const write = ({ named: offers, states }: Routed, shed: Batch["shed"], settingsVersion: number | undefined) => {
+  const write = ({ named: offers, states }: Routed, shed: Changeset["shed"], settingsVersion: number | undefined) => {
     const records = offers.map(({ envelope }) => alertRecord(envelope)).filter((record) => record !== undefined)
     if (states.length + offers.length + shed.length === 0) return Effect.succeed<CommitResult>({ runs: [] })
     const alerts = records.length > 0 ? { records, keep: historyLimit() } : undefined
     return store.commit({ replica, number, states, offers, shed, alerts, settingsVersion })
   }
 
-  /** Commits a marker under the doubtful batch's number. If the marker lands, the batch never can. */
+  /** Commits a marker under the doubtful changeset's number. If the marker lands, the changeset never can. */
   const hasLanded = Effect.gen(function* () {
     const key = `fence:${replica}:${number}`
     const expiresAt = Math.ceil(clock.toShared(time.monotonic())) + FENCE_KEPT_MS

@@ -68,7 +68,7 @@ export const makeStoredOutbox = ({
     const { leases } = dispatch
     const flushes = new Flushes()
     registry.unsafeSetTerms({ flushes })
-    const commit: StoreService["commit"] = (batch) => Effect.flatMap(dispatch.stamp(batch), store.commit)
+    const commit: StoreService["commit"] = (changeset) => Effect.flatMap(dispatch.stamp(changeset), store.commit)
     // A delivery is stamped with the file's settings at its commit, and other replicas trust that those take it.
     const reroute = (offer: Offer): Offer => {
       const isOutdated = (target: Target) => {

@@ -45,7 +45,7 @@ export interface StoreService {
   readonly watchedStates: Stored<ReadonlyArray<Rows.StateRow>>
   /** Pages have a fixed order, so a state that exists throughout is listed exactly once. */
   readonly findStates: (query: Rows.StateQuery) => Stored<Rows.StatePage>
-  readonly commit: (batch: Rows.Batch) => Stored<Rows.CommitResult>
+  readonly commit: (changeset: Rows.Changeset) => Stored<Rows.CommitResult>
 
   /** Renews the replica's lease, and tells what changed after revision `since`. */
   readonly sync: (replica: string, since: number) => Stored<Rows.Snapshot>

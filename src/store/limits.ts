@@ -3,12 +3,12 @@ import * as Effect from "effect/Effect"
 import type { Envelope } from "../events/Envelope.ts"
 import { type Kind, kindOf } from "../events/Event.ts"
 import type { DeliveryState } from "../events/History.ts"
-import { type Batch, MAX_PENDING } from "./Store.ts"
+import { type Changeset, MAX_PENDING } from "./Store.ts"
 
 /** One transaction of `prune` or `erase` ends or deletes at most this many rows of each sort. */
 export const PRUNE_ROWS = 2000
 
-/** A replica that has been silent for this long is forgotten, and its last batch number with it. */
+/** A replica that has been silent for this long is forgotten, and its last changeset number with it. */
 export const REPLICA_KEPT_MS = 24 * 60 * 60 * 1000
 
 /** What `replayable` lists when the filter names no state. */
@@ -18,15 +18,15 @@ export const undelivered: ReadonlyArray<DeliveryState> = ["dead", "dropped"]
 export const toTheEnd = <E>(step: Effect.Effect<boolean, E>): Effect.Effect<void, E> =>
   Effect.asVoid(Effect.repeat(step, { while: (more) => more }))
 
-/** What a batch adds to one target's queue of one kind. */
+/** What a changeset adds to one target's queue of one kind. */
 export interface Addition {
   readonly target: string
   readonly kind: Kind
   readonly envelopes: Array<Envelope>
 }
 
-/** A batch's deliveries by queue, in the order in which they get their ids. */
-export const additionsOf = (offers: Batch["offers"]): ReadonlyArray<Addition> => {
+/** A changeset's deliveries by queue, in the order in which they get their ids. */
+export const additionsOf = (offers: Changeset["offers"]): ReadonlyArray<Addition> => {
   const additions: Array<Addition> = []
   const queues = { once: new Map<string, Addition>(), repeating: new Map<string, Addition>() }
   for (const { envelope, targets } of offers) {

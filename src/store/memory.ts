@@ -8,7 +8,7 @@ import { Deliveries } from "./memory/Deliveries.ts"
 import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
 import { additionsOf } from "./limits.ts"
-import { type Batch, type CommitResult, type Erased, REMOVED, type Settlement, type StoreService } from "./Store.ts"
+import { type Changeset, type CommitResult, type Erased, REMOVED, type Settlement, type StoreService } from "./Store.ts"
 
 interface Standby extends StoreService {
   /** Moves every counter on, as PostgreSQL's driver does after a failover, so that no number is given out twice. */
@@ -31,15 +31,16 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
     const announce = Effect.sync(() => listeners.forEach(({ wake }) => wake()))
     const announceIf = (changed: boolean) => (changed ? announce : Effect.void)
 
-    const commit = (batch: Batch, now: number): CommitResult => {
-      if (batch.number <= targets.lastBatch(batch.replica)) return "Duplicate"
-      if (settingsVersion > (batch.settingsVersion ?? Infinity) || !states.write(batch.states)) return "Conflict"
-      targets.recordBatch(batch.replica, batch.number, now)
-      const receivers = new Map(batch.receivers)
-      const runs = additionsOf(batch.offers).map((each) => deliveries.offer(each, receivers.get(each.target), now))
-      for (const { target, count } of batch.shed) targets.tally(target, "new", "dropped", count)
-      if (batch.alerts)
-        newestAlerts = [...batch.alerts.records.toReversed(), ...newestAlerts].slice(0, batch.alerts.keep)
+    const commit = (changeset: Changeset, now: number): CommitResult => {
+      if (changeset.number <= targets.lastChangeset(changeset.replica)) return "Duplicate"
+      if (settingsVersion > (changeset.settingsVersion ?? Infinity) || !states.write(changeset.states))
+        return "Conflict"
+      targets.recordChangeset(changeset.replica, changeset.number, now)
+      const receivers = new Map(changeset.receivers)
+      const runs = additionsOf(changeset.offers).map((each) => deliveries.offer(each, receivers.get(each.target), now))
+      for (const { target, count } of changeset.shed) targets.tally(target, "new", "dropped", count)
+      if (changeset.alerts)
+        newestAlerts = [...changeset.alerts.records.toReversed(), ...newestAlerts].slice(0, changeset.alerts.keep)
       return { runs }
     }
 
@@ -88,8 +89,8 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
       readStates: (keys) => atomically((now) => ({ now, states: states.read(keys) })),
       watchedStates: atomically(() => states.watched()),
       findStates: (query) => atomically((now) => states.find(query, now)),
-      commit: (batch) =>
-        atomically((now) => commit(batch, now)).pipe(
+      commit: (changeset) =>
+        atomically((now) => commit(changeset, now)).pipe(
           Effect.tap((result) => announceIf(typeof result !== "string" && result.runs.length > 0))
         ),
       sync: (replica, since) => atomically((now) => ({ ...targets.sync(replica, since, now), settingsVersion })),

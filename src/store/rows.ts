@@ -45,11 +45,11 @@ export interface Erased {
 }
 
 /** A group commit: detector state, and the events that follow from it. */
-export interface Batch {
+export interface Changeset {
   readonly replica: string
   /**
-   * Ascends per replica. A batch whose number is not above the last one committed is a `Duplicate`. So after a failure,
-   * another batch with the same number makes sure that the first one has landed already or never will.
+   * Ascends per replica. A changeset whose number is not above the last one committed is a `Duplicate`. So after a failure,
+   * another changeset with the same number makes sure that the first one has landed already or never will.
    */
   readonly number: number
   readonly states: ReadonlyArray<StateRow>
@@ -57,7 +57,7 @@ export interface Batch {
   readonly offers: ReadonlyArray<{ readonly envelope: Envelope; readonly targets: ReadonlyArray<string> }>
   /** By target, a digest of where the replica means it to send. It is kept with each delivery, also through a replay. */
   readonly receivers?: ReadonlyArray<readonly [target: string, receiver: string]>
-  /** The version of the settings that it was routed under. If the store has a later one, the batch is a `Conflict`. */
+  /** The version of the settings that it was routed under. If the store has a later one, the changeset is a `Conflict`. */
   readonly settingsVersion?: number
   /** Events shed before they reached the store: counted as offered and dropped. */
   readonly shed: ReadonlyArray<{ readonly target: string; readonly count: number }>
@@ -65,11 +65,11 @@ export interface Batch {
   readonly alerts?: { readonly records: ReadonlyArray<AlertRecord>; readonly keep: number }
 }
 
-/** The deliveries that a batch added to one target's queue of one kind. */
+/** The deliveries that a changeset added to one target's queue of one kind. */
 export interface Run {
   readonly target: string
   readonly kind: Kind
-  /** The queue's `tail` before the batch. */
+  /** The queue's `tail` before the changeset. */
   readonly after: number
   readonly firstId: number
   /** Fewer than were offered if the target was full. */
@@ -81,7 +81,7 @@ export interface Receipt {
   readonly runs: ReadonlyArray<Run>
 }
 
-/** On `Conflict`, a state or the settings changed since they were read. Without a receipt nothing changes, the batch number included. */
+/** On `Conflict`, a state or the settings changed since they were read. Without a receipt nothing changes, the changeset number included. */
 export type CommitResult = Receipt | "Conflict" | "Duplicate"
 
 /** What a target's holder has seen of its receiver. The store keeps it as it is given. */
@@ -171,7 +171,7 @@ export interface Progress {
 
 export interface PendingDelivery extends Progress {
   readonly envelope: Envelope
-  /** From the `receivers` of its batch. */
+  /** From the `receivers` of its changeset. */
   readonly receiver?: string
 }
 

@@ -126,9 +126,9 @@ export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreS
       readStates: reading("readStates"),
       watchedStates: reading("watchedStates")(),
       findStates: reading("findStates"),
-      commit: (batch) =>
+      commit: (changeset) =>
         Effect.suspend(() => {
-          const { plan, rows } = planCommit(batch)
+          const { plan, rows } = planCommit(changeset)
           return writing("commit")<CommitResult>(JSON.stringify(plan), JSON.stringify(rows))
         }),
       sync: reading("sync"),

@@ -16,7 +16,7 @@ import {
   TargetRegistry,
   Transport
 } from "../../src/index.ts"
-import type { Batch } from "../../src/store/Store.ts"
+import type { Changeset } from "../../src/store/Store.ts"
 import { makeRoutes } from "../../src/dispatch/routes.ts"
 import { type Replacements, simulate, type Violation } from "../../src/testing.ts"
 import { seedThatBreaks } from "./script.ts"
@@ -40,7 +40,7 @@ const posting = (change: (post: Channel["post"]) => Channel["post"]) =>
 
 const store = (change: (real: StoreService) => Partial<StoreService>) => altered(Store, change)
 
-const committing = (change: (batch: Batch) => Partial<Batch>) =>
+const committing = (change: (batch: Changeset) => Partial<Changeset>) =>
   store((real) => ({ commit: (batch) => real.commit({ ...batch, ...change(batch) }) }))
 
 const settings = (change: (target: Target) => Partial<Target>) => {

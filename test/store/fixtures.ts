@@ -6,7 +6,7 @@ import * as Redacted from "effect/Redacted"
 import * as Schedule from "effect/Schedule"
 import type { Envelope } from "../../src/events/Envelope.ts"
 import { openStore } from "../../src/store/open.ts"
-import type { Batch, Progress, StoreService } from "../../src/store/Store.ts"
+import type { Changeset, Progress, StoreService } from "../../src/store/Store.ts"
 import { freshDatabase } from "../support/postgres.ts"
 
 export const directory = Effect.acquireRelease(
@@ -42,7 +42,7 @@ export const alert = (id: string, key: string): Envelope => ({
 })
 
 let batches = 0
-export const batch = (parts: Partial<Batch>): Batch => ({
+export const batch = (parts: Partial<Changeset>): Changeset => ({
   replica: "a",
   number: ++batches,
   states: [],

@@ -8,11 +8,11 @@ import { Ascending } from "./Ascending.ts"
 interface Replica {
   readonly seenAt: number
   readonly leaseEndsAt: number
-  readonly batch: number
+  readonly changeset: number
   readonly manifest?: Manifest
 }
 
-const stranger: Replica = { seenAt: 0, leaseEndsAt: -Infinity, batch: -1 }
+const stranger: Replica = { seenAt: 0, leaseEndsAt: -Infinity, changeset: -1 }
 
 export class Targets {
   private revision = 0
@@ -46,12 +46,12 @@ export class Targets {
     for (const name of this.revisions.keys()) this.update(name, () => ({ epoch: revision }))
   }
 
-  lastBatch(replica: string): number {
-    return this.replica(replica).batch
+  lastChangeset(replica: string): number {
+    return this.replica(replica).changeset
   }
 
-  recordBatch(replica: string, batch: number, now: number): void {
-    this.replicas.set(replica, { ...this.replica(replica), batch, seenAt: now })
+  recordChangeset(replica: string, changeset: number, now: number): void {
+    this.replicas.set(replica, { ...this.replica(replica), changeset, seenAt: now })
   }
 
   sync(replica: string, since: number, now: number): Omit<Snapshot, "settingsVersion"> {

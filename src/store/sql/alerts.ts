@@ -2,7 +2,7 @@
 import type { Fragment, Statement } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import type { AlertRecord } from "../../events/History.ts"
-import type { Batch } from "../Store.ts"
+import type { Changeset } from "../Store.ts"
 import { decoding } from "./codec.ts"
 import type { Database, Query } from "./Database.ts"
 import { fromText, toLabel } from "./text.ts"
@@ -10,7 +10,7 @@ import { fromText, toLabel } from "./text.ts"
 export const recordAlerts = (
   { sql, given }: Database,
   turn: Fragment,
-  { records, keep }: NonNullable<Batch["alerts"]>
+  { records, keep }: NonNullable<Changeset["alerts"]>
 ): ReadonlyArray<Statement<object>> => {
   const newest = sql`(SELECT coalesce(max(id), 0) FROM tollbell_alerts)`
   const rows = given(

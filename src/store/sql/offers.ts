@@ -5,7 +5,7 @@ import { alertTopic, type Envelope } from "../../events/Envelope.ts"
 import { type Kind, kindOf } from "../../events/Event.ts"
 import { subjectKey, teamKey } from "../../events/filter.ts"
 import { additionsOf, admitted } from "../limits.ts"
-import { type Batch, type CommitResult, MAX_PENDING } from "../Store.ts"
+import { type Changeset, type CommitResult, MAX_PENDING } from "../Store.ts"
 import { recordAlerts } from "./alerts.ts"
 import { decoding } from "./codec.ts"
 import { type Cell, type Database, type Query, turnTable, write, writeAtOnce } from "./Database.ts"
@@ -41,8 +41,8 @@ interface Range {
   readonly progress?: object
 }
 
-/** A batch, less the rows of its deliveries. */
-interface Plan extends Omit<Batch, "offers" | "receivers"> {
+/** A changeset, less the rows of its deliveries. */
+interface Plan extends Omit<Changeset, "offers" | "receivers"> {
   readonly ranges: ReadonlyArray<Range>
 }
 
@@ -117,7 +117,7 @@ export const planCommit = ({
   offers,
   receivers,
   ...rest
-}: Batch): { readonly plan: Plan; readonly rows: ReadonlyArray<ReadonlyArray<Cell>> } => {
+}: Changeset): { readonly plan: Plan; readonly rows: ReadonlyArray<ReadonlyArray<Cell>> } => {
   const receiverOf = new Map(receivers)
   const rows: Array<ReadonlyArray<Cell>> = []
   const ranges = additionsOf(offers).map(({ envelopes, kind, target }): Range => {
@@ -147,7 +147,7 @@ const admit = ({ ranges, shed }: Plan, nearlyFull: ReadonlyArray<{ name: string;
   return { tally, taken, leftOut }
 }
 
-/** The first statement records the batch unless it must be refused, and the others do nothing unless it did. */
+/** The first statement records the changeset unless it must be refused, and the others do nothing unless it did. */
 export const commit = (db: Database, plan: Plan, rows: Fragment): Query<CommitResult> => {
   const { sql, among } = db
   const { alerts, number, ranges, settingsVersion = Number.MAX_SAFE_INTEGER, states } = plan

@@ -1,6 +1,6 @@
 /**
  * A row of `tollbell_progress` covers a range of deliveries that have fared alike: `delivery`, and the `span` ids
- * before it. So a batch costs a row or two, however many events it has. A range never has a gap, and is cut where
+ * before it. So a changeset costs a row or two, however many events it has. A range never has a gap, and is cut where
  * only a part of it changes.
  */
 import type { Fragment } from "@effect/sql/Statement"

@@ -7,7 +7,7 @@ import { INDEXED_PERCENT } from "./states.ts"
 import { copyStates, fillSubjects } from "./version2.ts"
 
 /**
- * Each history index starts with the block of ids that a row is in. A batch then writes to the few pages of the newest
+ * Each history index starts with the block of ids that a row is in. A changeset then writes to the few pages of the newest
  * block, however long the history and however random its keys, and a search pays one probe per block.
  */
 export const BLOCK_BITS = 15

@@ -1,6 +1,6 @@
 /** The port on any SQL database whose schema is up to date. */
 import * as Effect from "effect/Effect"
-import type { Batch, StoreService } from "../Store.ts"
+import type { Changeset, StoreService } from "../Store.ts"
 import { alertHistory, pendingAlerts } from "./alerts.ts"
 import type { Database, Query } from "./Database.ts"
 import { erase } from "./erase.ts"
@@ -25,8 +25,8 @@ export const makeSqlStore = (db: Database): Omit<Required<StoreService>, "onChan
     readStates: method(readStates),
     watchedStates: method(watchedStates)(),
     findStates: method(findStates),
-    commit: method((db, batch: Batch) => {
-      const { plan, rows } = planCommit(batch)
+    commit: method((db, changeset: Changeset) => {
+      const { plan, rows } = planCommit(changeset)
       return commit(db, plan, db.given(deliveryColumns, rows))
     }),
     sync: method(sync),

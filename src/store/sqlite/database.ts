@@ -23,7 +23,7 @@ const pragmas = [
   "synchronous = FULL",
   "temp_store = MEMORY",
   "cache_size = -32768",
-  // Batches rewrite the same index pages, so rarer checkpoints copy far less.
+  // Changesets rewrite the same index pages, so rarer checkpoints copy far less.
   "wal_autocheckpoint = 8192",
   "journal_size_limit = 67108864",
   // SQLite's own waits grow to 100 ms, in which a busy writer would take the lock again. `run` retries instead.

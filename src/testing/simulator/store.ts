@@ -53,12 +53,12 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     readStates: method("readStates", store.readStates),
     watchedStates: remote("watchedStates", store.watchedStates),
     findStates: method("findStates", store.findStates),
-    commit: method("commit", (batch) =>
-      Effect.tap(store.commit(batch), (result) => {
+    commit: method("commit", (changeset) =>
+      Effect.tap(store.commit(changeset), (result) => {
         if (result === "Conflict") storeMishaps.add("store conflict")
         note?.(
           life.name,
-          `store commit ${batch.number}, ${batch.offers.length} events: ${typeof result === "string" ? result : "Committed"}`
+          `store commit ${changeset.number}, ${changeset.offers.length} events: ${typeof result === "string" ? result : "Committed"}`
         )
       })
     ),
