@@ -36,7 +36,7 @@ export interface DetectorState {
   /** Stops deferring the update of `owner`, so that it takes effect before whatever comes next. */
   readonly release: (owner: object) => void
   /** Waits until all updates so far, deferred ones too, have taken effect. */
-  readonly settled: Stored<void>
+  readonly applied: Stored<void>
   /** The watched states, by key. */
   readonly watched: <State>(kind: StateKind<State>) => Stored<ReadonlyMap<string, State>>
   /** A detector with a cache gives `cached`, which answers the same query from there. */
@@ -82,7 +82,7 @@ export const localState = (offer: (offer: Offer) => void, settings: () => Settin
     confirm: (_, expected) => expected().forEach(offer),
     defer: constUndefined,
     release: constVoid,
-    settled: Effect.void,
+    applied: Effect.void,
     watched: (kind) =>
       Effect.sync(() => new Map(all(kind).flatMap(({ id, state, watched }) => (watched ? [[id, state]] : [])))),
     find: (kind, { id, scope }, cached) =>
@@ -120,7 +120,7 @@ export const storedState = (committer: Committer, store: StoreService, time: Tim
     },
     defer,
     release,
-    settled: Effect.zipRight(Effect.sync(release), committed),
+    applied: Effect.zipRight(Effect.sync(release), committed),
     watched: (kind) =>
       Effect.map(Effect.zipRight(committed, store.watchedStates), (rows) => new Map(decoded(kind, rows))),
     find: (kind, query) =>

@@ -114,7 +114,7 @@ export const makeHoldings = (options: Options): Holdings => {
       return false
     if (!queue) return true
     const isWaiting = !actor || actor.notBefore() > time.monotonic() || actor.health().pause !== undefined
-    return !isWaiting && queue.isEmpty && !queue.hasUnsettled && !queue.wantsRead && !queue.wantsRelease
+    return !isWaiting && queue.isEmpty && !queue.hasUnsaved && !queue.wantsRead && !queue.wantsRelease
   }
 
   /** Targets that would need an actor stay unreviewed while a crowd waits for senders. Their events wait in the store. */

@@ -2,7 +2,7 @@
 import type { Envelope } from "../events/Envelope.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Time } from "../runtime/Time.ts"
-import { REMOVED, type Settlement, type SharedHealth, type TargetRow } from "../store/Store.ts"
+import { REMOVED, type TargetProgress, type SharedHealth, type TargetRow } from "../store/Store.ts"
 import { type Health, healthOf } from "./Health.ts"
 import { type Manifests, settingsDigest } from "./Manifests.ts"
 import type { TargetActor } from "./TargetActor.ts"
@@ -63,7 +63,7 @@ export class SharedState {
   readonly #name: string
   readonly #options: StoredOptions
   #row: TargetRow | undefined = undefined
-  /** The latest actor under this replica's hold. It is kept for the last settlement, after it has closed. */
+  /** The latest actor under this replica's hold. It is kept for the last save, after it has closed. */
   #actor: TargetActor | undefined = undefined
   #changedAt: number | undefined = undefined
   #writtenHealth = ""
@@ -113,8 +113,8 @@ export class SharedState {
     return Math.max(this.#row?.resumedAt ?? 0, this.#changedAt ?? 0)
   }
 
-  /** What has changed since the last settlement. Only the holder may ask. */
-  takeNews(): Pick<Settlement, "health" | "notBefore"> | undefined {
+  /** What has changed since the last save. Only the holder may ask. */
+  takeNews(): Pick<TargetProgress, "health" | "notBefore"> | undefined {
     const { clock, registry, time } = this.#options
     this.#followActor()
     if (!this.#actor) return undefined

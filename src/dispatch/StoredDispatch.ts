@@ -1,6 +1,6 @@
 /**
  * Moves stored deliveries to the actors, and their outcomes back. One replica at a time holds a target, so its order,
- * pauses and rate limit are local matters. The steps of a round never overlap, so a read cannot race a settlement.
+ * pauses and rate limit are local matters. The steps of a round never overlap, so a read cannot race a save.
  */
 import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
@@ -33,11 +33,11 @@ export interface StoredDispatch {
   readonly stamp: (changeset: Changeset) => Effect.Effect<Changeset, StoreError>
   /** This replica has committed these deliveries. */
   readonly receive: (arrival: Arrival) => void
-  /** Settles and syncs now. */
+  /** Saves progress and syncs now. */
   readonly refresh: () => void
   /** Keeps the lease, and takes up whatever no hint has told of. */
   readonly run: Effect.Effect<never>
-  /** Whether `condition` held within `timeoutMs`, after a settlement and a sync that began after this call. */
+  /** Whether `condition` held within `timeoutMs`, after a save and a sync that began after this call. */
   readonly until: (condition: () => boolean, timeoutMs: number, onOutage: "wait" | "give up") => Effect.Effect<boolean>
   /** Runs `lastCommit`, lets healthy targets send for their `shutdown.drain`, and leaves the rest pending. */
   readonly close: (lastCommit: Effect.Effect<void>) => Effect.Effect<void>
@@ -60,15 +60,15 @@ interface Options {
   readonly onUnwanted: UnwantedListener
 }
 
-/** Outcomes gather for this long, so that they are settled in groups. */
+/** Outcomes gather for this long, so that they are saved in groups. */
 const LINGER_MS = 100
 const WARNINGS_PER_WINDOW = 10
 /** Shared among the targets, so that a thousand backlogs do not make one huge reply. */
 const ROWS_PER_LOAD = 5000
 /** How often a waiter looks for the work of other replicas. */
 const WAITING_POLL_MS = 100
-/** How long a shutdown waits for its last settlement, and for the release of its targets. */
-const LAST_SETTLEMENT_MS = 5000
+/** How long a shutdown waits for its last save, and for the release of its targets. */
+const LAST_SAVE_MS = 5000
 
 const onFailure = <A>(effect: Effect.Effect<A, StoreError>, undo: () => void) =>
   Effect.tapErrorCause(effect, () => Effect.sync(undo))
@@ -86,7 +86,7 @@ export const makeStoredDispatch = ({
   const { time } = tasks
   const watch = makeWatch(tasks)
   const warn = makeWarn(tasks, WARNINGS_PER_WINDOW)
-  /** Queues that may want a read, or have something to settle. */
+  /** Queues that may want a read, or have progress to save. */
   const active = new Set<StoredQueue>()
   /** The refresh after which the rows have this replica's last commit. */
   let refreshNeeded = 0
@@ -118,7 +118,7 @@ export const makeStoredDispatch = ({
     refresh: () => refresh(),
     onFollowed: (queue) => {
       active.add(queue)
-      if (queue.hasUnsettled) refreshSoon()
+      if (queue.hasUnsaved) refreshSoon()
     },
     onDormant: (queue) => active.delete(queue)
   })
@@ -168,32 +168,32 @@ export const makeStoredDispatch = ({
         reads.forEach(({ take }, index) => take(lists[index] ?? []))
         for (const queue of readers) {
           if (queue.hasLeftSome) unreviewed.add(queue.name)
-          if (queue.wantsRead || queue.hasUnsettled || queue.hasLeftSome || queue.isAwaitingSync) changed(queue)
+          if (queue.wantsRead || queue.hasUnsaved || queue.hasLeftSome || queue.isAwaitingSync) changed(queue)
         }
       }
     )
   })
 
-  const settle = (settling: ReadonlyArray<StoredQueue>) =>
+  const saveProgress = (saving: ReadonlyArray<StoredQueue>) =>
     Effect.gen(function* () {
-      const taken = settling.flatMap((queue) => queue.nextSettlement() ?? [])
-      const settlements = taken.map(Struct.omit("undo"))
+      const taken = saving.flatMap((queue) => queue.takeProgress() ?? [])
+      const byTarget = taken.map(Struct.omit("undo"))
       if (taken.length > 0)
-        yield* onFailure(store.settle(clock.replica, settlements), () => taken.forEach(({ undo }) => undo()))
-      for (const queue of settling) {
+        yield* onFailure(store.saveProgress(clock.replica, byTarget), () => taken.forEach(({ undo }) => undo()))
+      for (const queue of saving) {
         const pause = queue.shared.pauseToWrite
         if (pause) yield* store.setPause(queue.name, pause, BY_OPERATOR)
         if (queue.shared.pauseToWrite === pause) queue.shared.pauseToWrite = undefined
-        if (queue.wantsRead || queue.hasUnsettled) active.add(queue)
+        if (queue.wantsRead || queue.hasUnsaved) active.add(queue)
       }
     })
 
   const round = Effect.gen(function* () {
     const asked = refreshesAsked
     if (asked > refreshesDone) {
-      const settling = [...active]
+      const saving = [...active]
       active.clear()
-      if (settling.length > 0) yield* onFailure(settle(settling), () => settling.forEach((queue) => active.add(queue)))
+      if (saving.length > 0) yield* onFailure(saveProgress(saving), () => saving.forEach((queue) => active.add(queue)))
       yield* holdings.sync
     }
     // A second review follows what the first acquired.
@@ -308,7 +308,7 @@ export const makeStoredDispatch = ({
         yield* registry.shutdown
         if (!manifests.withdraw()) return
         refresh(true)
-        yield* untilNone((queue) => queue.epoch !== undefined || !queue.isEmpty, LAST_SETTLEMENT_MS)
+        yield* untilNone((queue) => queue.epoch !== undefined || !queue.isEmpty, LAST_SAVE_MS)
       }),
     isReachable: () => chore.outage() === undefined,
     isCurrent: () => refreshesDone >= refreshNeeded,

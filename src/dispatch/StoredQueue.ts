@@ -1,14 +1,14 @@
-/** One target's stored deliveries in this process: how far it has read them into the actor, and what is not yet settled. */
+/** One target's stored deliveries in this process: how far it has read them into the actor, and what is not yet saved. */
 import { isRejection } from "../destinations/Destination.ts"
 import { isNotice, type Kind, kindOf, kinds } from "../events/Event.ts"
 import type { Addition } from "../store/limits.ts"
-import type { Cursor, PendingDelivery, Progress, Run, Settlement, TargetRow } from "../store/Store.ts"
+import type { Cursor, PendingDelivery, Progress, Run, TargetProgress, TargetRow } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
 import { decodeStamp } from "./Manifests.ts"
 import type { Feedback } from "./Terms.ts"
 import { SharedState, type StoredOptions } from "./SharedState.ts"
 import type { TargetActor } from "./TargetActor.ts"
-import { Unsettled } from "./Unsettled.ts"
+import { Unsaved } from "./Unsaved.ts"
 import { isStillWanted } from "./TargetRegistry.ts"
 
 /** What one of this replica's commits added to a target's queue of one kind. */
@@ -70,7 +70,7 @@ export class StoredQueue {
   #unconfirmed = new Set<number>()
   /** The topics of the deliveries that it left to another replica. Later ones with those topics wait too. */
   readonly #leftTopics = new Set<string | undefined>()
-  readonly #unsettled = new Unsettled()
+  readonly #unsaved = new Unsaved()
   #row: TargetRow | undefined = undefined
   /** The other replicas' settings when it last rewound. */
   #others = ""
@@ -95,11 +95,11 @@ export class StoredQueue {
   }
 
   get isEmpty(): boolean {
-    return this.#loaded.size + this.#unsettled.size === 0
+    return this.#loaded.size + this.#unsaved.size === 0
   }
 
-  get hasUnsettled(): boolean {
-    return this.#unsettled.size > 0 || this.shared.pauseToWrite !== undefined
+  get hasUnsaved(): boolean {
+    return this.#unsaved.size > 0 || this.shared.pauseToWrite !== undefined
   }
 
   get wantsRead(): boolean {
@@ -150,11 +150,11 @@ export class StoredQueue {
       this.#considerGivingWay()
   }
 
-  /** Notes an actor's feedback for the next settlement. */
+  /** Notes an actor's feedback for the next save. */
   record(feedback: Feedback): void {
     switch (feedback._tag) {
       case "Retrying":
-        this.#unsettled.add(feedback.deliveries, "pending", this.#backoffOf(feedback.deliveries))
+        this.#unsaved.add(feedback.deliveries, "pending", this.#backoffOf(feedback.deliveries))
         if (feedback.deliveries.some(({ id }) => this.#unconfirmed.has(id))) return this.#rewind()
         return feedback.deliveries.forEach((delivery) => this.#noteRejection(delivery))
       case "Ended":
@@ -164,7 +164,7 @@ export class StoredQueue {
           }
           this.#unload(id)
         }
-        return this.#unsettled.add(feedback.deliveries, feedback.state)
+        return this.#unsaved.add(feedback.deliveries, feedback.state)
       case "Returned":
         for (const { id } of feedback.deliveries) this.#unload(id)
         return this.#rewind()
@@ -209,10 +209,10 @@ export class StoredQueue {
   }
 
   /** What the store has yet to hear. */
-  nextSettlement(): (Settlement & Undoable) | undefined {
+  takeProgress(): (TargetProgress & Undoable) | undefined {
     const news = this.epoch === undefined ? undefined : this.shared.takeNews()
-    if (this.#unsettled.size === 0 && !news) return undefined
-    const taken = this.#unsettled.take()
+    if (this.#unsaved.size === 0 && !news) return undefined
+    const taken = this.#unsaved.take()
     const undo = () => {
       taken.undo()
       this.shared.forgetWritten()
@@ -299,7 +299,7 @@ export class StoredQueue {
     const { envelope, id } = row
     const position = this.#positions[kind]
     if (!actor || (row.receiver && !this.#options.manifests.isCurrent())) return false
-    const { attemptCount, attempts, backoff, state } = this.#unsettled.get(id) ?? row
+    const { attemptCount, attempts, backoff, state } = this.#unsaved.get(id) ?? row
     if (state === "pending" && !this.#loaded.has(id)) {
       const isReplay = attemptCount === 0 && attempts.length > 0
       const offeredAt = isReplay ? time.wall() : envelope.event.occurredAt
@@ -319,7 +319,7 @@ export class StoredQueue {
           this.#leftTopics.add(undefined)
           break
         case "abandon":
-          this.#unsettled.add([delivery], "abandoned")
+          this.#unsaved.add([delivery], "abandoned")
           this.#options.onUnwanted(this.name, envelope)
           break
         case "send":

@@ -107,7 +107,7 @@ export const makeSubjects = (
     Effect.gen(function* () {
       // What still waits for the store, or for an evaluation, would bring the subject back.
       if (scope === "team") alerts.forget(id)
-      yield* state.settled
+      yield* state.applied
       const owners = yield* ownersOf(scope === "team" ? { team: id } : { scope, id })
       const { deliveries } = yield* outbox.erase({ scope, id })
       for (const each of [{ scope, id }, ...owners]) coalescer.unsafeForget?.(each.scope, each.id)
@@ -120,13 +120,13 @@ export const makeSubjects = (
     budgets: ({ limit = DEFAULT_PAGE_SIZE, search, subject, team, ...rest } = {}) => {
       const ids = { id: optional(subject, wholeId), team: optional(team, wholeId) }
       const query = { ...rest, ...ids, limit: Math.min(limit, MAX_PAGE_SIZE) }
-      const found = Effect.zipRight(state.settled, search ? findNamed(search, query) : budgets.find(query))
+      const found = Effect.zipRight(state.applied, search ? findNamed(search, query) : budgets.find(query))
       return Effect.map(found, ({ next, states }) => ({ budgets: states.map(statusOf), next }))
     },
     explain: ({ id, scope }) =>
       Effect.gen(function* () {
         const about = { scope, id: wholeId(id) }
-        yield* state.settled
+        yield* state.applied
         const { states } = yield* budgets.find({ ...about, limit: BUDGETS_PER_SUBJECT })
         const history = yield* outbox.deliveries({ subject: id }, { limit: 5 * DELIVERIES_EXPLAINED })
         const deliveries = history.filter(({ event }) => event.subject?.scope === scope).slice(0, DELIVERIES_EXPLAINED)

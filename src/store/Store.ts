@@ -64,7 +64,7 @@ export interface StoreService {
    * replica that no longer holds the target, only `delivered` counts. A delivery that was given up or expired
    * meanwhile keeps its state, and takes the attempts.
    */
-  readonly settle: (replica: string, settlements: ReadonlyArray<Rows.Settlement>) => Stored<void>
+  readonly saveProgress: (replica: string, byTarget: ReadonlyArray<Rows.TargetProgress>) => Stored<void>
   /**
    * Pauses a target, unless its present pause is `yieldsTo`. With no reason it resumes it: clears `pause` and
    * `notBefore`, and sets `resumedAt` to now. It leaves a `REMOVED` target as it is.

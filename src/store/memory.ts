@@ -8,7 +8,14 @@ import { Deliveries } from "./memory/Deliveries.ts"
 import { States } from "./memory/States.ts"
 import { Targets } from "./memory/Targets.ts"
 import { additionsOf } from "./limits.ts"
-import { type Changeset, type CommitResult, type Erased, REMOVED, type Settlement, type StoreService } from "./Store.ts"
+import {
+  type Changeset,
+  type CommitResult,
+  type Erased,
+  REMOVED,
+  type TargetProgress,
+  type StoreService
+} from "./Store.ts"
 
 interface Standby extends StoreService {
   /** Moves every counter on, as PostgreSQL's driver does after a failover, so that no number is given out twice. */
@@ -44,7 +51,7 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
       return { runs }
     }
 
-    const settle = (replica: string, { target, progress, notBefore, health }: Settlement, now: number) => {
+    const saveProgress = (replica: string, { target, progress, notBefore, health }: TargetProgress, now: number) => {
       const holds = targets.get(target).holder === replica
       for (const step of progress.filter(({ state }) => holds || state === "delivered"))
         for (let id = step.id; id <= (step.lastId ?? step.id); id++) deliveries.advance(target, { ...step, id }, now)
@@ -100,7 +107,8 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
       acquire: (replica, names) => atomically((now) => targets.acquire(replica, names, now)),
       release: (replica, names) => atomically(() => targets.release(replica, names)).pipe(Effect.zipRight(announce)),
       load: (cursors) => atomically(() => cursors.map((cursor) => deliveries.load(cursor))),
-      settle: (replica, settlements) => atomically((now) => settlements.forEach((each) => settle(replica, each, now))),
+      saveProgress: (replica, byTarget) =>
+        atomically((now) => byTarget.forEach((each) => saveProgress(replica, each, now))),
       setPause: (target, pause, yieldsTo) =>
         atomically((now) =>
           targets.update(target, (row) => {

@@ -175,8 +175,8 @@ export interface PendingDelivery extends Progress {
   readonly receiver?: string
 }
 
-/** What a holder reports about one target. */
-export interface Settlement {
+/** What a holder saves about one target. */
+export interface TargetProgress {
   readonly target: string
   /** At most one per delivery. With `lastId`, it holds for every id up to that one. */
   readonly progress: ReadonlyArray<Progress & { readonly lastId?: number }>

@@ -137,7 +137,7 @@ export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreS
       publish: reading("publish"),
       manifest: reading("manifest"),
       load: (cursors) => Effect.suspend(() => (isMade() ? load : empty.load)(cursors)),
-      settle: writing("settle"),
+      saveProgress: writing("saveProgress"),
       setPause: writing("setPause"),
       history: reading("history"),
       replayable: reading("replayable"),

@@ -23,7 +23,7 @@ const severable = (store: StoreService) => {
   const cut: StoreService = {
     ...store,
     sync: (...args) => through(store.sync(...args)),
-    settle: (...args) => through(store.settle(...args))
+    saveProgress: (...args) => through(store.saveProgress(...args))
   }
   return { link, cut }
 }
@@ -119,7 +119,10 @@ it.scoped("a slow settlement does not cost the lease, or the attempt in flight",
   Effect.gen(function* () {
     const { store, world } = yield* shared
     let delayMs = 9000
-    const slow: StoreService = { ...store, settle: (...args) => Effect.delay(store.settle(...args), delayMs) }
+    const slow: StoreService = {
+      ...store,
+      saveProgress: (...args) => Effect.delay(store.saveProgress(...args), delayMs)
+    }
     world.script(slowly("12 seconds"))
     const { ledger, signals } = yield* world.start(app({ timeout: "15s" }), slow)
     signals.keyChanged(rotated("a"))

@@ -71,7 +71,7 @@ export const finish = (store: StoreService, states: Record<string, Progress["sta
       const state = states[envelope.event.id]
       return state ? { id, state, attemptCount: 1, attempts: [{ at: 5, durationMs: 0.5, status: 200 }] } : []
     })
-    yield* store.settle("a", [{ target, progress }])
+    yield* store.saveProgress("a", [{ target, progress }])
   })
 
 export const until = (holds: () => boolean) =>

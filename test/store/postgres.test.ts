@@ -97,7 +97,7 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
           yield* offer(store, Arr.replicate(once("e"), count))
           const step = { state: "delivered", attemptCount: 1, attempts: [] } as const
           const progress = Arr.makeBy(count / 2, (at) => ({ ...step, id: last + 2 * at + 1 }))
-          yield* store.settle("a", [{ target: "t", progress }])
+          yield* store.saveProgress("a", [{ target: "t", progress }])
           yield* store.giveUp((last += count))
           for (const filter of [{}, { state: "pending" }, { target: "t" }] as const)
             yield* store.history(filter, { limit: 100 })
@@ -259,7 +259,7 @@ describe.runIf(hasPostgres("the tests that stop PostgreSQL", "server"))("on a pr
       expect(yield* store.commit(batch({ states: lost.states }))).toBe("Conflict")
       expect(yield* store.settingsVersion).toBeGreaterThan(lost.version)
       expect((yield* store.acquire("a", ["t"]))[0]?.epoch).toBeGreaterThan(held?.epoch ?? Infinity)
-      yield* store.settle("a", [{ target: "t", progress }])
+      yield* store.saveProgress("a", [{ target: "t", progress }])
       expect(eventIds(yield* pending(store))).toEqual(["kept", "new"])
       expect(eventIds(yield* store.history({ target: "t" }, { limit: 9 }))).toEqual(["new", "kept"])
       const snapshot = yield* store.sync("a", lost.revision)

@@ -93,7 +93,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
   /** Another replica may have erased a team, and this one's gauge must not go on naming it. */
   const forgetErasedTeams = Effect.gen(function* () {
     yield* tasks.time.idle(ERASED_CHECK_MS)
-    yield* state.settled
+    yield* state.applied
     for (const id of cache.gaugedTeams()) {
       const { states } = yield* find({ scope: "team", id, limit: 1 })
       if (states.length === 0) forget({ scope: "team", id })
@@ -153,7 +153,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
     reset: (subject) =>
       Effect.gen(function* () {
         const query = { ...subject, limit: BUDGETS_PER_SUBJECT }
-        const { states } = yield* Effect.zipRight(state.settled, find(query))
+        const { states } = yield* Effect.zipRight(state.applied, find(query))
         for (const cached of cache.matching(query)) {
           setState(cached, reset(stateOf(cached), nowOf(environment)))
           cached.routes = undefined
@@ -164,7 +164,7 @@ export const makeBudgets = (environment: Environment, tasks: Tasks): Budgets => 
             () => [],
             () => resetting(environment, budget)
           )
-        return yield* Effect.as(state.settled, states.length)
+        return yield* Effect.as(state.applied, states.length)
       }),
     forget,
     evicted: () => cache.evicted

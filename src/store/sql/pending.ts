@@ -1,9 +1,9 @@
-/** Settling pending deliveries, and ending them. */
+/** Saving the progress of pending deliveries, and ending them. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { FinalState } from "../../events/History.ts"
 import { PRUNE_ROWS } from "../limits.ts"
-import type { Settlement } from "../Store.ts"
+import type { TargetProgress } from "../Store.ts"
 import { storedPart } from "./codec.ts"
 import { type Database, type Query, type Turn, turnTable, write, writeAtOnce } from "./Database.ts"
 import { countOf, cut, firstIdsOf, isolate, type RangeRow } from "./ranges.ts"
@@ -13,10 +13,10 @@ import { toText } from "./text.ts"
 
 const rangeColumns = { low: "integer", high: "integer", target: "text" } as const
 
-export const settle = (db: Database, replica: string, settlements: ReadonlyArray<Settlement>): Query<void> => {
+export const saveProgress = (db: Database, replica: string, byTarget: ReadonlyArray<TargetProgress>): Query<void> => {
   const { sql, given } = db
   const [self, turn] = [toText(replica), turnTable(db)]
-  const steps = settlements.flatMap(({ progress, target }) =>
+  const steps = byTarget.flatMap(({ progress, target }) =>
     progress.map((step) => ({ step, range: [step.id, step.lastId ?? step.id, toText(target)] }))
   )
   const isHeld = sql`(SELECT holder FROM tollbell_targets WHERE name = target) = ${self}`
@@ -52,7 +52,7 @@ export const settle = (db: Database, replica: string, settlements: ReadonlyArray
         AND CASE WHEN state IN ('pending', 'abandoned', 'dead') THEN addressee END = target`)
   }
 
-  const news = settlements.flatMap(({ health = null, notBefore = null, target }) =>
+  const news = byTarget.flatMap(({ health = null, notBefore = null, target }) =>
     (health ?? notBefore) === null ? [] : [[toText(target), notBefore, health]]
   )
   if (news.length > 0)

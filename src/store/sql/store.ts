@@ -8,7 +8,7 @@ import { dismiss, history, prune, purge, replayable } from "./history.ts"
 import { findStates, readStates, watchedStates } from "./states.ts"
 import { skipUnreadable, type Loader, makeLoad, readPending } from "./load.ts"
 import { commit, deliveryColumns, planCommit, reoffer } from "./offers.ts"
-import { abandon, giveUp, settle } from "./pending.ts"
+import { abandon, giveUp, saveProgress } from "./pending.ts"
 import { settings, settingsSince, settingsVersion, writeSettings } from "./settings.ts"
 import { acquire, manifest, publish, release, setPause, sync } from "./targets.ts"
 
@@ -35,7 +35,7 @@ export const makeSqlStore = (db: Database): Omit<Required<StoreService>, "onChan
     publish: method(publish),
     manifest: method(manifest),
     load: makeLoad(loader),
-    settle: method(settle),
+    saveProgress: method(saveProgress),
     setPause: method(setPause),
     history: method(history),
     replayable: method(replayable),

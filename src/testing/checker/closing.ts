@@ -2,7 +2,7 @@
 import type { Rule, Sent } from "./Book.ts"
 import { endOf, sum } from "./terms.ts"
 
-/** The last commit, the last settlement, and a slow store's trips for them. */
+/** The last commit, the last save, and a slow store's trips for them. */
 const STORE_GRACE_MS = 45_000
 
 export const closing: Rule = function* ({ deliveries, history, lives, requests }) {

@@ -18,7 +18,7 @@ const overtakes = (book: Book, request: Sent, { attempts, id }: Delivery): boole
   const [first, last] = [before[0], before.at(-1)]
   if (!first || !last) return true
   if (isRejection(last) && last.size === 1) return false
-  // What was sent but not settled is sent again, and then its turn had been over.
+  // What was sent but not saved is sent again, and then its turn had been over.
   const seemedOver = before.some(
     (each) => isSuccess(each) || isRejection(each) || before.length >= each.settings.maxAttempts
   )

@@ -11,7 +11,7 @@ const LEAP = 1_000_000
 
 // oxfmt-ignore
 const writes = new Set<PropertyKey>([
-  "commit", "sync", "acquire", "release", "publish", "settle", "setPause", "reoffer", "giveUp", "dismiss", "abandon",
+  "commit", "sync", "acquire", "release", "publish", "saveProgress", "setPause", "reoffer", "giveUp", "dismiss", "abandon",
   "purge", "prune", "erase", "writeSettings"
 ] satisfies ReadonlyArray<keyof StoreService>)
 

@@ -70,7 +70,7 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     publish: method("publish", store.publish),
     manifest: method("manifest", store.manifest),
     load: method("load", store.load),
-    settle: method("settle", store.settle),
+    saveProgress: method("saveProgress", store.saveProgress),
     setPause: method("setPause", store.setPause),
     onChange: (wake) =>
       Effect.suspend(() => {

@@ -51,7 +51,7 @@ export const outboxRules: Rules = {
       const before = yield* pending(store)
       yield* finish(store, { a: "delivered", b: "dead", c: "dropped", d: "abandoned" })
       const again = before.slice(0, 4).map(({ id }) => ({ id, state: "delivered" as const, attemptCount: 9, attempts }))
-      yield* store.settle("a", [{ target: "t", progress: again }])
+      yield* store.saveProgress("a", [{ target: "t", progress: again }])
       expect((yield* row(store))?.ledger).toEqual({
         offered: 8,
         delivered: 1,
@@ -69,7 +69,7 @@ export const outboxRules: Rules = {
       yield* store.acquire("a", ["t"])
       const [{ id } = { id: 0 }] = yield* pending(store)
       const failed = { id, state: "pending", attemptCount: 1, attempts, backoff: { failedAt: 3, dueAt: 7.5 } } as const
-      yield* store.settle("a", [{ target: "t", progress: [failed] }])
+      yield* store.saveProgress("a", [{ target: "t", progress: [failed] }])
       expect(yield* pending(store)).toEqual([{ ...failed, envelope: once("a") }])
       const [record] = yield* store.history({}, { limit: 1 })
       expect(record).toMatchObject({ id, target: "t", event: once("a").event, attempts, nextAttemptAt: 7.5 })
@@ -85,9 +85,9 @@ export const outboxRules: Rules = {
       const progress = Arr.zipWith(yield* pending(store), states, ({ id }, state) => {
         return { id, state, attemptCount: 1, attempts }
       })
-      yield* store.settle("holder", [{ target: "u", progress }])
+      yield* store.saveProgress("holder", [{ target: "u", progress }])
       expect(yield* pending(store)).toHaveLength(3)
-      yield* store.settle("former", [{ target: "t", progress }])
+      yield* store.saveProgress("former", [{ target: "t", progress }])
       expect(yield* pending(store)).toMatchObject([{ attemptCount: 0 }, { attemptCount: 0 }])
       expect((yield* row(store))?.ledger).toMatchObject({ delivered: 1, dead: 0, pending: 2 })
     }),
@@ -156,7 +156,7 @@ export const outboxRules: Rules = {
             if (each.state === "pending") each.state = state
           }
         }
-        yield* store.settle("a", [{ target: "t", progress }])
+        yield* store.saveProgress("a", [{ target: "t", progress }])
         const at = yield* upTo(300)
         const one = model.get(first + at) ?? { state: "erased", handled: "" }
         if (round % 3 === 0) {

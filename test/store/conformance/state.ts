@@ -92,8 +92,8 @@ export const stateRules: Rules = {
   "a resume clears the pause and the wait": (store) =>
     Effect.gen(function* () {
       yield* store.acquire("a", ["t"])
-      yield* store.settle("a", [{ target: "t", progress: [], notBefore: 9e12 + 0.5 }])
-      yield* store.settle("b", [{ target: "t", progress: [], notBefore: 1 }])
+      yield* store.saveProgress("a", [{ target: "t", progress: [], notBefore: 9e12 + 0.5 }])
+      yield* store.saveProgress("b", [{ target: "t", progress: [], notBefore: 1 }])
       yield* store.setPause("t", "")
       expect(yield* row(store)).toMatchObject({ pause: "", notBefore: 9e12 + 0.5, resumedAt: 0 })
       const { now } = yield* store.readStates([])

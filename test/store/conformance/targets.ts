@@ -20,9 +20,9 @@ export const targetRules: Rules = {
   "keeps the health that the holder reports, and no other's": (store) =>
     Effect.gen(function* () {
       yield* store.acquire("a", ["t"])
-      yield* store.settle("a", [{ target: "t", progress: [], health }])
-      yield* store.settle("a", [{ target: "t", progress: [], notBefore: 7 }])
-      yield* store.settle("b", [{ target: "t", progress: [], health: { ...health, failuresInARow: 0 } }])
+      yield* store.saveProgress("a", [{ target: "t", progress: [], health }])
+      yield* store.saveProgress("a", [{ target: "t", progress: [], notBefore: 7 }])
+      yield* store.saveProgress("b", [{ target: "t", progress: [], health: { ...health, failuresInARow: 0 } }])
       yield* offer(store, [once("a")])
       expect(yield* row(store)).toMatchObject({ health, notBefore: 7 })
     }),
@@ -40,7 +40,7 @@ export const targetRules: Rules = {
         attempts: [attempt],
         backoff: { failedAt: 1, dueAt: 2 }
       } as const
-      yield* store.settle("a", [{ target: "t", progress: [step] }])
+      yield* store.saveProgress("a", [{ target: "t", progress: [step] }])
       expect(yield* store.history({}, { limit: 9 })).toMatchObject([
         { state: "abandoned", attempts: [attempt], nextAttemptAt: undefined }
       ])

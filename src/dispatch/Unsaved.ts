@@ -1,6 +1,6 @@
 /** The progress of one target's deliveries that the store has yet to hear of. */
 import type { Attempt, DeliveryState } from "../events/History.ts"
-import type { Progress, Settlement } from "../store/Store.ts"
+import type { Progress, TargetProgress } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
 
 type Step = Omit<Progress, "id">
@@ -17,8 +17,8 @@ const isSame = (step: Step, { attemptCount, attempts }: QueuedDelivery) =>
   (step.attempts === attempts ||
     (step.attempts.length === attempts.length && attempts.every((each, at) => isSameAttempt(each, step.attempts[at]))))
 
-/** Deliveries that fared alike share a step, and those of them with consecutive ids settle as one range. */
-export class Unsettled {
+/** Deliveries that fared alike share a step, and those of them with consecutive ids are saved as one range. */
+export class Unsaved {
   #steps = new Map<number, Step>()
   #last: Step | undefined = undefined
 
@@ -40,7 +40,7 @@ export class Unsettled {
   }
 
   /** Takes all of it. `undo` puts back what has not been overtaken since. */
-  take(): Pick<Settlement, "progress"> & { readonly undo: () => void } {
+  take(): Pick<TargetProgress, "progress"> & { readonly undo: () => void } {
     const taken = this.#steps
     this.#steps = new Map()
     const progress: Array<Progress & { lastId: number }> = []
