@@ -244,3 +244,10 @@ test.each([1, 2, 3])("a replica whose first snapshots fail still goes by the sto
   const replace = Layer.effect(Store, failingAtFirst)
   expect(simulatePlan(plan, seed, { replace })).toMatchObject({ violations: [], requests: 1 })
 })
+
+test("the backlog of a new URL waits for its process to return, and does not go to the old one", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const steps = [at(1, reload), at(10, rotated("k0")), at(11, { type: "crash", downMs: 180_000 }), at(250, reload, 1)]
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 11)] })
+  expect(trace).toMatch(/ 19\d\.\d+ p3 request 2 to https:\/\/app.test\/1/)
+})
