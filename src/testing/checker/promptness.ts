@@ -9,6 +9,8 @@ const TAKEOVER_MS = 10_000
 const PAUSE_LAG_MS = 30_000
 /** Processes that have different URLs for a target take turns. */
 const TURNS_MS = 5000
+/** The events of one that has gone wait this long for it. */
+const RETURN_MS = 5 * 60_000
 const PROBE_MS = 10_000
 /** A few trips to the store, or with none a few requests about the same subject. */
 const PROMPT_MS = { stored: 2000, direct: 100 }
@@ -51,8 +53,23 @@ const longestUnexcused = (period: Period, excuses: ReadonlyArray<Period>): numbe
 const isDisputed = (book: Book, target: string, { from, to }: Period): boolean => {
   const live = book.lives.filter((life) => life.startedAt <= to && lastMomentOf(life) >= from)
   const urls = live.flatMap((life) => settingsOf(book, life, target, from, to).flatMap((each) => each?.url ?? []))
-  return !book.history.setup.usesApi && live.length > 1 && new Set(urls).size > 1
+  const { stored, usesApi } = book.history.setup
+  return stored && !usesApi && live.length > 1 && new Set(urls).size > 1
 }
+
+/** When a backlog waits for the process that routed it. One that has had its URL, or reloaded from it, does not wait. */
+const returnsAwaited = (book: Book, target: string): ReadonlyArray<Period> =>
+  book.lives.flatMap((gone) => {
+    const from = gone.crashedAt ?? gone.closedAt
+    if (from === undefined) return []
+    const period = { from, to: from + RETURN_MS + TAKEOVER_MS }
+    const urlsOf = (life: Life) =>
+      settingsOf(book, life, target, 0, Math.max(from, life.startedAt)).map((each) => each?.url)
+    const url = urlsOf(gone).at(-1)
+    const heirs = book.lives.filter((life) => life.startedAt <= period.to && lastMomentOf(life) > from)
+    const isAwaited = heirs.some((life) => !urlsOf(life).includes(url))
+    return isAwaited && isDisputed(book, target, { from: from - RETURN_MS, to: from }) ? period : []
+  })
 
 export const isolation: Rule = function* (book) {
   const promptMs = book.history.setup.stored ? PROMPT_MS.stored : PROMPT_MS.direct
@@ -61,9 +78,11 @@ export const isolation: Rule = function* (book) {
     if (!delivery.cause || !first?.settings.isWell) continue
     const witness = book.lives.find((life) => life.name === delivery.cause?.by && lastMomentOf(life) > first.at)
     const period = { from: delivery.cause.at, to: first.at }
-    const waitedMs = longestUnexcused(period, standstills(book, witness))
-    if (waitedMs > (isDisputed(book, delivery.target, period) ? TURNS_MS : promptMs))
-      yield `${label(delivery)} waited ${waitedMs} ms for nothing`
+    if (period.to - period.from <= promptMs) continue
+    const takesTurns = isDisputed(book, delivery.target, period)
+    const excuses = [...standstills(book, takesTurns ? undefined : witness), ...returnsAwaited(book, delivery.target)]
+    const waitedMs = longestUnexcused(period, excuses)
+    if (waitedMs > (takesTurns ? TURNS_MS : promptMs)) yield `${label(delivery)} waited ${waitedMs} ms for nothing`
   }
 }
 
@@ -102,6 +121,7 @@ export const stall: Rule = function* (book) {
       .filter(({ version }) => !history.setup.versions[version]?.some((target) => target.name === name))
     const excuses = [
       ...standstills(book),
+      ...returnsAwaited(book, name),
       ...orders.filter(({ type }) => type === "pause").map(({ at }) => paused(at)),
       ...removals.map(({ at }) => ({ from: at, to: endedAt })),
       ...requests
