@@ -13,6 +13,10 @@ class SlowFirst extends BaseSequencer {
 }
 
 export default defineConfig({
+  // The pool can fail the run when it retires an idle shared worker, so it keeps them all, whatever `--maxWorkers` says.
+  plugins: [
+    { name: "keep-workers", configureVitest: ({ vitest: { config } }) => void (config.minWorkers = config.maxWorkers) }
+  ],
   test: {
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     globalSetup: ["test/support/setup.ts"],

@@ -94,14 +94,14 @@ it.scopedLive("shares its file with another process and a backup, and takes over
       (child) => Effect.sync(() => child.kill("SIGKILL"))
     )
     yield* Effect.promise(() => event(child.stdout, "data"))
+    // So a takeover cannot come from a lease that has run out.
+    yield* execute(path, "UPDATE tollbell_leases SET ends_at = 9e15")
     symlinkSync(path, `${path}.link`)
     const store = yield* sqlite(`${path}.link`)
     expect(yield* store.acquire("new", ["t"])).toEqual([])
     yield* execute(path, `VACUUM INTO '${path}.backup'`)
     expect(yield* execute(`${path}.backup`, "SELECT event_id FROM tollbell_deliveries")).toEqual([{ event_id: "e" }])
 
-    // So the takeover cannot come from a lease that has run out.
-    yield* execute(path, "UPDATE tollbell_leases SET ends_at = 9e15")
     child.kill("SIGKILL")
     const held = yield* Effect.repeat(Effect.delay(store.acquire("new", ["t"]), 50), {
       until: (rows) => rows.length > 0
