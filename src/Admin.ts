@@ -38,6 +38,9 @@ export interface TestResult {
   readonly attempts: ReadonlyArray<Attempt>
 }
 
+/** For the server alone. */
+export const eachTarget: unique symbol = Symbol.for("tollbell/Admin/eachTarget")
+
 export interface AdminService {
   /**
    * Takes signals under the current span, and succeeds once they are in the store. After a failure the
@@ -47,8 +50,8 @@ export interface AdminService {
   /** Whether the store is reachable, as last seen. */
   readonly ready: Effect.Effect<boolean>
   readonly targets: Effect.Effect<ReadonlyArray<TargetStatus>>
-  /** As `targets`, but each status is worked out as it is reached, so that a walk over a crowd holds none. @internal */
-  readonly unsafeTargets: () => Iterable<TargetStatus>
+  /** As `targets`, but each status is worked out as it is reached, so that a walk over a crowd holds none. */
+  readonly [eachTarget]: () => Iterable<TargetStatus>
   /** The sum of all ledgers, those of removed targets included. */
   readonly totalLedger: Effect.Effect<Ledger>
   readonly target: (name: string) => Effect.Effect<TargetStatus, UnknownTarget>

@@ -5,6 +5,7 @@ import * as Schedule from "effect/Schedule"
 import {
   Admin,
   type AdminService,
+  eachTarget,
   type TargetStatus,
   type TestOptions,
   type TestResult,
@@ -81,15 +82,15 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       return actor !== undefined && outbox.health(actor).pause !== undefined
     }
 
-    const unsafeTargets = () => Iterable.map(registry.unsafeActors().values(), statusOf)
+    const statuses = () => Iterable.map(registry.unsafeActors().values(), statusOf)
 
     return Admin.of({
       ...makeSubjects(pipeline, isPaused),
       ...(yield* linkMethods(environment.settings().process)),
       ingest,
       ready: Effect.sync(outbox.isReachable),
-      targets: Effect.sync(() => [...unsafeTargets()]),
-      unsafeTargets,
+      targets: Effect.sync(() => [...statuses()]),
+      [eachTarget]: statuses,
       totalLedger: Effect.sync(() => sumOfLedgers(Iterable.map(outbox.targets(), outbox.ledger))),
       target: (name) => Effect.map(actorOf(name), statusOf),
       test: (name, options = {}) =>

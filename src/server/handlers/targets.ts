@@ -1,7 +1,7 @@
 /** Stored targets, by Tollbell's routes and by LUMEN's. */
 import * as HttpApiBuilder from "@effect/platform/HttpApiBuilder"
 import * as Effect from "effect/Effect"
-import { Admin, type TargetStatus } from "../../Admin.ts"
+import { Admin, eachTarget, type TargetStatus } from "../../Admin.ts"
 import { StoredTargets } from "../../provisioning/StoredTargets.ts"
 import { Api } from "../api.ts"
 import { orNotFound, refusing } from "../failures.ts"
@@ -35,7 +35,7 @@ export const targets = HttpApiBuilder.group(Api, "targets", (handlers) =>
         Effect.gen(function* () {
           const teams = urlParams.search ? yield* teamsOf(urlParams.search) : []
           const ledger = yield* admin.totalLedger
-          const page = pageOfTargets(admin.unsafeTargets(), urlParams, { ledger, teams })
+          const page = pageOfTargets(admin[eachTarget](), urlParams, { ledger, teams })
           return { ...page, targets: yield* Effect.forEach(page.targets, view) }
         })
       )
