@@ -138,9 +138,10 @@ export const makeHoldings = (options: Options): Holdings => {
     const cleanUps: Array<Effect.Effect<boolean, StoreError>> = []
     for (const queue of reviewed) {
       follow(queue)
-      const { actor, epoch, isEmpty, name } = queue
+      const { actor, disagreement, epoch, isEmpty, name } = queue
       const pending = leases.rows.get(name)?.ledger.pending ?? 0
-      const mayAcquire = epoch === undefined && actor && leases.isFree(name) && time.monotonic() >= queue.givesWayUntil
+      const mayAcquire =
+        epoch === undefined && actor && leases.isFree(name) && time.monotonic() >= disagreement.givesWayUntil
       const step = cleanUp(queue)
       if (step) cleanUps.push(step)
       if (mayAcquire && (pending > 0 || expected.has(name))) wanted.push(name)
@@ -156,7 +157,10 @@ export const makeHoldings = (options: Options): Holdings => {
           clock.replica,
           unwanted.map(({ name }) => name)
         )
-      for (const queue of unwanted) lookAgainIn(queue.released(), queue.name)
+      for (const queue of unwanted) {
+        queue.epoch = undefined
+        lookAgainIn(queue.disagreement.released(), queue.name)
+      }
       if (wanted.length > 0) yield* store.acquire(clock.replica, wanted)
       if (wanted.length + unwanted.length > 0) yield* sync
       for (const queue of reviewed.filter(({ name }) => !unreviewed.has(name))) {

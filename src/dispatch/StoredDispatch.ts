@@ -167,8 +167,9 @@ export const makeStoredDispatch = ({
       (lists) => {
         reads.forEach(({ take }, index) => take(lists[index] ?? []))
         for (const queue of readers) {
-          if (queue.hasLeftSome) unreviewed.add(queue.name)
-          if (queue.wantsRead || queue.hasUnsaved || queue.hasLeftSome || queue.isAwaitingSync) changed(queue)
+          const { hasLeftSome } = queue.disagreement
+          if (hasLeftSome) unreviewed.add(queue.name)
+          if (queue.wantsRead || queue.hasUnsaved || hasLeftSome || queue.isAwaitingSync) changed(queue)
         }
       }
     )

@@ -4,12 +4,11 @@ import { isNotice, type Kind, kindOf, kinds } from "../events/Event.ts"
 import type { Addition } from "../store/limits.ts"
 import type { Cursor, PendingDelivery, Progress, Run, TargetProgress, TargetRow } from "../store/Store.ts"
 import type { QueuedDelivery } from "./Backlog.ts"
-import { decodeStamp } from "./Manifests.ts"
+import { Disagreement } from "./Disagreement.ts"
 import type { Feedback } from "./Terms.ts"
 import { SharedState, type StoredOptions } from "./SharedState.ts"
 import type { TargetActor } from "./TargetActor.ts"
 import { Unsaved } from "./Unsaved.ts"
-import { isStillWanted } from "./TargetRegistry.ts"
 
 /** What one of this replica's commits added to a target's queue of one kind. */
 export interface Arrival extends Addition {
@@ -41,10 +40,6 @@ interface Position {
 
 const ROWS_PER_READ = 1000
 const LEAST_SET_ASIDE_MS = 10_000
-/** Replicas that send one target to different receivers hold it in turns of about this length. */
-const TURN_MS = 2000
-/** After a turn with nothing to send, a replica asks for the target again this soon. */
-const SHORT_BREAK_MS = 500
 
 const NONE: ReadonlyArray<never> = []
 
@@ -53,10 +48,9 @@ const start = (): Position => ({ cursor: 0, tail: 0, hasMore: false, isReading: 
 export class StoredQueue {
   readonly name: string
   readonly shared: SharedState
+  readonly disagreement: Disagreement
   /** The epoch under which this replica holds the target, if it does. */
   epoch: number | undefined = undefined
-  /** After it gave way to a replica with another receiver: when it may ask for the target again. */
-  givesWayUntil = -Infinity
   /** The file no longer has the target, and it is not yet decided what becomes of its backlog. */
   hasLeftTheFile = false
 
@@ -68,16 +62,8 @@ export class StoredQueue {
   readonly #rejected = new Set<number>()
   /** Those that were in flight when it last rewound. The store may have ended them since. */
   #unconfirmed = new Set<number>()
-  /** The topics of the deliveries that it left to another replica. Later ones with those topics wait too. */
-  readonly #leftTopics = new Set<string | undefined>()
   readonly #unsaved = new Unsaved()
   #row: TargetRow | undefined = undefined
-  /** The other replicas' settings when it last rewound. */
-  #others = ""
-  #claims = 0
-  #heldSince = -Infinity
-  #isGivingWay = false
-  #breakMs = 0
   #setAsideUntil = Infinity
   #dueBefore = 0
   #rewinds = 0
@@ -86,6 +72,7 @@ export class StoredQueue {
     this.name = name
     this.#options = options
     this.shared = new SharedState(name, options)
+    this.disagreement = new Disagreement(name, options)
   }
 
   /** The actor that it reads for: none if the target is gone, or this replica only routes to it. */
@@ -112,31 +99,19 @@ export class StoredQueue {
 
   /** Whether it should release the target, once it is empty. */
   get wantsRelease(): boolean {
-    return this.epoch !== undefined && (!this.actor || this.#isGivingWay)
-  }
-
-  /** Whether it has left deliveries to another replica. */
-  get hasLeftSome(): boolean {
-    return this.#leftTopics.size > 0
+    return this.epoch !== undefined && (!this.actor || this.disagreement.isGivingWay)
   }
 
   /** Takes up the target's latest row: who holds it, what was added, its pauses and its health. */
   follow(row: TargetRow): void {
-    const { clock, manifests, time } = this.#options
-    const epoch = row.holder === clock.replica ? row.epoch : undefined
+    const epoch = row.holder === this.#options.clock.replica ? row.epoch : undefined
     const isNewlyHeld = this.epoch === undefined && epoch !== undefined
-    const others = manifests.others(this.name)
-    const described = others.length === 0 ? "" : JSON.stringify(others)
     this.#row = row
     this.shared.follow(row, epoch !== undefined, isNewlyHeld)
-    if (isNewlyHeld) [this.#heldSince, this.#isGivingWay] = [time.monotonic(), false]
-    const mayJudgeAnew = described !== this.#others || manifests.claims.revision() !== this.#claims
-    if (epoch !== this.epoch || (mayJudgeAnew && this.hasLeftSome) || (this.#others && !described)) {
+    if (this.disagreement.follow(isNewlyHeld) || epoch !== this.epoch) {
       this.epoch = epoch
       this.#rewind()
     }
-    this.#others = described
-    this.#claims = manifests.claims.revision()
     // A resume or a change of settings also ends the wait of the deliveries that are set aside.
     const dueBefore = epoch === undefined ? 0 : this.shared.dueBefore()
     if (dueBefore !== this.#dueBefore && this.#setAsideUntil < Infinity) this.#rewind()
@@ -145,9 +120,9 @@ export class StoredQueue {
       const tail = row.tail[kind]
       if (tail > this.#positions[kind].tail) Object.assign(this.#positions[kind], { tail, hasMore: true })
     }
-    const own = manifests.own().get(this.name)
-    if (epoch !== undefined && own && others.some((each) => each.sends && each.receiver !== own.receiver))
-      this.#considerGivingWay()
+    if (epoch === undefined || !this.disagreement.hasRival) return
+    const [hasMore, hasWork] = [kinds.some((kind) => this.#positions[kind].hasMore), this.#loaded.size > 0]
+    if (this.disagreement.beginsToGiveWay({ hasMore, hasWork, wantsRead: this.wantsRead })) this.#rewind()
   }
 
   /** Notes an actor's feedback for the next save. */
@@ -178,7 +153,8 @@ export class StoredQueue {
   /** Takes deliveries straight from their commit, if they are the very next. False if some are left for a read. */
   receive({ envelopes, kind, run }: Arrival, mayTake: boolean): boolean {
     const position = this.#positions[kind]
-    const isUpToDate = this.epoch !== undefined && !this.#isGivingWay && !position.hasMore && !position.isReading
+    const isUpToDate =
+      this.epoch !== undefined && !this.disagreement.isGivingWay && !position.hasMore && !position.isReading
     const take = ({ count, firstId }: Run) =>
       envelopes.every(
         (envelope, at) =>
@@ -231,65 +207,21 @@ export class StoredQueue {
   #rewind(): void {
     this.#recall(() => true)
     this.#unconfirmed = new Set(this.#loaded)
-    this.#leftTopics.clear()
+    this.disagreement.rewind()
     this.#rewinds++
     this.#setAsideUntil = Infinity
     for (const kind of kinds) Object.assign(this.#positions[kind], { cursor: 0, hasMore: true, awaited: 0 })
   }
 
-  /** It gives way if it has seen another replica's deliveries, or has no room to look for any. */
-  #considerGivingWay(): void {
-    const now = this.#options.time.monotonic()
-    const isFull = !this.wantsRead && kinds.some((kind) => this.#positions[kind].hasMore)
-    const hasWork = this.#loaded.size > 0
-    if (this.#isGivingWay || !(this.hasLeftSome || isFull)) return
-    if (hasWork ? now - this.#heldSince < TURN_MS : this.wantsRead) return
-    this.#isGivingWay = true
-    this.#breakMs = hasWork ? TURN_MS + SHORT_BREAK_MS : SHORT_BREAK_MS
-    this.#rewind()
-  }
-
-  /** The store has taken the target back. Gives how long it now waits before it asks again. */
-  released(): number {
-    const breakMs = this.#isGivingWay ? this.#breakMs : 0
-    this.epoch = undefined
-    this.#isGivingWay = false
-    this.givesWayUntil = this.#options.time.monotonic() + breakMs
-    return breakMs
-  }
-
   /** How many deliveries of `kind` are worth a read now. */
   #wanted(kind: Kind): number {
     const { awaited, hasMore } = this.#positions[kind]
-    if (!hasMore || this.epoch === undefined || this.#isGivingWay || awaited > (this.#row?.tail[kind] ?? 0)) return 0
+    if (!hasMore || this.epoch === undefined || this.disagreement.isGivingWay || awaited > (this.#row?.tail[kind] ?? 0))
+      return 0
     const { actor } = this
     if (!actor || !this.#options.manifests.isCurrent()) return 0
     const room = Math.min(ROWS_PER_READ, actor.room(kind) + this.#rejected.size)
     return room >= Math.min(ROWS_PER_READ, Math.ceil(actor.target.maxQueue / 2)) ? room : 0
-  }
-
-  /**
-   * A delivery that was routed under other settings is left to a replica that has its receiver, or may return. One that this
-   * replica's settings do not take is still sent if those may be the older ones, and otherwise abandoned.
-   */
-  #judge({ envelope, id, receiver }: PendingDelivery, kind: Kind): "send" | "leave" | "pass" | "abandon" | "wait" {
-    const { manifests, registry } = this.#options
-    const own = manifests.own().get(this.name)
-    const stamp = own && receiver !== undefined ? decodeStamp(receiver) : undefined
-    const isElsewhere = stamp !== undefined && stamp.receiver !== own?.receiver
-    if (envelope.topic !== undefined && this.#leftTopics.has(envelope.topic)) return "leave"
-    if (!isElsewhere && isStillWanted(registry, this.name, envelope)) return "send"
-    if (id > (this.#row?.tail[kind] ?? 0)) return "wait"
-
-    const others = manifests.others(this.name)
-    if (own && isElsewhere) {
-      const standing = manifests.claims.of(this.name, stamp.receiver, own.receiver, id)
-      if (standing === "for good") return "pass"
-      if (standing !== "none" || others.some((each) => each.receiver === stamp.receiver)) return "leave"
-    }
-    if (isStillWanted(registry, this.name, envelope)) return "send"
-    if (!stamp || isElsewhere || stamp.settings === own?.settings) return "abandon"
-    return id > manifests.adoptedAfter() || others.some((each) => each.settings === stamp.settings) ? "send" : "abandon"
   }
 
   /** False if it cannot take the delivery yet. */
@@ -307,17 +239,10 @@ export class StoredQueue {
         backoff && backoff.failedAt >= this.shared.dueBefore() ? clock.toMonotonic(backoff.dueAt) : undefined
       const isDue = dueAt === undefined || dueAt <= time.monotonic()
       const delivery = { id, envelope, offeredAt, attemptCount, attempts, dueAt: isDue ? undefined : dueAt }
-      switch (this.#judge(row, kind)) {
+      switch (this.disagreement.judge(row, this.#row?.tail[kind] ?? 0)) {
         case "wait":
           position.awaited = id
           return false
-        case "leave":
-          this.#leftTopics.add(envelope.topic)
-          break
-        case "pass":
-          // It will never come to this receiver, so nothing need wait for it.
-          this.#leftTopics.add(undefined)
-          break
         case "abandon":
           this.#unsaved.add([delivery], "abandoned")
           this.#options.onUnwanted(this.name, envelope)
