@@ -78,7 +78,12 @@ export const check = {
     return { scope, id: String(id) }
   },
   idempotencyKey: checkValue("idempotencyKey", text),
+  testOptions: checkValue("test's options", ["an object", Predicate.isRecord]),
   event: checkValue("event", oneOf(eventNames)),
+  deadline: checkValue("deadline", [
+    "a number of milliseconds",
+    (value) => value === undefined || Predicate.isNumber(value)
+  ]),
   id: checkValue("id", id),
   name: checkValue("name", text),
   secret: checkValue("secret", text),

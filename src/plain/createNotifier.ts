@@ -62,7 +62,7 @@ export const createNotifier = async (options: NotifierOptions): Promise<Notifier
     ...notifier.unsafe,
     ...manage(admin, stored, whileOpen),
     handler,
-    flush: async (deadlineMs) => run(notifier.flush(deadlineMs)),
+    flush: async (deadlineMs) => run(notifier.flush(check.deadline(deadlineMs))),
     persisted: () => whileOpen(notifier.persisted()),
     reload: (config) => whileOpen(notifier.reload(config)),
     replay: async (filter = {}) => whileOpen(notifier.replay(check.filter(filter))),

@@ -42,7 +42,7 @@ export const manage = (admin: AdminService, stored: StoredTargetsService, run: R
   },
   target: (name) => run(admin.target(name)).then(statusOf),
   test: async (name, options = {}) => {
-    if (options.event !== undefined) check.event(options.event)
+    if (check.testOptions(options).event !== undefined) check.event(options.event)
     return run(
       admin.test(name, { ...options, onAttempt: (attempt) => Effect.sync(() => options.onAttempt?.(attempt)) })
     )

@@ -140,6 +140,8 @@ it("manages a target and reads its history", async () => {
   await expect(notifier.deliveries({}, { before: "7" as never })).rejects.toThrow(
     "The page's before must be an integer"
   )
+  await expect(notifier.test("app", null as never)).rejects.toThrow("The test's options must be an object")
+  await expect(notifier.flush("5s" as never)).rejects.toThrow("The deadline must be a number of milliseconds")
   await expect(notifier.putSigningKey(undefined as never)).rejects.toThrow("The secret must be a string")
   await expect(notifier.put(undefined as never, {})).rejects.toThrow("The name must be a string")
   await expect(notifier.portalLink(undefined as never)).rejects.toThrow("must be an object")
