@@ -14,8 +14,10 @@ export interface Unrouted {
   readonly wants: (key: string) => boolean
   /** `again` runs once the routes are at least as new as the refusal. */
   readonly add: (key: string, again: () => void) => void
-  /** Asks the store now, if any waits, and says whether one did. */
-  readonly ask: Effect.Effect<boolean, StoreError>
+  /** Asks the store now, if any waits. */
+  readonly ask: Effect.Effect<void, StoreError>
+  /** How many have run again so far. */
+  readonly answered: () => number
 }
 
 const MAX_WAITING = 10_000
@@ -29,18 +31,18 @@ export const makeUnrouted = (catchUp: Effect.Effect<void, StoreError>, tasks: Ta
   /** Those that the store is being asked about. They stay here if it does not answer. */
   let asked: ReadonlyArray<() => void> = []
   let isTimed = false
+  let answered = 0
 
   const askNow = Effect.gen(function* () {
     asked = [...asked, ...waiting.values()].slice(0, MAX_WAITING)
     waiting = new Map()
     if (asked.length > 0) yield* catchUp
     for (const again of asked) tasks.guard(again)
+    answered += asked.length
     asked = []
   })
 
-  const ask = Effect.suspend(() =>
-    waiting.size + asked.length === 0 ? Effect.succeed(false) : Effect.as(inTurn(askNow), true)
-  )
+  const ask = Effect.suspend(() => (waiting.size + asked.length === 0 ? Effect.void : inTurn(askNow)))
 
   const askLater = () => {
     if (isTimed) return
@@ -58,21 +60,29 @@ export const makeUnrouted = (catchUp: Effect.Effect<void, StoreError>, tasks: Ta
       waiting.set(key, again)
       askLater()
     },
-    ask
+    ask,
+    answered: () => answered
   }
 }
 
 /** The outbox, made to confirm nothing while a refusal may still find a target. Closing the scope asks a last time. */
-export const awaitingRoutes = (outbox: Outbox, { ask }: Unrouted): Effect.Effect<Outbox, never, Scope.Scope> => {
+export const awaitingRoutes = (
+  outbox: Outbox,
+  { answered, ask }: Unrouted
+): Effect.Effect<Outbox, never, Scope.Scope> => {
   const within = (ms: number) => Effect.ignore(Effect.timeout(Effect.interruptible(ask), ms))
   return Effect.as(
     Effect.addFinalizer(() => within(LAST_ASK_MS)),
     {
       ...outbox,
       ingest: (report) =>
-        Effect.flatMap(Effect.zipRight(outbox.ingest(report), ask), (hasAsked) =>
-          hasAsked ? outbox.ingest(constVoid) : Effect.void
-        ),
+        Effect.suspend(() => {
+          // The timer may be the one to ask, and what that makes must be committed too.
+          const before = answered()
+          return Effect.flatMap(Effect.zipRight(outbox.ingest(report), ask), () =>
+            answered() > before ? outbox.ingest(constVoid) : Effect.void
+          )
+        }),
       persisted: Effect.zipRight(ask, outbox.persisted),
       flush: (timeoutMs) => Effect.zipRight(within(Math.min(timeoutMs, LAST_ASK_MS)), outbox.flush(timeoutMs))
     }

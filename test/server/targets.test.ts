@@ -22,7 +22,8 @@ describe("targets", () => {
     })
 
     const again = await call("PUT /admin/targets/caf%C3%A9%20one", { body: { ...stored.json, keys: ["b"] } })
-    expect(again.json).toEqual({ ...stored.json, keys: ["b"] })
+    // What a PUT spells out is the target's own.
+    expect(again.json).toEqual({ ...stored.json, keys: ["b"], inherited: [] })
     await call("POST /v1/signals", { body: [refused("a"), refused("b")] })
     const [request] = await receiver.received(1)
     expect(request).toMatchObject({ path: "/hook?x=1", headers: { "x-token": "token" } })
@@ -167,7 +168,7 @@ describe("LUMEN's routes", () => {
       ...view.json,
       updated_at: expect.any(Number)
     })
-    expect((await call("GET /admin/targets/webhooks")).json).toEqual(before.json)
+    expect((await call("GET /admin/targets/webhooks")).json).toEqual({ ...before.json, inherited: [] })
 
     await call("POST /v1/signals", { body: settled("a", 80) })
     const [request] = await receiver.received(1)
