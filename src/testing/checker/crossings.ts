@@ -2,7 +2,7 @@
 import { type Book, type Delivery, incarnationAt, label, revisionsOf, type Rule } from "./Book.ts"
 import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
 import type { BudgetFact, Target, Threshold } from "./History.ts"
-import { groupBy, isForecast, pairs, takes } from "./terms.ts"
+import { groupBy, isForecast, overlaps, pairs, takes } from "./terms.ts"
 
 /** One thing that can be said about a budget. `budget.exhausted` has no threshold. */
 interface Level {
@@ -95,8 +95,15 @@ const hearerOf = ({ history }: Book, { offeredAt, target }: Delivery) =>
   `${target} ${incarnationAt(history, target, offeredAt)}`
 
 /** A level whose event a change of settings abandoned is told again. */
-const wasUnwanted = ({ commands }: Book, { id, state }: Delivery) =>
-  state === "abandoned" && !commands.some(({ delivery }) => delivery === id)
+const wasUnwanted = ({ commands, history: { setup } }: Book, { id, state }: Delivery) => {
+  const wasSurelyGivenUp = commands.some(
+    ({ at, delivery, succeededAt }) =>
+      delivery === id &&
+      succeededAt !== undefined &&
+      !(setup.failover && overlaps(setup.failover, { from: at, to: succeededAt }))
+  )
+  return state === "abandoned" && !wasSurelyGivenUp
+}
 
 /** One crossing, one id, and each target hears that id once. */
 export const crossing: Rule = function* (book) {
