@@ -4,11 +4,12 @@
  */
 import assert from "node:assert/strict"
 import { setTimeout as sleep } from "node:timers/promises"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import * as Redacted from "effect/Redacted"
-import { Config, layerConfig, layerSystemResolver, Store, StoredTargets } from "tollbell"
+import { Config, layerConfig, layerSystemResolver, Store, StoredTargets, type StoreService } from "tollbell"
 import { createNotifier } from "tollbell/plain"
 import { decodeRow, encodeRow, openSubmission, targetRow } from "../../src/provisioning/codec.ts"
 import { makeKeyring } from "../../src/provisioning/seal.ts"
@@ -28,6 +29,25 @@ interface Input {
 }
 
 const nameOf = (index: number) => `customer-${index}`
+
+/** Gives each target a ledger and a last attempt, as one in use has. */
+const deliverOne = (store: StoreService, targets: ReadonlyArray<string>, number: number) =>
+  Effect.gen(function* () {
+    const [replica, at] = ["an earlier process", Date.now()]
+    const event = { id: `evt_${number}`, name: "key.rotated", occurredAt: at, routerId: "tollbell" } as const
+    const offers = [{ envelope: { event: { ...event, subject: { scope: "key", id: keyId(0) } as const } }, targets }]
+    const receipt = yield* store.commit({ replica, number, states: [], shed: [], offers })
+    assert(typeof receipt === "object")
+    yield* store.acquire(replica, targets)
+    const lastAttempt = { at, durationMs: 40, status: 200 }
+    const saved = receipt.runs.map(({ firstId: id, target }) => ({
+      target,
+      progress: [{ id, state: "delivered", attemptCount: 1, attempts: [lastAttempt] } as const],
+      health: { settings: String(id).padStart(8, "0"), failuresInARow: 0, lastAttempt, inFlight: [] }
+    }))
+    yield* store.saveProgress(replica, saved)
+    yield* store.release(replica, targets)
+  })
 
 /** One target is stored through the API, and the others are copies of its row, which is far quicker. */
 const fill = (config: object, body: object, targets: number) =>
@@ -51,6 +71,7 @@ const fill = (config: object, body: object, targets: number) =>
       return [row, encodeRow(key, row, secret, facts)] as const
     })
     assert(yield* store.writeSettings(version, new Map(rows)))
+    yield* Effect.forEach(Arr.chunksOf(range(targets).map(nameOf), 5000), (names, at) => deliverOne(store, names, at + 1))
   }).pipe(
     Effect.provide(layerConfig({ config })),
     Effect.provide(layerSystemResolver),
