@@ -21,8 +21,7 @@ export const saveProgress = (db: Database, replica: string, byTarget: ReadonlyAr
   )
   const isHeld = sql`(SELECT holder FROM tollbell_targets WHERE name = target) = ${self}`
   const ends = steps.flatMap(({ step }) => [step.id - 1, step.lastId ?? step.id])
-  // Not `=`, for the reason given at `rangeAt`.
-  const isTarget = sql`name BETWEEN target AND target`
+  // The targets' rows exist. They are upserted, because that finds each by its key, where a join may scan them all.
   const statements = [...cut(db, ends)]
 
   for (const some of Object.values(Arr.groupBy(steps, ({ step }) => step.state))) {
@@ -36,10 +35,12 @@ export const saveProgress = (db: Database, replica: string, byTarget: ReadonlyAr
     const column = sql.literal(state)
     if (state !== "pending")
       statements.push(sql`
-        UPDATE tollbell_targets AS t SET revision = turn.revision, pending = pending - ended, ${column} = ${column} + ended
-        FROM ${turn} CROSS JOIN (
-          SELECT target, sum((${stillPending})) AS ended FROM ${given(rangeColumns, ranges)} WHERE ${counts} GROUP BY target
-        ) AS counted WHERE ${isTarget} AND ended > 0`)
+        WITH counted AS MATERIALIZED (
+          SELECT target, sum((${stillPending})) AS ended FROM ${given(rangeColumns, ranges)} WHERE ${counts} GROUP BY target)
+        INSERT INTO tollbell_targets AS t (name, ${column}, revision)
+        SELECT target, ended, revision FROM ${turn} CROSS JOIN counted WHERE ended > 0
+        ON CONFLICT (name) DO UPDATE SET revision = excluded.revision,
+          pending = t.pending - excluded.${column}, ${column} = t.${column} + excluded.${column}`)
     const rows = given(
       { ...rangeColumns, new_progress: "json" },
       some.map(({ range, step }) => [...range, storedPart(step)])
@@ -52,15 +53,16 @@ export const saveProgress = (db: Database, replica: string, byTarget: ReadonlyAr
         AND CASE WHEN state IN ('pending', 'abandoned', 'dead') THEN addressee END = target`)
   }
 
-  const news = byTarget.flatMap(({ health = null, notBefore = null, target }) =>
-    (health ?? notBefore) === null ? [] : [[toText(target), notBefore, health]]
+  const news = byTarget.flatMap(({ health = null, notBefore, target }) =>
+    health || notBefore !== undefined ? [[toText(target), notBefore ?? 0, health]] : []
   )
   if (news.length > 0)
     statements.push(sql`
-      UPDATE tollbell_targets SET revision = turn.revision,
-        not_before = coalesce(new_not_before, not_before), health = coalesce(new_health, health)
-      FROM ${turn} CROSS JOIN ${given({ target: "text", new_not_before: "real", new_health: "json" }, news)}
-      WHERE ${isTarget} AND holder = ${self}`)
+      INSERT INTO tollbell_targets AS t (name, not_before, health, revision)
+      SELECT target, new_not_before, new_health, revision
+      FROM ${turn} CROSS JOIN ${given({ target: "text", new_not_before: "real", new_health: "json" }, news)} WHERE ${isHeld}
+      ON CONFLICT (name) DO UPDATE SET revision = excluded.revision,
+        not_before = coalesce(nullif(excluded.not_before, 0), t.not_before), health = coalesce(excluded.health, t.health)`)
   return writeAtOnce(db, {}, (_, commit) => Effect.asVoid(commit(statements)))
 }
 
