@@ -8,6 +8,7 @@ import type { Settings, Target } from "../config/Settings.ts"
 import { Delivery, type DeliveryService } from "../destinations/Delivery.ts"
 import { receiverOf } from "../destinations/Destination.ts"
 import type { Envelope } from "../events/Envelope.ts"
+import { fittingHeap } from "../runtime/heap.ts"
 import * as Tasks from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
 import * as Metrics from "../telemetry/metrics.ts"
@@ -47,7 +48,9 @@ export class ResidentTargets extends Context.Reference<ResidentTargets>()("tollb
 
 /** An actor that is not resident is retired after it has been idle for this long, or twice that. */
 const IDLE_MS = 30_000
-/** Idle actors are also retired whenever this many have been made, so that a crowd passes in little memory. */
+/** Making an actor costs its event 60 µs, so this many stay. An idle one takes a ninth of the memory allowed for it. */
+const MAX_IDLE_VISITORS = fittingHeap(60_000, 20_000)
+/** Past that, idle actors are retired whenever this many have been made, so that a crowd passes in little memory. */
 const WAKES_PER_SWEEP = 500
 
 const make = Effect.gen(function* () {
@@ -129,7 +132,7 @@ const make = Effect.gen(function* () {
       tasks.fork(start(handle, lent))
       visitors.add(handle)
       sweepLater()
-      if (++wakes % WAKES_PER_SWEEP === 0) tasks.nextTurn(() => sleepIdle(false))
+      if (++wakes % WAKES_PER_SWEEP === 0 && visitors.size > MAX_IDLE_VISITORS) tasks.nextTurn(() => sleepIdle(false))
     }
   }
 
