@@ -71,7 +71,9 @@ const fill = (config: object, body: object, targets: number) =>
       return [row, encodeRow(key, row, secret, facts)] as const
     })
     assert(yield* store.writeSettings(version, new Map(rows)))
-    yield* Effect.forEach(Arr.chunksOf(range(targets).map(nameOf), 5000), (names, at) => deliverOne(store, names, at + 1))
+    yield* Effect.forEach(Arr.chunksOf(range(targets).map(nameOf), 5000), (names, at) =>
+      deliverOne(store, names, at + 1)
+    )
   }).pipe(
     Effect.provide(layerConfig({ config })),
     Effect.provide(layerSystemResolver),

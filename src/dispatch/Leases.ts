@@ -1,5 +1,7 @@
 /** What this replica last heard from the store: its lease, who else is alive, and each target's shared row. */
 import * as Effect from "effect/Effect"
+import * as Struct from "effect/Struct"
+import { emptyLedger, type Ledger } from "../events/History.ts"
 import type { StoreClock } from "../outbox/StoreClock.ts"
 import type { Time } from "../runtime/Time.ts"
 import { blankRow } from "../store/rows.ts"
@@ -10,6 +12,8 @@ import type { Manifests } from "./Manifests.ts"
 
 export interface Leases {
   readonly rows: ReadonlyMap<string, TargetRow>
+  /** The sum of their ledgers. */
+  readonly total: Ledger
   readonly revision: () => number
   /** Until when, on the monotonic clock, this replica may have attempts in flight. */
   readonly leasedUntil: () => number
@@ -51,6 +55,7 @@ const deaths = ({ health, ledger }: TargetRow) => ledger.dead - (health?.deadNot
 export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChange, store, time }: Options): Leases => {
   const { replica } = clock
   const rows = new Map<string, TargetRow>()
+  const total = { ...emptyLedger }
   let last: Pick<Snapshot, "alive" | "manifests" | "revision" | "settingsVersion"> | undefined
   let leasedUntil = -Infinity
   let lastId = 0
@@ -74,6 +79,7 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
   const take = (row: TargetRow, isFirstSync: boolean) => {
     const before = rows.get(row.name) ?? (isFirstSync ? undefined : blankRow(row.name))
     rows.set(row.name, row)
+    for (const state of Struct.keys(total)) total[state] += row.ledger[state] - (before?.ledger[state] ?? 0)
     const trouble = row.health?.failingSince === undefined ? "other" : "failure"
     onHealthChange(row.name, before && deaths(row) > deaths(before) ? "death" : trouble)
     if (!isRunning(row.name) && row.ledger.pending + (before?.ledger.pending ?? 0) === 0) {
@@ -99,6 +105,7 @@ export const makeLeases = ({ catchUp, clock, isRunning, manifests, onHealthChang
 
   return {
     rows,
+    total,
     revision: () => last?.revision ?? 0,
     leasedUntil: () => leasedUntil,
     isFree: (name) => {

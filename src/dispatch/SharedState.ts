@@ -40,7 +40,7 @@ export const healthInRow = (
 ): Health => {
   const { target } = actor
   const { health, notBefore } = row
-  const waitMs = clock.toMonotonic(notBefore) - time.monotonic()
+  const waitMs = notBefore === 0 ? 0 : clock.toMonotonic(notBefore) - time.monotonic()
   const isGone = row.pause?.startsWith(GONE) && (target.routeOnly || row.pause === goneMark(actor))
   // Just after a start the actor has not yet followed its row.
   const pauseInRow = row.pause === BY_OPERATOR ? "operator" : isGone ? "gone" : undefined

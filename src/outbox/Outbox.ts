@@ -26,6 +26,7 @@ export interface Outbox {
   /** The names of the targets that have been offered an event, present or not. */
   readonly targets: () => Iterable<string>
   readonly ledger: (target: string) => Ledger
+  readonly totalLedger: () => Ledger
   readonly health: (actor: TargetActor) => Health
   /** Sets the one listener, and tells it of every target that is known so far. */
   readonly onHealthChange: (listener: HealthListener) => void

@@ -19,7 +19,8 @@ import {
   type DeliveryRecord,
   emptyLedger,
   type FinalState,
-  type Ledger
+  type Ledger,
+  sumOfLedgers
 } from "../events/History.ts"
 import type { Tasks } from "../runtime/Tasks.ts"
 import { makeWatch } from "../runtime/Watch.ts"
@@ -270,6 +271,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
     isIdle: () => pending === 0,
     isReachable: constTrue,
     ledger: (target) => ({ ...(accounts.get(target)?.ledger ?? emptyLedger) }),
+    totalLedger: () => sumOfLedgers(Array.from(accounts.values(), ({ ledger }) => ledger)),
     targets: () => accounts.keys(),
     health: (actor) => actor.health(),
     onHealthChange: (next) => void (listener = next),

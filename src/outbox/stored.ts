@@ -205,6 +205,7 @@ export const makeStoredOutbox = ({
       isReachable: () => committer.isReachable() && dispatch.isReachable(),
       targets: () => leases.rows.keys(),
       ledger,
+      totalLedger: () => ({ ...leases.total }),
       health: dispatch.health,
       onHealthChange: (next) => {
         listener = next

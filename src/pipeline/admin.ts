@@ -15,7 +15,7 @@ import type { Target } from "../config/Settings.ts"
 import { Delivery, type DeliveryService } from "../destinations/Delivery.ts"
 import type { Outcome } from "../destinations/Destination.ts"
 import type { Environment } from "../detect/Detector.ts"
-import { type Attempt, sumOfLedgers } from "../events/History.ts"
+import type { Attempt } from "../events/History.ts"
 import { sampleEvent } from "../events/sample.ts"
 import { isRetryable, retryDelays } from "../dispatch/Backoff.ts"
 import { throttleMs } from "../dispatch/Pacing.ts"
@@ -91,7 +91,7 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       ready: Effect.sync(outbox.isReachable),
       targets: Effect.sync(() => [...statuses()]),
       [eachTarget]: statuses,
-      totalLedger: Effect.sync(() => sumOfLedgers(Iterable.map(outbox.targets(), outbox.ledger))),
+      totalLedger: Effect.sync(outbox.totalLedger),
       target: (name) => Effect.map(actorOf(name), statusOf),
       test: (name, options = {}) =>
         Effect.flatMap(actorOf(name), ({ target }) => sendSample(environment, delivery, target, options)),
