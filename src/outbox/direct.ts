@@ -59,6 +59,8 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
   let pending = 0
   let listener: HealthListener = constVoid
   let unwanted: UnwantedListener = constVoid
+  /** The delivery that an operator last gave up. Its level must not be told again. */
+  let givenUp: number | undefined
 
   const accountOf = (target: string): Account => {
     let account = accounts.get(target)
@@ -78,7 +80,7 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
       series[state](1)
       series.queueDepth(--account.ledger.pending)
       history.record({ target, delivery, state, finishedAt: time.wall() })
-      if (state === "abandoned" && !isStillWanted(registry, target, delivery.envelope))
+      if (state === "abandoned" && delivery.id !== givenUp && !isStillWanted(registry, target, delivery.envelope))
         unwanted(target, delivery.envelope)
       listener(target, state === "dead" && !isNotice(delivery.envelope.event.name) ? "death" : "other")
     }
@@ -292,7 +294,11 @@ export const makeDirectOutbox = (registry: TargetRegistryService, settings: () =
         onProgress
       ),
     dismiss: (filter) => Effect.sync(() => dismiss(filter)),
-    giveUp: (id) => Effect.sync(() => actors().some((actor) => actor.abandon(id))),
+    giveUp: (id) =>
+      Effect.sync(() => {
+        givenUp = id
+        return actors().some((actor) => actor.abandon(id))
+      }),
     erase: (subject) => Effect.sync(() => erase(subject)),
     setPaused: (target, paused) =>
       Effect.sync(() => {

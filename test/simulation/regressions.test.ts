@@ -251,3 +251,16 @@ test("the backlog of a new URL waits for its process to return, and does not go 
   const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 11)] })
   expect(trace).toMatch(/ 19\d\.\d+ p3 request 2 to https:\/\/app.test\/1/)
 })
+
+test("a level that was given up while its removed target drained is not told again when the target returns", () => {
+  const [first = [], last = []] = revisions({}, {})
+  const steps = [
+    at(1, budget("budgetSettled", 90, 100)),
+    at(2, reload),
+    at(3, { type: "giveUp", target: "app" }),
+    at(20, { type: "reload", version: 2 }),
+    at(21, budget("budgetSettled", 95, 100))
+  ]
+  const trace = passes({ versions: [first, [], last] }, { steps, illnesses: [ill("hang", 0, 2)] })
+  expect(trace).not.toContain("request 2 to")
+})
