@@ -15,6 +15,8 @@ const APART_AFTER_MS = 10 * 60_000
 /** Until then, it has this long to come back. */
 const RETURN_WITHIN_MS = 5 * 60_000
 const RENEW_EVERY_MS = 60_000
+/** While a backlog waits on a claim, since no snapshot shows that a reload elsewhere has ended it. */
+const READ_EVERY_MS = 1000
 
 const Claim = Schema.Struct({
   /** When it was first and last seen beside another. */
@@ -82,6 +84,8 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
   /** The highest delivery id at the last read. A later delivery may come with a claim that this copy lacks. */
   let readAfter = -1
   let isAsked = false
+  let isAwaited = false
+  let readAt = -Infinity
   let [renewAt, nextEnd] = [Infinity, Infinity]
   let [revision, number] = [0, 0]
 
@@ -119,7 +123,8 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       const ends = [...next.values()].flatMap((claims) => Array.from(claims.values(), (each) => endOf(each, keptMs)))
       nextEnd = ends.reduce((least, end) => Math.min(least, end), Infinity)
       renewAt = look.together.size > 0 ? look.now + RENEW_EVERY_MS : Infinity
-      if (isAsked || verdictsOf(next) !== verdictsOf(all)) revision++
+      if (isAsked || verdictsOf(next) !== verdictsOf(all)) [revision, isAwaited] = [revision + 1, false]
+      readAt = look.now
       ;[all, reloads, readAfter, isAsked] = [next, reloads.slice(taken.length), look.lastId, false]
     })
 
@@ -127,7 +132,10 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
     of: (target, receiver, own, id) => {
       const claim = all.get(target)?.get(receiver)
       const isHeir = claim?.heirs?.receivers.includes(own) ?? false
-      if (claim && !isHeir) return isForGood(claim) ? "for good" : "for now"
+      if (claim && !isHeir) {
+        isAwaited ||= !isForGood(claim)
+        return isForGood(claim) ? "for good" : "for now"
+      }
       if (isHeir || id <= readAfter) return "none"
       isAsked = true
       return "unknown"
@@ -135,7 +143,10 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
     isShared: (target) => [...(all.get(target)?.values() ?? [])].some(({ heirs }) => !heirs),
     noteReload: (target, from, to) => void (reloads = [...reloads, [target, from, to]]),
     follow: (look) =>
-      look.hasChanged || isAsked || reloads.length > 0 || look.now >= Math.min(renewAt, nextEnd)
+      look.hasChanged ||
+      isAsked ||
+      reloads.length > 0 ||
+      look.now >= Math.min(renewAt, nextEnd, isAwaited ? readAt + READ_EVERY_MS : Infinity)
         ? update(look)
         : Effect.void,
     revision: () => revision

@@ -264,3 +264,16 @@ test("a level that was given up while its removed target drained is not told aga
   const trace = passes({ versions: [first, [], last] }, { steps, illnesses: [ill("hang", 0, 2)] })
   expect(trace).not.toContain("request 2 to")
 })
+
+test("a backlog moves to the new URL as soon as its process wakes and reloads", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const steps = [
+    at(1, { type: "stop", downMs: 3000 }),
+    at(2, rotated("k0"), 1),
+    at(2.5, reload),
+    at(3, { type: "freeze", ms: 60_000 }, 1),
+    at(5, reload, 1)
+  ]
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 3)] })
+  expect(trace).toMatch(/ 6\d\.\d+ p\d request 2 to https:\/\/app.test\/1/)
+})
