@@ -66,6 +66,8 @@ export class SharedState {
   /** The latest actor under this replica's hold. It is kept for the last save, after it has closed. */
   #actor: TargetActor | undefined = undefined
   #changedAt: number | undefined = undefined
+  /** The wait that the previous holder left, and its settings then. A reload may bring those here. */
+  #inherited: { readonly settings: string; readonly notBefore: number } | undefined = undefined
   #writtenHealth = ""
   #writtenNotBefore = -Infinity
 
@@ -93,6 +95,7 @@ export class SharedState {
     const isAnothers = this.#disputedSettings().some((settings) => row.pause === GONE + settings)
     if (isHeld && isOutdated && !isAnothers) this.pauseToWrite ??= LIFTED
     const wasResumed = before && (row.resumedAt !== before.resumedAt || (before.pause && !row.pause))
+    if (wasResumed) this.#inherited = undefined
     for (const each of registry.unsafeGenerations(this.#name)) {
       if (wasResumed) each.resume()
       if (row.pause === BY_OPERATOR || row.pause === REMOVED) each.pause("operator")
@@ -158,13 +161,17 @@ export class SharedState {
     const row = this.#row
     if (!actor || !row || actor === this.#actor) return
     const now = Math.floor(clock.toShared(time.monotonic()))
-    if (this.#actor) this.#changedAt = now
-    else {
+    if (this.#actor) {
+      this.#changedAt = now
+      if (this.#inherited?.settings === settingsDigest(actor.target))
+        actor.takeOver(actor.health(), this.#inherited.notBefore)
+    } else {
       const last = row.health?.settings ?? settingsDigest(actor.target)
       const isSame = last === settingsDigest(actor.target)
       const isAnothers = this.#disputedSettings().includes(last)
       this.#changedAt = isSame || isAnothers ? row.health?.changedAt : now
       actor.takeOver({ ...observedIn(row), ...(!isSame && NOTHING_OBSERVED) }, clock.toMonotonic(row.notBefore))
+      this.#inherited = isSame ? undefined : { settings: last, notBefore: clock.toMonotonic(row.notBefore) }
       this.deadNotices = row.health?.deadNotices
       this.forgetWritten()
     }
