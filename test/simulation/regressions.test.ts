@@ -280,12 +280,8 @@ test("a backlog moves to the new URL as soon as its process wakes and reloads", 
 
 test("a replica that takes a target over and then reloads keeps the rate limit of the new URL", () => {
   const versions = revisions({ spacingMs: 10_000 }, { spacingMs: 10_000, url: "https://app.test/1" })
-  const steps = [
-    at(1, reload),
-    at(2, rotated("k0")),
-    at(3, rotated("k1"), 1),
-    at(3.5, { type: "stop", downMs: 60_000 }),
-    at(6, reload, 1)
-  ]
-  expect(passes({ stored, replicas: 2, versions }, { steps })).toMatch(/ 12\.\d+ p2 request 2 to/)
+  const steps = [at(1, reload), at(2, rotated("k0")), at(3, rotated("k1"), 1), at(4.5, reload, 1)]
+  expect(passes({ stored, replicas: 2, versions }, { steps })).toMatch(
+    / 12\.\d+ p\d request 2 to https:\/\/app.test\/1/
+  )
 })
