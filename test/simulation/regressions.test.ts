@@ -285,3 +285,10 @@ test("a replica that takes a target over and then reloads keeps the rate limit o
     / 12\.\d+ p\d request 2 to https:\/\/app.test\/1/
   )
 })
+
+test("a budget with nothing spent is not forecast to run out", () => {
+  const versions = revisions({ thresholds: [80, { runs_out_within: 300 }] })
+  const spending = [0, 1, 2, 3].map((index) => at(1 + 20 * index, budget("budgetSettled", 100 + 50 * index, 100)))
+  const trace = passes({ versions }, { steps: [...spending, at(62, budget("budgetAdjusted", 0, 100))] })
+  expect(trace).not.toMatch(/request \d+ to .*runs_out_within/)
+})

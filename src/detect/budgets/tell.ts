@@ -45,7 +45,9 @@ export const pointOf = (level: Level, period: Period): Point => {
 /** Whether the total is at a level. Only a refusal reaches `budget.exhausted`. */
 export const isReached = (level: Level, period: Period, unit: Unit): boolean => {
   const pace = paceOf(period, level)
-  if (leadOf(level) !== undefined && (!pace || runsOutInMs(period, pace) === undefined)) return false
+  // Just after a reset the pace is still the old one, and a forecast at zero could never be re-armed.
+  const mayRunOut = pace && period.spent > 0 && runsOutInMs(period, pace) !== undefined
+  if (leadOf(level) !== undefined && !mayRunOut) return false
   return level.event !== "budget.exhausted" && reaches(pointOf(level, period), period, unit)
 }
 
