@@ -128,6 +128,12 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       ;[all, reloads, readAfter, isAsked] = [next, reloads.slice(taken.length), look.lastId, false]
     })
 
+  /** Renews no claim, and so writes nothing. */
+  const reread = (look: Look) => {
+    const dueAt = renewAt
+    return Effect.map(update({ ...look, together: new Map() }), () => void (renewAt = dueAt))
+  }
+
   return {
     of: (target, receiver, own, id) => {
       const claim = all.get(target)?.get(receiver)
@@ -142,13 +148,11 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
     },
     isShared: (target) => [...(all.get(target)?.values() ?? [])].some(({ heirs }) => !heirs),
     noteReload: (target, from, to) => void (reloads = [...reloads, [target, from, to]]),
-    follow: (look) =>
-      look.hasChanged ||
-      isAsked ||
-      reloads.length > 0 ||
-      look.now >= Math.min(renewAt, nextEnd, isAwaited ? readAt + READ_EVERY_MS : Infinity)
-        ? update(look)
-        : Effect.void,
+    follow: (look) => {
+      if (look.hasChanged || isAsked || reloads.length > 0 || look.now >= Math.min(renewAt, nextEnd))
+        return update(look)
+      return isAwaited && look.now >= readAt + READ_EVERY_MS ? reread(look) : Effect.void
+    },
     revision: () => revision
   }
 }
