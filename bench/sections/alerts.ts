@@ -1,7 +1,7 @@
 import type { measure } from "../probes/alerts.ts"
 import { medians, show } from "../support/numbers.ts"
 import { probe } from "../support/processes.ts"
-import { figure, type Row, type Section } from "../support/Section.ts"
+import { figure, type Row, type Section, sideBySide } from "../support/Section.ts"
 import { storeNames, withStore } from "../support/servers.ts"
 
 export const alerts: Section = async ({ runs, size }) => {
@@ -19,5 +19,5 @@ export const alerts: Section = async ({ runs, size }) => {
       )
     }
   }
-  return { rows }
+  return { rows: sideBySide(rows) }
 }

@@ -72,8 +72,8 @@ export const forecast: Section = async ({ size }) => ({
       const results = [
         `${count((lead) => lead >= LEAD / 2)} in time`,
         `${share(inVain.length, warned.length)} false`,
-        `median lead ${(median(leads) / HOUR).toFixed(1)} h`,
-        `${count((lead) => Math.abs(lead - LEAD) <= LEAD / 5)} within a fifth of 2 h`
+        `lead ${(median(leads) / HOUR).toFixed(1)} h`,
+        `${count((lead) => Math.abs(lead - LEAD) <= LEAD / 5)} on the mark`
       ]
       return { measure: `${name}: ${rule}`, result: results.join(", ") }
     })

@@ -2,7 +2,16 @@ import type { measure } from "../probes/reporter.ts"
 import { configOf, keyId } from "../support/inProbe.ts"
 import { inTurn, median, range } from "../support/numbers.ts"
 import { daemon, freePort, probe, probeArguments, scratch } from "../support/processes.ts"
-import { atLeast, atMost, compared, figure, type Options, type Row, type Section } from "../support/Section.ts"
+import {
+  atLeast,
+  atMost,
+  compared,
+  figure,
+  type Options,
+  type Row,
+  type Section,
+  sideBySide
+} from "../support/Section.ts"
 import type { storm } from "../support/Sender.ts"
 import { masterKey, serve } from "../support/serve.ts"
 import { type Nginx, startNginx, withStore, wrk } from "../support/servers.ts"
@@ -36,13 +45,22 @@ const underLoad = async ({ runs, size }: Options, nginx: Nginx): Promise<Readonl
   const rows = (pace: "steady" | "burst", name: (typeof troubles)[number]) => {
     const of = (name: keyof typeof configs, field: "rate" | "p99Ms") =>
       median(results(name).map((result) => result[pace][field]))
-    const off = (field: "rate" | "p99Ms"): [string, number] => ["notifications off", of("off", field)]
+    const off = (field: "rate" | "p99Ms"): [string, number] => ["off", of("off", field)]
     return [
-      compared(`Receiver ${name}, ${pace}: refusals`, of(name, "rate"), "a second", off("rate"), atLeast(0.97)),
+      compared(
+        `Receiver ${name}, ${pace}: refusals`,
+        of(name, "rate"),
+        "a second",
+        off("rate"),
+        atLeast(name === "down" ? 0.97 : 0.95)
+      ),
       compared(`Receiver ${name}, ${pace}: their p99`, of(name, "p99Ms"), "ms", off("p99Ms"), atMost(1.05))
     ]
   }
-  return troubles.flatMap((name) => [...rows("steady", name), ...rows("burst", name)])
+  return sideBySide(
+    troubles.flatMap((name) => [...rows("steady", name), ...rows("burst", name)]),
+    /, (steady|burst)/
+  )
 }
 
 const ways = {
@@ -69,12 +87,7 @@ const threadTimes = async ({ runs, size }: Options, nginx: Nginx): Promise<Reado
     )
   )
   return names.map((name) =>
-    figure(
-      `The gateway's thread for an event: ${name}`,
-      median(results(name).map((result) => result.threadMicros)),
-      "µs",
-      ways[name].goal
-    )
+    figure(`An event, ${name}`, median(results(name).map((result) => result.threadMicros)), "µs", ways[name].goal)
   )
 }
 

@@ -2,7 +2,7 @@ import assert from "node:assert/strict"
 import { configOf, keyId } from "../support/inProbe.ts"
 import { inTurn, median, range } from "../support/numbers.ts"
 import { daemon, freePort, probeArguments } from "../support/processes.ts"
-import { atLeast, compared, type Section } from "../support/Section.ts"
+import { atLeast, compared, type Section, sideBySide } from "../support/Section.ts"
 import { masterKey, serve } from "../support/serve.ts"
 import { behindDelay, startNginx, storeNames, withStore, wrk } from "../support/servers.ts"
 
@@ -83,6 +83,9 @@ export const ingest: Section = async ({ runs, size }) => {
   const shared = await inTurn(runs, ["one", "two"], (name) => crossings(warning, name === "one" ? 1 : 2, size(4)))
   const label = `PostgreSQL ${ROUND_TRIP_MS} ms away: crossings, two replicas`
   return {
-    rows: [...rows, compared(label, median(shared("two")), "signals/s", ["one", median(shared("one"))], atLeast(1.5))]
+    rows: [
+      ...sideBySide(rows),
+      compared(label, median(shared("two")), "signals/s", ["one", median(shared("one"))], atLeast(1.5))
+    ]
   }
 }

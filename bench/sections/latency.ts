@@ -1,6 +1,6 @@
 import { inTurn, median } from "../support/numbers.ts"
 import { identity } from "../support/processes.ts"
-import { atMost, compared, figure, type Section } from "../support/Section.ts"
+import { atMost, compared, figure, type Section, sideBySide } from "../support/Section.ts"
 import { durablePeers, type Name, race } from "../support/senders.ts"
 
 const ours = ["Tollbell, memory", "Tollbell, SQLite", "Tollbell, PostgreSQL"] as const
@@ -15,5 +15,5 @@ export const latency: Section = async ({ runs, size }) => {
       ...durablePeers.map((name) => figure(`${field}: ${name}`, of(name), "ms"))
     ]
   })
-  return { rows }
+  return { rows: sideBySide(rows, /^p\d\d: /) }
 }

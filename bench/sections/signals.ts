@@ -1,7 +1,7 @@
 import type { measure } from "../probes/signals.ts"
 import { medians, show } from "../support/numbers.ts"
 import { probe } from "../support/processes.ts"
-import { atMost, compared, figure, type Row, type Section } from "../support/Section.ts"
+import { atMost, compared, figure, type Row, type Section, sideBySide } from "../support/Section.ts"
 import { startNginx } from "../support/servers.ts"
 
 const kinds = [
@@ -30,5 +30,5 @@ export const signals: Section = async ({ runs, size }) => {
           ])
     )
   }
-  return { rows }
+  return { rows: sideBySide(rows, /, [\d,]+ subjects/) }
 }

@@ -1,7 +1,7 @@
 import type { measure } from "../probes/soak.ts"
 import { median } from "../support/numbers.ts"
 import { probe } from "../support/processes.ts"
-import { atMost, compared, type Section } from "../support/Section.ts"
+import { atMost, compared, type Section, sideBySide } from "../support/Section.ts"
 import { startReceiver, storeNames, withStore } from "../support/servers.ts"
 
 const MINUTES = 30
@@ -48,5 +48,5 @@ export const soak: Section = async ({ size }) => {
       drift("fibers", "fibers", "live")
     ]
   })
-  return { rows }
+  return { rows: sideBySide(rows) }
 }

@@ -3,7 +3,7 @@ import type * as LoopDelay from "../probes/loopDelay.ts"
 import type * as Replay from "../probes/replay.ts"
 import { inTurn, median, medians, show } from "../support/numbers.ts"
 import { probe } from "../support/processes.ts"
-import { atMost, compared, figure, type Options, type Row, type Section } from "../support/Section.ts"
+import { atMost, compared, figure, type Options, type Row, type Section, sideBySide } from "../support/Section.ts"
 import { type Nginx, startNginx, storeNames, withStore } from "../support/servers.ts"
 
 type Part = (kind: keyof typeof storeNames, nginx: Nginx, options: Options) => Promise<ReadonlyArray<Row>>
@@ -59,5 +59,5 @@ export const store: Section = async (options) => {
       rows.push(...found.map((row) => ({ ...row, measure: `${storeNames[kind]}: ${row.measure}` })))
     }
   }
-  return { rows }
+  return { rows: sideBySide(rows) }
 }

@@ -1,3 +1,5 @@
+import * as Arr from "effect/Array"
+import * as String from "effect/String"
 import { show } from "./numbers.ts"
 
 export interface Options {
@@ -54,6 +56,29 @@ export const compared = (
   goal: goal?.text,
   met: goal?.holds(value / base)
 })
+
+/** Keeps the words that the cells share, and lists those in which they differ. */
+const merged = (cells: ReadonlyArray<string | undefined>): string | undefined => {
+  const words = cells.flatMap((cell) => (cell === undefined ? [] : [cell.split(" ")]))
+  if (words.some(({ length }) => length !== words[0]?.length)) return cells.join("; ")
+  return words[0]
+    ?.map((word, at) => {
+      const isShared = words.every((each) => each[at] === word) && !/^[\d.,]+%?$/.test(word)
+      return isShared ? word : words.map((each) => each[at]).join("; ")
+    })
+    .join(" ")
+}
+
+/** Makes one row of those whose measures differ only in `part`. Its goal is met if each of theirs is. */
+export const sideBySide = (rows: ReadonlyArray<Row>, part = /^(memory|SQLite|PostgreSQL)[:,] /): ReadonlyArray<Row> =>
+  Object.entries(Arr.groupBy(rows, ({ measure }) => measure.replace(part, ""))).map(([measure, some]) => ({
+    measure: String.capitalize(measure),
+    result: merged(some.map(({ result }) => result)) ?? "",
+    against: merged(some.map(({ against }) => against)),
+    ratio: merged(some.map(({ ratio }) => ratio)),
+    goal: [...new Set(some.map(({ goal }) => goal))].join("; "),
+    met: some.every(({ met }) => met)
+  }))
 
 export const table = (rows: ReadonlyArray<Row>): string => {
   const verdict = ({ goal, met }: Row) => goal && (met ? goal : `${goal}, **missed**`)
