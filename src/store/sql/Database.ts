@@ -117,19 +117,18 @@ const takeTurn = (db: Database, ids = 0) => {
 export const turnTable = ({ sql }: Database, ids = 0, condition: Fragment = sql`true`): Fragment => sql`(
   SELECT revision, last_id - ${ids} AS base, offered_at FROM tollbell_state WHERE id = 1 AND ${condition}) AS turn`
 
-const isUnbroken = ([row]: Results[number] = []) => Predicate.hasProperty(row, "isSameServer") && !!row.isSameServer
+const isUnbroken = (row: object | undefined) => Predicate.hasProperty(row, "isSameServer") && !!row.isSameServer
 
 export const write = <A, E>(
   db: Database,
   { ids, announce }: WriteOptions,
   body: (turn: Turn) => Effect.Effect<A, E>
 ): Effect.Effect<A, E | SqlError> =>
-  db.transaction({ opening: [takeTurn(db, ids)], announce }, ([rows], commit) =>
-    (isUnbroken(rows) ? Effect.succeed(rows as Array<Turn>) : Effect.zipRight(leapAhead(db), takeTurn(db, ids))).pipe(
-      Effect.flatMap(only),
-      Effect.flatMap(body),
-      Effect.zipLeft(commit([]))
-    )
+  db.transaction({ opening: [takeTurn(db, ids)], announce }, ([rows = []], commit) =>
+    (isUnbroken(rows[0])
+      ? Effect.succeed(rows as Array<Turn>)
+      : Effect.zipRight(leapAhead(db), takeTurn(db, ids))
+    ).pipe(Effect.flatMap(only), Effect.flatMap(body), Effect.zipLeft(commit([])))
   )
 
 /**
@@ -143,13 +142,15 @@ export const writeAtOnce = <Row extends object, A>(
 ): Query<A> => {
   const check = db.sql`
     SELECT ${db.sql.literal(isSameServer(db))} AS "isSameServer" FROM tollbell_state WHERE id = ${1}`
-  return db.transaction({ opening: [check, ...(reading ? [reading] : [])], announce }, ([server, rows = []], commit) =>
-    Effect.gen(function* () {
-      if (!isUnbroken(server)) yield* leapAhead(db)
-      return yield* body(rows as Array<Row>, (last) =>
-        Effect.map(commit([takeTurn(db, ids), ...last]), (all) => all.slice(1))
-      )
-    })
+  return db.transaction(
+    { opening: [check, ...(reading ? [reading] : [])], announce },
+    ([server = [], rows = []], commit) =>
+      Effect.gen(function* () {
+        if (!isUnbroken(yield* only(server))) yield* leapAhead(db)
+        return yield* body(rows as Array<Row>, (last) =>
+          Effect.map(commit([takeTurn(db, ids), ...last]), (all) => all.slice(1))
+        )
+      })
   )
 }
 
