@@ -56,6 +56,8 @@ interface Look {
   readonly lastId: number
   readonly together: ReadonlyMap<string, ReadonlySet<string>>
   readonly hasChanged: boolean
+  /** The store may have lost commits. */
+  readonly rewound?: boolean | undefined
 }
 
 const isForGood = ({ at, since }: Claim) => at - since >= APART_AFTER_MS
@@ -81,6 +83,8 @@ const verdictsOf = (all: All) =>
 export const makeClaims = (store: StoreService, replica: string, retentionMs: () => number): Claims => {
   let all: All = new Map()
   let reloads: ReadonlyArray<readonly [target: string, from: string, to: string]> = []
+  /** The reloads that it has lately written, in case the store loses them. */
+  let written: ReadonlyArray<{ readonly at: number; readonly reloads: typeof reloads }> = []
   /** The highest delivery id at the last read. A later delivery may come with a claim that this copy lacks. */
   let readAfter = -1
   let isAsked = false
@@ -125,6 +129,8 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       renewAt = look.together.size > 0 ? look.now + RENEW_EVERY_MS : Infinity
       if (isAsked || verdictsOf(next) !== verdictsOf(all)) [revision, isAwaited] = [revision + 1, false]
       readAt = look.now
+      written = written.filter(({ at }) => look.now - at < RETURN_WITHIN_MS)
+      if (taken.length > 0) written = [...written, { at: look.now, reloads: taken }]
       ;[all, reloads, readAfter, isAsked] = [next, reloads.slice(taken.length), look.lastId, false]
     })
 
@@ -149,6 +155,7 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
     isShared: (target) => [...(all.get(target)?.values() ?? [])].some(({ heirs }) => !heirs),
     noteReload: (target, from, to) => void (reloads = [...reloads, [target, from, to]]),
     follow: (look) => {
+      if (look.rewound) [reloads, written] = [[...written.flatMap((each) => each.reloads), ...reloads], []]
       if (look.hasChanged || isAsked || reloads.length > 0 || look.now >= Math.min(renewAt, nextEnd))
         return update(look)
       return isAwaited && look.now >= readAt + READ_EVERY_MS ? reread(look) : Effect.void

@@ -8,7 +8,14 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { Target } from "../config/Settings.ts"
 import { receiverOf } from "../destinations/Destination.ts"
-import type { Manifest, Snapshot, StoreError, StoreService } from "../store/Store.ts"
+import {
+  LEASE_MS,
+  LEASE_SLACK_MS,
+  type Manifest,
+  type Snapshot,
+  type StoreError,
+  type StoreService
+} from "../store/Store.ts"
 import type { Warn } from "../telemetry/warn.ts"
 import { type Claims, makeClaims } from "./Claims.ts"
 
@@ -58,6 +65,9 @@ const Text = Schema.parseJson(
 const LASTING_MS = 30_000
 const NONE: ReadonlyArray<Listing> = []
 
+const isSame = (keys: ReadonlySet<string>, known: Pick<ReadonlySet<string>, "has" | "size">) =>
+  keys.size === known.size && [...keys].every((key) => known.has(key))
+
 const digest = (text: string) => hash("sha256", text, "base64url").slice(0, 8)
 
 export const settingsDigest = ({ fingerprint }: Target): string => fingerprint.slice(0, 8)
@@ -97,6 +107,10 @@ export const makeManifests = (
   let disputes = new Map<string, { readonly since: number; isLasting: boolean }>()
   let together: ReadonlyMap<string, ReadonlySet<string>> = new Map()
   let followed = together
+  /** The other replicas in its first snapshot may be dead, until a lease's time has passed. */
+  let first: Pick<Snapshot, "alive" | "now"> | undefined
+  /** The digests of the manifests whose replicas have surely run beside this one. */
+  let proven: ReadonlySet<string> = new Set()
   const warned = new Set<string>()
   let isUntold = false
   let isWithdrawn = false
@@ -110,15 +124,15 @@ export const makeManifests = (
 
   const compare = () => {
     disputed = others.size === 0 ? [] : [...own.keys()].filter((name) => othersOf(name).length > 0)
-    const receiversOf = (name: string) =>
-      new Set([own.get(name) ?? [], othersOf(name)].flat().map(({ receiver }) => receiver))
+    const beside = [own, ...[...proven].flatMap((key) => others.get(key) ?? [])]
+    const receiversOf = (name: string) => new Set(beside.flatMap((each) => each.get(name)?.receiver ?? []))
     together = new Map(disputed.map((name) => [name, receiversOf(name)] as const).filter(([, { size }]) => size > 1))
   }
 
   const read = (key: string) =>
     Effect.map(store.manifest(key), (text) => Option.getOrUndefined(Schema.decodeUnknownOption(Text)(text)))
 
-  const readOthers = ({ manifests }: Snapshot, lastId: number) =>
+  const readOthers = ({ alive, manifests, now }: Snapshot, lastId: number) =>
     Effect.gen(function* () {
       const wasCurrent = seen === manifest?.digest
       // A failover, or a write that failed and landed later, can leave the store with another manifest.
@@ -126,13 +140,19 @@ export const makeManifests = (
       if (!wasCurrent) adoptedAfter = lastId
       const keys = new Set(manifests.flatMap((each) => (each.replica === replica ? [] : each.digest)))
       keys.delete(manifest?.digest ?? "")
-      if (keys.size === others.size && [...keys].every((key) => others.has(key))) return !wasCurrent
+      first ??= { alive, now }
+      const inDoubt = now > first.now + LEASE_MS + LEASE_SLACK_MS ? [] : first.alive
+      const sure = new Set(
+        manifests.flatMap((each) => (keys.has(each.digest) && !inDoubt.includes(each.replica) ? each.digest : []))
+      )
+      if (isSame(keys, others) && isSame(sure, proven)) return !wasCurrent
       const next = new Map<string, ReadonlyMap<string, Listing>>()
       for (const key of keys) {
         const listings = others.get(key) ?? (yield* read(key))
         if (listings) next.set(key, listings)
       }
       others = next
+      proven = sure
       compare()
       return true
     })
@@ -181,7 +201,7 @@ export const makeManifests = (
         isUntold = (yield* readOthers(snapshot, lastId)) || isUntold
         const [revision, present] = [claims.revision(), together]
         const hasChanged = present !== followed && present.size + followed.size > 0
-        yield* claims.follow({ now: snapshot.now, lastId, together: present, hasChanged })
+        yield* claims.follow({ now: snapshot.now, lastId, together: present, hasChanged, rewound: snapshot.rewound })
         const isNews = isUntold || claims.revision() !== revision
         ;[followed, isUntold] = [present, false]
         return isNews

@@ -24,6 +24,9 @@ export class StoreError extends Data.TaggedError("StoreError")<{
 /** A replica that has not called `sync` for this long loses its targets to whoever asks. */
 export const LEASE_MS = 7000
 
+/** A store may grant this much more, so that most calls of `sync` only read. */
+export const LEASE_SLACK_MS = 500
+
 /** The `pause` of a target that was deleted, until it is purged. */
 export const REMOVED = "removed"
 

@@ -292,3 +292,18 @@ test("a budget with nothing spent is not forecast to run out", () => {
   const trace = passes({ versions }, { steps: [...spending, at(62, budget("budgetAdjusted", 0, 100))] })
   expect(trace).not.toMatch(/request \d+ to .*runs_out_within/)
 })
+
+test("a backlog does not wait for a process that was killed before the one with the new URL started", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const steps = [at(1, rotated("k0")), at(2, { type: "crash", downMs: 1000 }), at(2.5, reload)]
+  const trace = passes({ stored, versions }, { steps, illnesses: [ill("500", 0, 2)] })
+  expect(trace).toMatch(/ 1?\d\.\d+ p2 request \d+ to https:\/\/app.test\/1/)
+})
+
+test("a reload that a failover lost still moves the backlog to the new URL", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const steps = [at(1, reload), at(12, rotated("k0"), 1), at(15, reload, 1)]
+  const plan = { steps, illnesses: [ill("500", 0, 20)] }
+  const trace = passes({ stored, replicas: 2, versions, failover: { from: 14_000, to: 18_000 } }, plan)
+  expect(trace).toMatch(/ [2-5]\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
+})

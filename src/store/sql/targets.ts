@@ -1,13 +1,10 @@
 /** Target rows, and the leases under which replicas hold them. */
 import * as Effect from "effect/Effect"
 import type { DeliveryState } from "../../events/History.ts"
-import { LEASE_MS, type Manifest, REMOVED, type Snapshot, type TargetRow } from "../Store.ts"
+import { LEASE_MS, LEASE_SLACK_MS, type Manifest, REMOVED, type Snapshot, type TargetRow } from "../Store.ts"
 import { type Decoder, decoding } from "./codec.ts"
 import { type Database, isSameServer, only, type Query, write } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
-
-/** A lease is written this much longer than promised, so that most calls of `sync` only read. */
-const LEASE_SLACK_MS = 500
 
 interface Row extends Readonly<Record<DeliveryState, number>> {
   readonly name: string

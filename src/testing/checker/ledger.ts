@@ -5,6 +5,7 @@ import { states, type Target } from "./History.ts"
 import { endOf, isCounted, isRejection, isRepeating, isSuccess, NEWS_MS, sum, takes } from "./terms.ts"
 
 const RETIRED_PATIENCE_MS = 60_000
+const SAVE_MS = 300
 
 export const ledger: Rule = function* ({ deliveries, history, lives, statement }) {
   for (const { ledgers } of [statement, ...lives.flatMap(({ samples }) => samples)]) {
@@ -87,6 +88,9 @@ export const fate: Rule = function* (book) {
 
     if (!success || (success === attempts.at(-1) && state === "delivered")) continue
     const next = attempts[attempts.indexOf(success) + 1]
+    // A `DELETE` abandons whatever the store still has as pending, and a success takes a moment to get there.
+    const isOvertaken = state === "abandoned" && !next && (delivery.finishedAt ?? Infinity) < endOf(success) + SAVE_MS
+    if (book.history.setup.usesApi && isOvertaken) continue
     if (!isTroubled(book, { from: success.at, to: next?.at ?? Infinity })) {
       yield `${label(delivery)} succeeded in request ${success.number}, but ${next ? "was sent again" : `is ${state}`}`
     }
