@@ -302,8 +302,14 @@ test("a backlog does not wait for a process that was killed before the one with 
 
 test("a reload that a failover lost still moves the backlog to the new URL", () => {
   const versions = revisions({}, { url: "https://app.test/1" })
-  const steps = [at(1, reload), at(12, rotated("k0"), 1), at(15, reload, 1)]
-  const plan = { steps, illnesses: [ill("500", 0, 20)] }
+  const steps = [
+    at(1, { type: "stop", downMs: 1000 }),
+    at(1.5, reload),
+    at(12, rotated("k0"), 1),
+    at(15, reload, 1),
+    at(23, { type: "stop", downMs: 900_000 }, 1)
+  ]
+  const plan = { steps, illnesses: [ill("500", 0, 23)] }
   const trace = passes({ stored, replicas: 2, versions, failover: { from: 14_000, to: 18_000 } }, plan)
-  expect(trace).toMatch(/ [2-5]\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
+  expect(trace).toMatch(/ [2-7]\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
