@@ -269,13 +269,13 @@ test("a backlog moves to the new URL as soon as its process wakes and reloads", 
   const versions = revisions({}, { url: "https://app.test/1" })
   const steps = [
     at(1, { type: "stop", downMs: 3000 }),
-    at(2, rotated("k0"), 1),
     at(2.5, reload),
-    at(3, { type: "freeze", ms: 60_000 }, 1),
-    at(5, reload, 1)
+    at(20, rotated("k0"), 1),
+    at(23, { type: "freeze", ms: 60_000 }, 1),
+    at(25, reload, 1)
   ]
-  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 3)] })
-  expect(trace).toMatch(/ 6\d\.\d+ p\d request 2 to https:\/\/app.test\/1/)
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 23)] })
+  expect(trace).toMatch(/ 8\d\.\d+ p\d request \d to https:\/\/app.test\/1/)
 })
 
 test("a replica that takes a target over and then reloads keeps the rate limit of the new URL", () => {

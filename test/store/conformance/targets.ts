@@ -105,7 +105,8 @@ export const targetRules: Rules = {
       expect((yield* store.sync("a", 0)).settingsVersion).toBe(1)
 
       yield* toTheEnd(store.purge("t"))
-      expect(yield* row(store)).toMatchObject({ pause: undefined, ledger: emptyLedger })
+      const { ledger, pause } = yield* row(store)
+      expect([pause, ledger]).toEqual([undefined, emptyLedger])
       expect(eventIds(yield* store.history({}, { limit: 9 }))).toEqual(["other"])
     })
 }
