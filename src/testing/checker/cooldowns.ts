@@ -59,6 +59,10 @@ function* acrossReplicas(book: Book): Iterable<string> {
     }
 
     const confirmed = refusals.filter(({ confirmedAt }) => confirmedAt !== undefined)
+    // A cooldown runs on in its process after a failover has lost the event that began it.
+    const lost = refusals.filter(({ serial }) =>
+      book.history.lost.some(({ event }) => event.dimension === `s${serial}`)
+    )
     for (const { name } of steadyTargets(book, (target) => refusals.every(({ fact }) => wants(target, fact)))) {
       const events = all.filter(({ target }) => target === name)
       const counted = sum(events.map(({ event }) => 1 + (event.suppressed ?? 0)))
@@ -70,7 +74,9 @@ function* acrossReplicas(book: Book): Iterable<string> {
         const isCovered = (event: Delivery) =>
           Math.abs(timeOf(event) - at) <= cooldownMs + errorMs ||
           (timeOf(event) > at && isTroubled(book, { from: at, to: timeOf(event) }))
-        if (!events.some(isCovered)) yield `s${serial} fell in no cooldown, and made no event for ${name}`
+        const followsLost = lost.some((each) => each.at <= at && at - each.at <= cooldownMs + errorMs)
+        if (!followsLost && !events.some(isCovered))
+          yield `s${serial} fell in no cooldown, and made no event for ${name}`
       }
     }
   }
