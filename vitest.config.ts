@@ -1,6 +1,5 @@
 import { availableParallelism } from "node:os"
-import { dirname, relative, resolve } from "node:path"
-import { defineConfig, type Plugin } from "vitest/config"
+import { defineConfig } from "vitest/config"
 import { BaseSequencer, type TestSpecification } from "vitest/node"
 
 /** These take longest, so the run does not end with one of them alone. */
@@ -13,33 +12,14 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
-/** These replace a module's exports, which only the runner's own loader allows. So does whatever they import. */
-const ON_SOURCE = /(planted(Budgets|Changes)\.test\.ts|\?source)$/
-
-/** A test's import from `src` gets the built module, which Node.js loads itself and runs much faster. */
-const built: Plugin = {
-  name: "built",
-  enforce: "pre",
-  resolveId: (id, importer) => {
-    if (importer === undefined || !id.startsWith(".") || !id.endsWith(".ts")) return undefined
-    const path = resolve(dirname(importer), id)
-    if (ON_SOURCE.test(importer)) return `${path}?source`
-    // The pages are built into bundles, not module by module.
-    const [, name] = /^src\/(?!console\/)(.+)\.ts$/.exec(relative(import.meta.dirname, path)) ?? []
-    return name && resolve(import.meta.dirname, `dist/${name}.js`)
-  }
-}
-
 export default defineConfig({
+  // The pool can fail the run when it retires an idle shared worker, so it keeps them all, whatever `--maxWorkers` says.
   plugins: [
-    built,
-    // The pool can fail the run when it retires an idle shared worker, so it keeps all, whatever `--maxWorkers` says.
     { name: "keep-workers", configureVitest: ({ vitest: { config } }) => void (config.minWorkers = config.maxWorkers) }
   ],
   test: {
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     globalSetup: ["test/support/setup.ts"],
-    server: { deps: { external: [/\/dist\//] } },
     // A worker keeps its modules and its PostgreSQL from file to file, so a test undoes whatever it changes in them.
     isolate: false,
     // Many tests wait for a lease, a retry or another process.
