@@ -91,10 +91,12 @@ const afterChanges = ({ deliveries, history, lives, requests }: Book, name: stri
   if (history.setup.replicas > 1 && !history.setup.usesApi) return []
   const own = requests.filter(({ target }) => target === name)
   return lives.flatMap(({ configs, name: by }) =>
-    configs.flatMap(({ at, version }) => {
+    configs.flatMap(({ at, version }, index) => {
       const [last, next] = [own.findLast((each) => each.at <= at), own.find((each) => each.at > at)]
       const isQuiet = own.every((each) => each.at > at || endOf(each) < at)
-      const isChanged = last?.by === by && last.settings !== settingsIn(history, version, name)
+      const settings = settingsIn(history, version, name)
+      const before = settingsIn(history, configs[index - 1]?.version ?? version, name)
+      const isChanged = last?.by === by && last.settings !== settings && before?.revision !== settings?.revision
       const isRetried = deliveries.some(({ attempts }) => attempts.slice(0, -1).some((each) => each === last))
       return next && isQuiet && isChanged && isRetried && !isSuccess(last) ? [{ from: at, to: next.at }] : []
     })
