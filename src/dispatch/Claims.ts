@@ -9,6 +9,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { StoreError, StoreService } from "../store/Store.ts"
+import type { Warn } from "../telemetry/warn.ts"
 
 /** A receiver that has run beside another for this long is a deployment of its own. */
 const APART_AFTER_MS = 10 * 60_000
@@ -60,6 +61,14 @@ interface Look {
   readonly rewound?: boolean | undefined
 }
 
+interface Reload {
+  readonly target: string
+  readonly from: string
+  readonly to: string
+  /** When it first went to the store. */
+  readonly at: number
+}
+
 const isForGood = ({ at, since }: Claim) => at - since >= APART_AFTER_MS
 
 const endOf = (claim: Claim, keptMs: number) => claim.at + (isForGood(claim) ? keptMs : RETURN_WITHIN_MS)
@@ -80,11 +89,11 @@ const verdictsOf = (all: All) =>
     ])
   )
 
-export const makeClaims = (store: StoreService, replica: string, retentionMs: () => number): Claims => {
+export const makeClaims = (store: StoreService, replica: string, retentionMs: () => number, warn: Warn): Claims => {
   let all: All = new Map()
-  let reloads: ReadonlyArray<readonly [target: string, from: string, to: string]> = []
-  /** The reloads that it has lately written, in case the store loses them. */
-  let written: ReadonlyArray<{ readonly at: number; readonly reloads: typeof reloads }> = []
+  let fresh: ReadonlyArray<Omit<Reload, "at">> = []
+  /** Each update applies these again: their claim may be made only later, or a failover may lose what they did. */
+  let recent: ReadonlyArray<Reload> = []
   /** The highest delivery id at the last read. A later delivery may come with a claim that this copy lacks. */
   let readAfter = -1
   let isAsked = false
@@ -93,7 +102,7 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
   let [renewAt, nextEnd] = [Infinity, Infinity]
   let [revision, number] = [0, 0]
 
-  const changed = (stored: All, { now, together }: Look, keptMs: number, taken: typeof reloads): All => {
+  const changed = (stored: All, { now, together }: Look, keptMs: number, reloads: ReadonlyArray<Reload>): All => {
     const next: All = new Map()
     const set = (target: string, receiver: string, claim: Claim) =>
       next.set(target, (next.get(target) ?? new Map()).set(receiver, claim))
@@ -101,11 +110,12 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       for (const [receiver, claim] of claims) if (now < endOf(claim, keptMs)) set(target, receiver, claim)
     for (const [target, receivers] of together)
       for (const receiver of receivers) set(target, receiver, renewed(next.get(target)?.get(receiver), now))
-    for (const [target, from, to] of taken) {
+    for (const { at, from, target, to } of reloads) {
       for (const [receiver, claim] of next.get(target) ?? []) {
         const earlier = claim.heirs?.receivers ?? []
         if (receiver !== from && !earlier.includes(from)) continue
-        set(target, receiver, { ...claim, heirs: { receivers: [...new Set([...earlier, to])], at: now } })
+        const heirs = { receivers: [...new Set([...earlier, to])], at: Math.max(at, claim.heirs?.at ?? 0) }
+        set(target, receiver, { ...claim, heirs })
       }
     }
     return next
@@ -114,10 +124,13 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
   const update = (look: Look): Effect.Effect<void, StoreError> =>
     Effect.gen(function* () {
       // An event can be pending for one `retention`, and be replayed for another.
-      const [taken, keptMs] = [reloads, 2 * retentionMs()]
+      const keptMs = 2 * retentionMs()
+      const taken = fresh.map((reload) => ({ ...reload, at: look.now }))
+      const reloads = [...recent.filter(({ at }) => look.now - at < RETURN_WITHIN_MS), ...taken]
       const [row] = (yield* store.readStates([KEY])).states
-      const stored = Option.getOrElse(Schema.decodeUnknownOption(All)(row?.value), (): All => new Map())
-      const next = changed(stored, look, keptMs, taken)
+      const stored = Option.getOrUndefined(Schema.decodeUnknownOption(All)(row?.value ?? "[]"))
+      if (!stored) warn("The stored claims cannot be read, so no backlog waits for a process that has gone", {})
+      const next = changed(stored ?? new Map(), look, keptMs, reloads)
       const value = Schema.encodeSync(All)(next)
       if (value !== (row?.value ?? "[]")) {
         const states = [{ key: KEY, value, version: row?.version ?? 0 }]
@@ -129,9 +142,7 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       renewAt = look.together.size > 0 ? look.now + RENEW_EVERY_MS : Infinity
       if (isAsked || verdictsOf(next) !== verdictsOf(all)) [revision, isAwaited] = [revision + 1, false]
       readAt = look.now
-      written = written.filter(({ at }) => look.now - at < RETURN_WITHIN_MS)
-      if (taken.length > 0) written = [...written, { at: look.now, reloads: taken }]
-      ;[all, reloads, readAfter, isAsked] = [next, reloads.slice(taken.length), look.lastId, false]
+      ;[all, recent, fresh, readAfter, isAsked] = [next, reloads, fresh.slice(taken.length), look.lastId, false]
     })
 
   /** Renews no claim, and so writes nothing. */
@@ -153,11 +164,10 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       return "unknown"
     },
     isShared: (target) => [...(all.get(target)?.values() ?? [])].some(({ heirs }) => !heirs),
-    noteReload: (target, from, to) => void (reloads = [...reloads, [target, from, to]]),
+    noteReload: (target, from, to) => void (fresh = [...fresh, { target, from, to }]),
     follow: (look) => {
-      if (look.rewound) [reloads, written] = [[...written.flatMap((each) => each.reloads), ...reloads], []]
-      if (look.hasChanged || isAsked || reloads.length > 0 || look.now >= Math.min(renewAt, nextEnd))
-        return update(look)
+      const hasReloads = fresh.length > 0 || (look.rewound && recent.length > 0)
+      if (look.hasChanged || isAsked || hasReloads || look.now >= Math.min(renewAt, nextEnd)) return update(look)
       return isAwaited && look.now >= readAt + READ_EVERY_MS ? reread(look) : Effect.void
     },
     revision: () => revision

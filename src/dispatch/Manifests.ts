@@ -96,7 +96,7 @@ export const makeManifests = (
   retentionMs: () => number,
   warn: Warn
 ): Manifests => {
-  const claims = makeClaims(store, replica, retentionMs)
+  const claims = makeClaims(store, replica, retentionMs, warn)
   let listed: ReadonlyArray<Target> = []
   let own: ReadonlyMap<string, Listing> = new Map()
   let manifest: Manifest | undefined
@@ -130,7 +130,11 @@ export const makeManifests = (
   }
 
   const read = (key: string) =>
-    Effect.map(store.manifest(key), (text) => Option.getOrUndefined(Schema.decodeUnknownOption(Text)(text)))
+    Effect.map(store.manifest(key), (text) => {
+      const listings = Option.getOrUndefined(Schema.decodeUnknownOption(Text)(text))
+      if (text !== undefined && !listings) warn("Another process's list of targets cannot be read from the store", {})
+      return listings
+    })
 
   const readOthers = ({ alive, manifests, now }: Snapshot, lastId: number) =>
     Effect.gen(function* () {

@@ -43,7 +43,11 @@ const FENCE_KEPT_MS = 7 * 24 * 60 * 60 * 1000
 /** A row that has expired or cannot be read counts as absent, so that the next update replaces it. */
 export const decodeRow = <State>(kind: StateKind<State>, row: StateRow, now: number, warn: Warn): State | undefined => {
   try {
-    return (row.expiresAt ?? Infinity) > now ? kind.decode(JSON.parse(row.value), row) : undefined
+    if ((row.expiresAt ?? Infinity) <= now) return undefined
+    const json = JSON.parse(row.value)
+    // As in the store's other JSON, `v` is left out until a later version needs it.
+    if ((json.v ?? 1) !== 1) throw new Error("A later version wrote it")
+    return kind.decode(json, row)
   } catch {
     warn("A stored state cannot be read, so its detector starts afresh", { detector: kind.name, id: row.about?.id })
     return undefined

@@ -162,6 +162,36 @@ it.scoped("staging and production share a store and a target's name: each event 
   })
 )
 
+it.scoped("claims and a manifest that cannot be read are logged, and hold up no event", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const states = [{ key: "claims", value: "[[", version: 0 }]
+    yield* store.commit({ replica: "other", number: 1, states, offers: [], shed: [] })
+    yield* store.publish("other", { digest: "torn", text: "[[" })
+    yield* store.sync("other", 0)
+    const [staging] = [yield* world.start(at("staging"), store), yield* world.start(at("prod"), store)]
+    staging.signals.keyChanged(rotated("a"))
+    yield* pass("15 seconds")
+    expect(places(world)).toEqual(["a staging"])
+    expect(world.logs.join()).toContain("stored claims cannot be read")
+    expect(world.logs.join()).toContain("list of targets cannot be read")
+  })
+)
+
+it.scoped("a cooldown that a later version wrote is not taken for one of this version", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    const value = JSON.stringify({ v: 2, openedAt: 0, suppressed: 0 })
+    const states = [{ key: "rate_limit_exceeded:key:k", value, version: 0 }]
+    yield* store.commit({ replica: "other", number: 1, states, offers: [], shed: [] })
+    const { signals } = yield* world.start(at("prod"), store)
+    signals.rateLimited({ keyId: "k", limitType: "rpm" })
+    yield* pass("1 second")
+    expect(world.sent).toHaveLength(1)
+    expect(world.logs.join()).toContain("A stored state cannot be read")
+  })
+)
+
 it.scoped("a holder whose own receiver is down, with a full queue, still lets the other send", () =>
   Effect.gen(function* () {
     const { store, world } = yield* shared

@@ -313,3 +313,15 @@ test("a reload that a failover lost still moves the backlog to the new URL", () 
   const trace = passes({ stored, replicas: 2, versions, failover: { from: 14_000, to: 18_000 } }, plan)
   expect(trace).toMatch(/ [2-7]\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
+
+test("a reload just after a start moves a backlog that another process leaves later", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const steps = [
+    at(10, { type: "stop", downMs: 1000 }),
+    at(11.5, reload),
+    at(12, rotated("k0"), 1),
+    at(23, { type: "stop", downMs: 900_000 }, 1)
+  ]
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 23)] })
+  expect(trace).toMatch(/ [2-7]\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
+})
