@@ -32,6 +32,16 @@ describe("on memory", () => {
     })
   )
 
+  it.scoped("the alerts block's own queue drops no once-only event", () =>
+    Effect.gen(function* () {
+      const webhooks = [{ name: "app", url: target("app").url }]
+      const { ledger, signals } = yield* start({ alerts: { enabled: true, webhooks } })
+      for (let id = 0; id < 1500; id++) signals.quotaObserved({ tenant: `t${id}`, remainingPercent: 1 })
+      yield* pass("20 seconds")
+      expect(ledger()).toMatchObject({ offered: 1500, delivered: 1500 })
+    })
+  )
+
   it.scoped("probing holds once-only events, and not repeating ones", () =>
     Effect.gen(function* () {
       const { ledger, script, sent, signals } = yield* start(app({ concurrency: 1 }))
@@ -114,6 +124,20 @@ describe.each(stores)("with %s", (store) => {
     })
   )
 })
+
+it.scoped.each(stores)("a Transport that throws costs no event, on %s", (store) =>
+  Effect.gen(function* () {
+    const { answer, ledger, logs, sent, signals } = yield* start(app(), store)
+    answer(() => {
+      if (sent.length === 1) throw new RangeError("s3cret")
+      return 204
+    })
+    signals.keyChanged(rotated("k"))
+    yield* pass("2 seconds")
+    expect(ledger()).toMatchObject({ offered: 1, delivered: 1 })
+    expect(logs.join()).toMatch(/Layer that was provided to it.*RangeError/s)
+  })
+)
 
 it.scoped.each(["open", "admit", "prepare", "attempt", "close"])(
   "a Layer whose %s throws once for one target holds up no target, and the log says so without the error's text",

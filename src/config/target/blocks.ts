@@ -11,6 +11,8 @@ export const WEBHOOKS = "webhooks"
 export interface Block {
   /** Yields to what `notifications` says. */
   readonly defaults: WrittenTarget
+  /** The default of `max_queue`. It is not among `defaults`, since a written one also bounds once-only events. */
+  readonly maxQueue?: number
   /** Yields only to what the target says. */
   readonly settings: WrittenTarget
 }
@@ -27,7 +29,8 @@ export const given = <A extends object>(fields: A): A =>
   Record.filter(fields as Record<string, unknown>, Predicate.isNotUndefined) as A
 
 export const alertsBlock = (alerts: Document["alerts"] = {}): Block => ({
-  defaults: { max_queue: 1024, concurrency: 4 },
+  defaults: { concurrency: 4 },
+  maxQueue: 1024,
   settings: given({
     format: "ollama-gateway",
     timeout: alerts.webhook_timeout,

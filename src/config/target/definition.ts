@@ -5,7 +5,7 @@ import * as Redacted from "effect/Redacted"
 import { destinationOf, destinations, isForeignKey } from "../../destinations/all.ts"
 import type { Destination } from "../../destinations/Destination.ts"
 import type { Format } from "../../destinations/Format.ts"
-import { type Block, withoutShorthands } from "./blocks.ts"
+import { type Block, given, withoutShorthands } from "./blocks.ts"
 import { type Credentials, type CredentialSource, maskCredentials } from "./credentials.ts"
 import type { Field } from "../schema/Field.ts"
 import { checkRetry, overlay, policyOf, spellPolicy } from "./policy.ts"
@@ -118,7 +118,7 @@ const inheritedIn = (masked: TargetBody, block: Block, own: WrittenTarget): Read
     Object.entries(settings).flatMap(([key, value]) =>
       key === "retry" || key === "shutdown" ? Object.keys(value ?? {}).map((inner) => `${key}.${inner}`) : key
     )
-  const { secret, ...written } = overlay(block.defaults, block.settings, own)
+  const { secret, ...written } = overlay(block.defaults, given({ max_queue: block.maxQueue }), block.settings, own)
   const chosen = new Set(["name", ...pathsOf(written), ...(secret === undefined ? [] : ["signing_secret"])])
   return pathsOf(masked).filter((path) => !chosen.has(path))
 }
@@ -142,7 +142,7 @@ export const readTarget = (
   const subjects = readSubjects(written, needsFilter, field)
   const usual = shared.thresholds ?? format.defaults?.thresholds ?? DEFAULT_THRESHOLDS
   const thresholds = readThresholds(own.thresholds, usual, format, field.at("thresholds"))
-  const policy = policyOf(written, format, durable)
+  const policy = policyOf(written, format, durable, block.maxQueue)
   if (policy.batch && known && !known.batch) {
     field.at("batch").problem(`is not used by the ${known.name} format: remove it, or use standard or cloudevents`)
   }

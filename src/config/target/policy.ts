@@ -52,14 +52,19 @@ const patienceOf = (
   }
 }
 
-export const policyOf = (written: WrittenTarget, format: Format, durable: boolean): Policy => {
+export const policyOf = (
+  written: WrittenTarget,
+  format: Format,
+  durable: boolean,
+  maxQueue: number = 10_000
+): Policy => {
   const { defaults } = format
   const { batch, shutdown } = written
   const once = { ...patienceOf(written, format, true), maxQueue: written.max_queue ?? MAX_PENDING }
   return {
     timeoutMs: written.timeout ?? defaults?.timeoutMs ?? 5000,
     propagateTrace: written.propagate_trace ?? false,
-    maxQueue: written.max_queue ?? 10_000,
+    maxQueue: written.max_queue ?? maxQueue,
     concurrency: written.concurrency ?? 16,
     ...(batch && { batch: { maxEvents: batch.max_events ?? 100, maxWaitMs: batch.max_wait ?? 1000 } }),
     shutdown: { drainMs: shutdown?.drain ?? 5000, inFlight: shutdown?.in_flight ?? "finish" },
