@@ -13,14 +13,17 @@ import type { StoreAddress } from "../config/Settings.ts"
 export const keyFileOf = (store: StoreAddress): string =>
   resolve(store.kind === "sqlite" ? dirname(store.path) : DEFAULT_DIRECTORY, "master.key")
 
-const MEND = "set TOLLBELL_MASTER_KEY, or give the server's file with --config"
+const mends = {
+  read: "set TOLLBELL_MASTER_KEY, or give the server's file with --config",
+  made: "set `tollbell.store` to `sqlite:PATH` on a writable disk, or set TOLLBELL_MASTER_KEY and use `memory`"
+}
 
 const problem = (message: string): ConfigError => configError("tollbell.master_key", message)
 
-const onFile = <A>(file: string, verb: string, action: () => A): Effect.Effect<A, ConfigError> =>
+const onFile = <A>(file: string, verb: keyof typeof mends, action: () => A): Effect.Effect<A, ConfigError> =>
   Effect.try({
     try: action,
-    catch: (error) => problem(`is not set, and ${file} cannot be ${verb} (${errorCode(error)}): ${MEND}`)
+    catch: (error) => problem(`is not set, and ${file} cannot be ${verb} (${errorCode(error)}): ${mends[verb]}`)
   })
 
 export const readKeyFile = (file: string): Effect.Effect<Redacted.Redacted, ConfigError> =>

@@ -21,7 +21,7 @@ const MAX_LOG_LINES = 50
 
 export interface LiveConfig {
   readonly service: ConfigService
-  readonly merged: Pick<MergedConfig, "file" | "targets" | "settings">
+  readonly merged: Pick<MergedConfig, "hasSigningKey" | "file" | "targets" | "settings">
   /** What a change would come to. It changes nothing. */
   readonly plan: (change: Change) => Effect.Effect<Plan>
   readonly apply: (change: Change) => Effect.Effect<void>

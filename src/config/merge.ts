@@ -137,6 +137,10 @@ export class MergedConfig {
     this.settings = settingsOf(file, [])
   }
 
+  get hasSigningKey(): boolean {
+    return this.#signingKey !== "none"
+  }
+
   get targets(): ReadonlyMap<string, Merged> {
     return this.#targets
   }

@@ -66,6 +66,8 @@ export const readSubmission = (
 ): TargetDefinition | undefined => {
   const written = decoders[route](body, field, options.isNew ? refuseVariable : undefined)
   if ((written.name ?? name) !== name) field.at("name").problem("differs from the name in the path: leave it out")
+  if (options.isNew && !options.present)
+    Either.mapLeft(refuseVariable(name), (cause) => field.at("name").problem(cause))
   if (name !== WEBHOOKS && "signing_key_env" in written) {
     field.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
   }

@@ -85,8 +85,10 @@ export const checkSubmission = (
     let body = settingsIn(input, name, route)
     let definition = readSubmission(name, { route, body }, options, field)
 
-    // The target named `webhooks` has LUMEN's own order of keys.
-    const choosesSecret = input.signing_secret === undefined && name !== WEBHOOKS && field.problems.length === 0
+    // The target named `webhooks` has LUMEN's own order of keys, and on LUMEN's route the key may come later.
+    const hasLumenKey = route === "webhooks" || "signing_key_env" in body || live.merged.hasSigningKey
+    const choosesSecret =
+      input.signing_secret === undefined && !(name === WEBHOOKS && hasLumenKey) && field.problems.length === 0
     const secret = definition && choosesSecret ? defaultSecret(definition, running, field) : undefined
     if (secret !== undefined) {
       body = { ...body, signing_secret: secret }

@@ -7,6 +7,13 @@ import { withTarget, workspace } from "./harness.ts"
 const keyed = { TOLLBELL_MASTER_KEY: MASTER_KEY }
 
 describe("serve", () => {
+  it("names both stores as mends where it can make no file", async () => {
+    const { run, write } = workspace()
+    write(".tollbell", {})
+    const { stderr } = await run("serve --port 0")
+    expect(stderr).toMatch(/`sqlite:PATH` on a writable disk, or set TOLLBELL_MASTER_KEY and use `memory`/)
+  })
+
   it("starts with nothing configured, closed to strangers, and keeps its state from the wrong key", async () => {
     const { directory, run, start, write } = workspace()
     const keyFile = join(directory, ".tollbell/master.key")

@@ -181,6 +181,17 @@ describe("signing secrets", () => {
     })
   )
 
+  it.scoped("a target named webhooks gets one too, unless a signing key is stored", () =>
+    Effect.gen(function* () {
+      const { api, target } = yield* start({ config })
+      const { signingSecret } = yield* api.put("webhooks", body)
+      expect(secretsOf(target())).toEqual([signingSecret])
+      yield* api.remove("webhooks")
+      yield* api.putSigningKey("stored")
+      expect([yield* api.put("webhooks", body), secretsOf(target())]).toEqual([{}, ["stored"]])
+    })
+  )
+
   it.scoped("a target made after a DELETE does not inherit the secret of the file's", () =>
     Effect.gen(function* () {
       const { api, target } = yield* start({ config: withTargets({ name: "a", url, signing_secret: "file" }) })
@@ -235,6 +246,12 @@ describe("references", () => {
     "os.environ/HOOK_SECRET",
     "Bearer os.environ/TOKEN",
     "Bearer $TOKEN",
+    "Bearer $token",
+    'Token token="$TOKEN"',
+    "user:$PASS",
+    "<%= ENV['X'] %>",
+    "#{TOKEN}",
+    "file:/run/secrets/hook",
     "env:HOOK_SECRET",
     "env.HOOK_SECRET",
     "${env:HOOK_SECRET}",
@@ -256,7 +273,14 @@ describe("references", () => {
     })
   )
 
-  it.scoped.each(["p4$$WORD", "x$ABC", "$2b$10$abc", "100%SURE", "environment", "a{b}c"])(
+  it.scoped("the API refuses a variable as a name", () =>
+    Effect.gen(function* () {
+      const { api } = yield* start({ config })
+      expect(yield* refusal(api.put("${POD}", body))).toEqual({ name: expect.stringContaining("does not expand") })
+    })
+  )
+
+  it.scoped.each(["p4$$WORD", "x$ABC", "$uperSecret", "$2b$10$abc", "100%SURE", "environment", "a{b}c"])(
     "%s is only a secret",
     (text) =>
       Effect.gen(function* () {

@@ -26,9 +26,9 @@ export type Expand = (secret: Secret) => Either.Either<string, string>
 /** How other tools point to a secret. Taken as it stands, such text would be a secret that anyone can guess. */
 const FOREIGN_REFERENCES = [
   /(^|[\s=])(os\.environ[/[.]|process\.env[.[]|\$?env[:.(]|\$(ENV|secret):\/\/)/i,
-  /(^|[\s=])(\$[A-Z_][A-Z\d_]*|%[A-Z_][A-Z\d_]+%|\$\(\w+\))($|[\s;,])/,
-  /(^|\s)(\{?vault:|(op|sm|file|ref\+\w+):\/\/|arn:aws[\w-]*:(secretsmanager|ssm):|@Microsoft\.KeyVault\(|ENC\[)/,
-  /\{\{[^{}]{1,256}\}\}/
+  /(^|[\s=:"'])(\$[A-Z_][A-Z\d_]*|\$[a-z_]+|%[A-Z_][A-Z\d_]+%|\$\(\w+\))($|[\s;,:@"'])/,
+  /(^|\s)(\{?vault:|file:\/|(op|sm|ref\+\w+):\/\/|arn:aws[\w-]*:(secretsmanager|ssm):|@Microsoft\.KeyVault\(|ENC\[)/,
+  /\{\{[^{}]{1,256}\}\}|#\{[^{}]{1,256}\}|<%=[^%]{1,256}%>/
 ]
 
 const isForeign = (text: string): boolean => FOREIGN_REFERENCES.some((pattern) => pattern.test(text))
