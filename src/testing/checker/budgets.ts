@@ -40,6 +40,9 @@ const heard = (book: Book, signal: Signal<BudgetFact>): Heard => {
 export const precedes = (report: Heard, other: Heard): boolean =>
   report.serial < other.serial && (report.by === other.by ? report.heardAt < Infinity : report.heardAt < other.at)
 
+const mayOvertake = (other: Heard, report: Heard) =>
+  other.serial < report.serial || (other.by !== report.by && other.at <= report.heardAt)
+
 const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: ReadonlyArray<Heard>): Budget => {
   const errorMs = clockErrorMs(book.history)
   const windowMs = REORDER_WINDOW_MS + errorMs
@@ -57,11 +60,7 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
 
   /** The reports of later bookings that may have got in before it. */
   const overtakers = (report: Heard) =>
-    all.filter(
-      (other) =>
-        other.fact.booking > report.fact.booking &&
-        (other.serial < report.serial || (other.by !== report.by && other.at <= report.heardAt))
-    )
+    all.filter((other) => other.fact.booking > report.fact.booking && mayOvertake(other, report))
 
   /** A late total is only lower than the truth, unless there was a change. A late adjustment reads as a fall. */
   const contradicts = ({ fact }: Heard, newer: Heard) =>
@@ -79,6 +78,8 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
   const isPlain = (report: Heard) => {
     const { at, fact, heardAt, serial } = report
     if (fact.isLate || fact.isWrong || heardAt === Infinity || isOutdated(report)) return false
+    // A late total that another replica took first can pass for a fall, and this one for a total from before it.
+    if (all.some((other) => other.fact.isLate && other.serial > serial && mayOvertake(other, report))) return false
     const before = all.filter((other) => other.serial < serial)
     // A total that a later one overtook is a straggler. An adjustment still counts, if its time shows its place.
     const [later, earlier] = [overtakers(report), before.filter((other) => other.fact.booking < fact.booking)]

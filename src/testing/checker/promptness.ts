@@ -1,5 +1,5 @@
 /** No event waits without a reason: least of all for another target. */
-import { type Book, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
+import { type Book, isTroubled, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
 import { settingsOf } from "./changes.ts"
 import type { Life, Period } from "./History.ts"
 import { endOf, isGone, isSuccess, overlaps, retryAfterMs } from "./terms.ts"
@@ -65,9 +65,11 @@ const returnsAwaited = (book: Book, target: string): ReadonlyArray<Period> =>
     const period = { from, to: from + RETURN_MS + TAKEOVER_MS }
     const urlsOf = (life: Life) =>
       settingsOf(book, life, target, 0, Math.max(from, life.startedAt)).map((each) => each?.url)
-    const url = urlsOf(gone).at(-1)
+    // A reload that trouble kept from the store is known to no other process.
+    const known = gone.configs.findLastIndex(({ at }, index) => index === 0 || !isTroubled(book, { from: at, to: at }))
+    const urls = gone.configs.slice(known).map(({ version }) => settingsIn(book.history, version, target)?.url)
     const heirs = book.lives.filter((life) => life.startedAt <= period.to && lastMomentOf(life) > from)
-    const isAwaited = heirs.some((life) => !urlsOf(life).includes(url))
+    const isAwaited = heirs.some((life) => urls.some((url) => !urlsOf(life).includes(url)))
     return isAwaited && isDisputed(book, target, { from: from - RETURN_MS, to: from }) ? period : []
   })
 
