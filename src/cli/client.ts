@@ -40,7 +40,7 @@ const locate = ({ config, url }: ServerInput) =>
     if (given !== undefined && !isLoopback(base.hostname))
       return yield* fail("Set TOLLBELL_MASTER_KEY to that server's key.")
     const key = yield* Effect.catchAll(readKeyFile(keyFileOf(store)), ({ problems }) =>
-      fail(`The master key ${problems[0]?.message}.`)
+      fail(`This command needs a running \`tollbell serve\`, whose master key ${problems[0]?.message}.`)
     )
     return { base, key }
   })

@@ -97,7 +97,10 @@ export const targetWarnings = (
 
 export const sectionWarnings = (file: FileConfig, targetCount: number): ReadonlyArray<Problem> =>
   file.on.notifications && targetCount === 0
-    ? [...file.warnings, { path: "notifications", message: "is enabled but has no target, so nothing will be sent" }]
+    ? [
+        ...file.warnings,
+        { path: "notifications", message: "is enabled but has no target, so nothing is sent until one is added" }
+      ]
     : file.warnings
 
 export const logLine = ({ message, path }: Problem): string => `${path}: ${message}`

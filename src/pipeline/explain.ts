@@ -1,4 +1,5 @@
 /** Why a subject did or did not get an event, in words that an operator can act on. */
+import * as Arr from "effect/Array"
 import type { Target } from "../config/Settings.ts"
 import { hearerOf, type Level, type WantedLevel } from "../detect/budgets/levels.ts"
 import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
@@ -43,7 +44,7 @@ const stragglers: Readonly<Record<IgnoredReason, string>> = {
 }
 
 function* ofBudget({ budget, levels }: Evidence["budgets"][number]): Generator<Reason> {
-  const { ignored, periods, unit, window } = withImpliedMarks(budget, levels)
+  const { about, ignored, periods, unit, window } = withImpliedMarks(budget, levels)
   const [period] = periods
   const it = `Its ${[window, unit].filter(Boolean).join(" ")} budget`
   if (ignored) {
@@ -51,7 +52,8 @@ function* ofBudget({ budget, levels }: Evidence["budgets"][number]): Generator<R
     yield { reason: "straggler", message: `${report} was ignored as a straggler: ${stragglers[ignored.reason]}.` }
   }
   if (levels.length === 0) {
-    return yield { reason: "no_subscriber", message: `${it} has no target that takes its events and has a level.` }
+    const team = about.team === undefined ? "" : ` Its team is ${about.team}.`
+    return yield { reason: "no_subscriber", message: `${it} matches no target's filter, events and thresholds.${team}` }
   }
   if (period.limit === Infinity)
     return yield { reason: "unlimited", message: `${it} has no limit, so it crosses nothing.` }
@@ -109,6 +111,9 @@ export function* explain(evidence: Evidence): Generator<Reason> {
   if (scope === "key" && lacksTeam && targets.some(({ filter }) => filter?.teams.size)) {
     yield { reason: "no_team", message: "It was reported with no team, so no target that filters by team hears of it." }
   }
+  // These come first, since a level counts as told even while its event has not arrived.
+  const [undelivered, delivered] = Arr.partition(deliveries, ({ state }) => state === "delivered")
+  for (const delivery of undelivered) yield ofDelivery(delivery, evidence)
   for (const budget of budgets) yield* ofBudget(budget)
 
   const repeating = deliveries.map(({ event }) => event).filter(({ name }) => kindOf(name) === "repeating")
@@ -122,5 +127,5 @@ export function* explain(evidence: Evidence): Generator<Reason> {
       event: name
     }
   }
-  for (const delivery of deliveries) yield ofDelivery(delivery, evidence)
+  for (const delivery of delivered) yield ofDelivery(delivery, evidence)
 }

@@ -61,6 +61,7 @@ describe.each(stores)("with %s", (store) => {
       signals.budgetSettled(key("k", 55))
       signals.budgetSettled(key("k", 54))
       signals.budgetSettled(key("teamless", 90))
+      signals.budgetSettled(key("astray", 90, { team: "Acme" }))
       signals.budgetSettled(key("free", 90, { team: "acme", limit: -1 }))
       signals.budgetSettled(key("bad", 90, { spent: "MARKER" }))
       signals.rateLimited({ keyId: "limited", limitType: "rpm" })
@@ -75,7 +76,7 @@ describe.each(stores)("with %s", (store) => {
         teamless: ["no_team", "no_subscriber"],
         free: ["unlimited"],
         bad: ["malformed"],
-        limited: ["in_cooldown", "pending"],
+        limited: ["pending", "in_cooldown"],
         stranger: ["no_subscriber"],
         unlucky: ["not_callers_doing"]
       }
@@ -84,7 +85,8 @@ describe.each(stores)("with %s", (store) => {
       }
       expect((yield* why("k", "team")).reasons).toMatchObject([{ reason: "never_reported" }])
       expect((yield* why("bad")).reasons[0]?.message).toMatch(/spent must be a finite number, 0 or more\.$/)
-      expect((yield* why("limited")).reasons[1]?.message).toContain("The last attempt failed: status 500.")
+      expect((yield* why("limited")).reasons[0]?.message).toContain("The last attempt failed: status 500.")
+      expect((yield* why("astray")).reasons).toMatchObject([{ message: expect.stringContaining("Its team is Acme.") }])
     })
   )
 

@@ -25,7 +25,7 @@ export const putTarget = async (name: string, settings: object): Promise<Target>
 /** A `PUT` alone would replace a target that has the name already. */
 export const addTarget = async (name: string, settings: object): Promise<Target> => {
   // A browser would take these for steps in the path.
-  if (/^\.{0,2}$/.test(name)) return invalid("name", "is missing: choose one")
+  if (/^\.{0,2}$/.test(name)) return invalid("name", "is missing: type one")
   const isTaken = await request(targetPath(name)).then(
     () => true,
     (error: unknown) => (codeOf(error) === "not_found" ? false : Promise.reject(error))
