@@ -1,7 +1,7 @@
 /** What really happened to each budget, and how much of it a sender can be expected to know from the reports. */
 import { type Book, isTroubled } from "./Book.ts"
 import type { BudgetFact, Signal } from "./History.ts"
-import { clockErrorMs, groupBy } from "./terms.ts"
+import { CLOCK_ERROR_MS, clockErrorMs, groupBy, pairs } from "./terms.ts"
 
 export interface Report extends Signal<BudgetFact> {
   /** By when it had reached the sender's memory. `Infinity` if it may never have. */
@@ -81,6 +81,9 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
     // A late total that another replica took first can pass for a fall, and this one for a total from before it.
     if (all.some((other) => other.fact.isLate && other.serial > serial && mayOvertake(other, report))) return false
     const before = all.filter((other) => other.serial < serial)
+    // Replicas' clocks differ, so it can seem older than a new limit that another was told of at the same moment.
+    const isBeside = (other: Heard) => other.by !== report.by && timeOf(report) - timeOf(other) < CLOCK_ERROR_MS
+    if (pairs(before).some(([a, b]) => a.fact.limit !== b.fact.limit && isBeside(b))) return false
     // A total that a later one overtook is a straggler. An adjustment still counts, if its time shows its place.
     const [later, earlier] = [overtakers(report), before.filter((other) => other.fact.booking < fact.booking)]
     const hasPlace = [...earlier, ...later].every((other) => Math.abs(timeOf(other) - timeOf(report)) > errorMs)
