@@ -21,6 +21,13 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
   const storms = plan.storms.map(({ from, to }) => ({ from, to: to + AFTER_A_STORM_MS }))
   const isNow = (period: (typeof storms)[number]) => covers(period, loop.now)
 
+  const landLate = (call: Call<unknown>) => {
+    const delay = { from: loop.now, to: loop.now + dice.upTo(3000) }
+    // What is on its way to a primary goes down with it.
+    if (plan.setup.failover && covers(delay, plan.setup.failover.to)) return
+    loop.schedule(delay.to, () => Effect.runSync(Effect.ignore(call)))
+  }
+
   const arrive = <A>(name: string, call: Call<A>, mayLandLate: boolean): Call<A> => {
     const fault = faults.find(isNow)?.type
     if (fault === "down" || life.crashedAt !== undefined) return unreachable
@@ -28,8 +35,7 @@ export const remoteStore = (world: World, store: StoreService, slot: number, lif
     const fate = dice.pick<Mishap | "lost">(["lost", "store reply lost", mayLandLate ? "commit landed late" : "lost"])
     note?.(life.name, `store ${name}: ${fate}`)
     if (fate !== "lost") storeMishaps.add(fate)
-    if (fate === "commit landed late")
-      loop.schedule(loop.now + dice.upTo(3000), () => Effect.runSync(Effect.ignore(call)))
+    if (fate === "commit landed late") landLate(call)
     return fate === "store reply lost" ? Effect.zipRight(call, unreachable) : unreachable
   }
 
