@@ -1,7 +1,7 @@
 /** One repeating event per subject and cooldown, and every refusal counted in one of them. */
 import { type Book, type Delivery, isTroubled, label, type Rule, steadyTargets } from "./Book.ts"
 import type { Fact, Signal, Target } from "./History.ts"
-import { clockErrorMs, groupBy, isRepeating, pairs, sum, takes } from "./terms.ts"
+import { clockErrorMs, groupBy, isRepeating, NEWS_MS, pairs, sum, takes } from "./terms.ts"
 
 const eventOf = (fact: Fact) => {
   if (fact.type === "rateLimited") return "rate_limit_exceeded"
@@ -53,7 +53,9 @@ function* acrossReplicas(book: Book): Iterable<string> {
     const all = book.deliveries.filter(({ cause, event }) => isRepeating(event) && cause && keyOf(cause) === key)
     for (const events of groupBy(all, ({ target }) => target).values()) {
       for (const [a, b] of pairs(events.toSorted((x, y) => timeOf(x) - timeOf(y)))) {
-        const isTooSoon = a.cause === b.cause || timeOf(b) - timeOf(a) < cooldownMs - errorMs
+        // A refusal can wait for news of a stored target, and its cooldown then begins with the news.
+        const heldMs = book.history.setup.usesApi ? Math.min(b.offeredAt - timeOf(b), NEWS_MS) : 0
+        const isTooSoon = a.cause === b.cause || timeOf(b) + heldMs - timeOf(a) < cooldownMs - errorMs
         if (isTooSoon) yield `${label(b)} came ${timeOf(b) - timeOf(a)} ms after the last one`
       }
     }
