@@ -65,6 +65,8 @@ export class SharedState {
   #row: TargetRow | undefined = undefined
   /** The latest actor under this replica's hold. It is kept for the last save, after it has closed. */
   #actor: TargetActor | undefined = undefined
+  /** The one before it, which may still drain under settings that another replica has. */
+  #former: TargetActor | undefined = undefined
   #changedAt: number | undefined = undefined
   /** The wait that the previous holder left, and its settings then. A reload may bring those here. */
   #inherited: { readonly settings: string; readonly notBefore: number } | undefined = undefined
@@ -87,7 +89,7 @@ export class SharedState {
       (before?.pause === REMOVED && row.pause !== REMOVED) ||
       (before?.health && !row.health)
     ) {
-      this.#actor = undefined
+      this.#actor = this.#former = undefined
     }
     if (isHeld) this.#followActor()
 
@@ -135,7 +137,7 @@ export class SharedState {
       attemptsInFlight: this.#actor.target.batch && this.#actor.health().inFlight
     }
     const text = JSON.stringify(health)
-    const notBefore = this.#actor.notBefore()
+    const notBefore = Math.max(this.#actor.notBefore(), this.#formerSpacing())
     const mustWait = notBefore > Math.max(this.#writtenNotBefore, time.monotonic())
     if (text === this.#writtenHealth && !mustWait) return undefined
     this.#writtenHealth = text
@@ -154,6 +156,13 @@ export class SharedState {
     return manifests.own().has(this.#name) ? manifests.others(this.#name).map(({ settings }) => settings) : []
   }
 
+  /** When the former settings' `rate_limit` next allows an attempt, if another replica may take over with them. */
+  #formerSpacing(): number {
+    const former = this.#former
+    if (!former || !this.#disputedSettings().includes(settingsDigest(former.target))) return -Infinity
+    return Math.min(former.notBefore(), this.#options.time.monotonic() + former.target.spacingMs)
+  }
+
   /** Starts the holder's first actor from the row, and notes when the settings change. */
   #followActor(): void {
     const { clock, registry, time } = this.#options
@@ -162,6 +171,7 @@ export class SharedState {
     if (!actor || !row || actor === this.#actor) return
     const now = Math.floor(clock.toShared(time.monotonic()))
     if (this.#actor) {
+      this.#former = this.#actor.target.spacingMs > 0 ? this.#actor : undefined
       this.#changedAt = now
       if (this.#inherited?.settings === settingsDigest(actor.target))
         actor.takeOver(actor.health(), this.#inherited.notBefore)

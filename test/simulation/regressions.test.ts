@@ -325,3 +325,15 @@ test("a reload just after a start moves a backlog that another process leaves la
   const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 23)] })
   expect(trace).toMatch(/ [2-7]\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
+
+test("the rate limit holds for a replica that takes over from one that drained under its settings", () => {
+  const versions = revisions({ spacingMs: 10_000, drainMs: 0 }, { url: "https://app.test/1", drainMs: 0 })
+  const steps = [
+    at(1, rotated("k0")),
+    at(1, rotated("k1")),
+    at(2, reload),
+    at(11.5, { type: "stop", downMs: 900_000 }),
+    at(12, rotated("k2"), 1)
+  ]
+  expect(passes({ stored, replicas: 2, versions }, { steps })).toMatch(/ 21\.\d+ p2 request 3 to https:\/\/app.test\/0/)
+})
