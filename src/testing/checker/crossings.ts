@@ -2,7 +2,7 @@
 import { type Book, type Delivery, incarnationAt, label, revisionsOf, type Rule } from "./Book.ts"
 import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
 import type { BudgetFact, Target, Threshold } from "./History.ts"
-import { groupBy, isForecast, overlaps, pairs, takes } from "./terms.ts"
+import { groupBy, isForecast, NEWS_MS, overlaps, pairs, takes } from "./terms.ts"
 
 /** One thing that can be said about a budget. `budget.exhausted` has no threshold. */
 interface Level {
@@ -141,11 +141,14 @@ export const crossing: Rule = function* (book) {
 /** The targets that wanted a level from when the report was made until it was heard. */
 const wantedBy = (book: Book, { at, by, fact, heardAt, version }: Report) => {
   const { versions } = book.history.setup
-  const reloads = book.lives
-    .find(({ name }) => name === by)
-    ?.configs.filter((each) => each.at >= at && each.at <= heardAt)
+  const configs = book.lives.find(({ name }) => name === by)?.configs ?? []
+  // A `PUT` counts once it is stored, and a process that is closing may take it up without telling.
+  const reloads = [
+    ...configs.filter((each) => each.at >= at),
+    ...book.history.changes.filter((each) => each.version > version && each.at >= at - NEWS_MS)
+  ].filter((each) => each.at <= heardAt)
   return (versions[version] ?? [])
-    .filter((target) => (reloads ?? []).every((reload) => versions[reload.version]?.includes(target)))
+    .filter((target) => reloads.every((reload) => versions[reload.version]?.includes(target)))
     .flatMap((target) => {
       const reached = levelsOf(book, target).filter(
         (level) =>

@@ -1,6 +1,6 @@
 /** Once-only events about one subject go in order, in one request at a time. Only one that was rejected lets others pass. */
 import { type Book, type Delivery, isTroubled, label, type Rule, type Sent } from "./Book.ts"
-import { endOf, groupBy, isRejection, isRepeating, isSuccess, pairs } from "./terms.ts"
+import { endOf, groupBy, isRejection, isRepeating, isSuccess, NEWS_MS, pairs } from "./terms.ts"
 
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
@@ -9,7 +9,7 @@ const overtakes = (book: Book, request: Sent, { attempts, id }: Delivery): boole
   // A failover can bring back a delivery that was given up, whose turn had been over.
   const { failover } = book.history.setup
   const wasGivenUp = book.commands.some(({ at, delivery }) => delivery === id && at <= request.at)
-  if (wasGivenUp && failover && request.at <= failover.to) return false
+  if (wasGivenUp && failover && request.at <= failover.to + NEWS_MS) return false
   const together = attempts.find(({ number }) => number === request.number)
   if (together) return together.place > request.place
   const next = attempts.find(({ number }) => number > request.number)

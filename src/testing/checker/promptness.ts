@@ -92,9 +92,11 @@ export const isolation: Rule = function* (book) {
 const afterChanges = ({ deliveries, history, lives, requests }: Book, name: string): ReadonlyArray<Period> => {
   if (history.setup.replicas > 1 && !history.setup.usesApi) return []
   const own = requests.filter(({ target }) => target === name)
+  const byEnd = own.toSorted((a, b) => endOf(a) - endOf(b))
   return lives.flatMap(({ configs, name: by }) =>
     configs.flatMap(({ at, version }, index) => {
-      const [last, next] = [own.findLast((each) => each.at <= at), own.find((each) => each.at > at)]
+      const last = byEnd.findLast((each) => each.at <= at)
+      const next = own.find((each) => each.at > at)
       const isQuiet = own.every((each) => each.at > at || endOf(each) < at)
       const settings = settingsIn(history, version, name)
       const before = settingsIn(history, configs[index - 1]?.version ?? version, name)
