@@ -67,17 +67,17 @@ const isEarly = (book: Book, earlier: Sent, later: Sent, until: number): boolean
   return !isTroubled(book, { from: earlier.at, to: later.at })
 }
 
-/** A change of settings makes a backlog due, also for a replica that has not taken the change up yet. */
+/** A change of settings makes a backlog due: also for a replica that has not taken it up yet, and again when it does. */
 const wasChanged = ({ history, lives }: Book, failed: Sent, next: Sent): boolean =>
-  lives
-    .flatMap(({ configs }) => configs)
-    .some(
-      ({ at, version }) =>
-        at >= failed.at &&
-        at <= next.at &&
-        settingsIn(history, version, failed.target) !== failed.settings &&
-        failed.by !== next.by
-    )
+  failed.by !== next.by &&
+  lives.some(({ configs, name }) =>
+    configs.some(({ at, version }, index) => {
+      const [before, after] = [configs[index - 1]?.version ?? version, version].map((each) =>
+        settingsIn(history, each, failed.target)
+      )
+      return at >= failed.at && at <= next.at && (after !== failed.settings || (name === next.by && after !== before))
+    })
+  )
 
 export const pace: Rule = function* (book) {
   const { commands, deliveries, history, requests } = book
