@@ -84,7 +84,10 @@ export const makeHoldings = (options: Options): Holdings => {
     registry.unsafeSetTerms({ leasedUntil: leases.leasedUntil() })
   })
 
-  /** Each step reads the events that it can end, so that the listener hears of them all. */
+  /**
+   * Each step reads the events that it can end, so that the listener hears of them all. It hears first: if the store
+   * then fails, a level may be told twice under one id, but is not lost.
+   */
   const abandon = (target: string) =>
     Effect.gen(function* () {
       const [page = []] = yield* store.load([{ target, kind: "once", after: 0, limit: ROWS_PER_ABANDON }])

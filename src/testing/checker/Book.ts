@@ -127,6 +127,8 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
     // An event that a failover lost can be made again, under the same id.
     const isRemade = all.some((request) => orphans.includes(request))
     const sent = isRemade ? all.filter(({ at, body }) => at >= offeredAt && body === all.at(-1)?.body) : all
+    const dead = twins.findLast((twin) => twin.state === "dead" && !history.purged.includes(twin))
+    const replayed = dead && twins.length > 1 ? (dead === entry ? requestsOf(entry) : []) : sent
     return {
       ...entry,
       offeredAt,
@@ -134,7 +136,7 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
       isPurged: history.purged.includes(entry),
       cause: causeOf(entry),
       attempts: sent.filter(({ at }) => at < replayedAt),
-      replays: sent.filter(({ at }) => at >= replayedAt)
+      replays: replayed.filter(({ at }) => at >= replayedAt)
     }
   })
   const [signals, commands] = [history.signals.filter(isOwn), history.commands.filter(isOwn)]

@@ -1,7 +1,16 @@
 /** The promises about budgets, judged by what really happened at the gateway. */
-import { type Book, type Delivery, incarnationAt, label, revisionsOf, type Rule } from "./Book.ts"
+import {
+  type Book,
+  type Delivery,
+  incarnationAt,
+  isTroubled,
+  label,
+  revisionsOf,
+  type Rule,
+  settingsIn
+} from "./Book.ts"
 import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
-import type { BudgetFact, Target, Threshold } from "./History.ts"
+import type { Life, BudgetFact, Target, Threshold } from "./History.ts"
 import { groupBy, isForecast, NEWS_MS, overlaps, pairs, takes } from "./terms.ts"
 
 /** One thing that can be said about a budget. `budget.exhausted` has no threshold. */
@@ -94,8 +103,16 @@ const wasBackUnder = ({ bookings, reports }: Budget, first: Fire, second: Fire):
 const hearerOf = ({ history }: Book, { offeredAt, target }: Delivery) =>
   `${target} ${incarnationAt(history, target, offeredAt)}`
 
-/** A level whose event a change of settings abandoned is told again. */
-const wasUnwanted = ({ commands, history: { setup } }: Book, { id, state }: Delivery) => {
+/** A level whose event a change of settings abandoned is told again, also if trouble kept the store from ending it. */
+const wasUnwanted = (book: Book, { finishedAt = Infinity, id, offeredAt, state, target }: Delivery) => {
+  const { commands, history, lives } = book
+  const { setup } = history
+  const isTroubledRemoval = ({ at, version }: Life["configs"][number]) =>
+    at >= offeredAt &&
+    at <= finishedAt &&
+    !settingsIn(history, version, target) &&
+    isTroubled(book, { from: at, to: at })
+  if (lives.some(({ configs }) => configs.some(isTroubledRemoval))) return true
   const wasSurelyGivenUp = commands.some(
     ({ at, delivery, succeededAt }) =>
       delivery === id &&
