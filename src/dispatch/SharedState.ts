@@ -137,7 +137,7 @@ export class SharedState {
       attemptsInFlight: this.#actor.target.batch && this.#actor.health().inFlight
     }
     const text = JSON.stringify(health)
-    const notBefore = Math.max(this.#actor.notBefore(), this.#formerSpacing())
+    const notBefore = Math.max(this.#actor.notBefore(), this.#formerNotBefore())
     const mustWait = notBefore > Math.max(this.#writtenNotBefore, time.monotonic())
     if (text === this.#writtenHealth && !mustWait) return undefined
     this.#writtenHealth = text
@@ -156,11 +156,10 @@ export class SharedState {
     return manifests.own().has(this.#name) ? manifests.others(this.#name).map(({ settings }) => settings) : []
   }
 
-  /** When the former settings' `rate_limit` next allows an attempt, if another replica may take over with them. */
-  #formerSpacing(): number {
+  /** The former settings' wait, if another replica may take over with them. */
+  #formerNotBefore(): number {
     const former = this.#former
-    if (!former || !this.#disputedSettings().includes(settingsDigest(former.target))) return -Infinity
-    return Math.min(former.notBefore(), this.#options.time.monotonic() + former.target.spacingMs)
+    return former && this.#disputedSettings().includes(settingsDigest(former.target)) ? former.notBefore() : -Infinity
   }
 
   /** Starts the holder's first actor from the row, and notes when the settings change. */
@@ -171,7 +170,7 @@ export class SharedState {
     if (!actor || !row || actor === this.#actor) return
     const now = Math.floor(clock.toShared(time.monotonic()))
     if (this.#actor) {
-      this.#former = this.#actor.target.spacingMs > 0 ? this.#actor : undefined
+      this.#former = this.#actor
       this.#changedAt = now
       if (this.#inherited?.settings === settingsDigest(actor.target))
         actor.takeOver(actor.health(), this.#inherited.notBefore)
