@@ -11,7 +11,7 @@ export const latency: Section = async ({ runs, size }) => {
     const of = (name: Name) => median(results(name).map((result) => result[field]))
     const best = durablePeers.reduce((best, name) => (of(name) < of(best) ? name : best))
     return [
-      ...ours.map((name) => compared(`${field}: ${name}`, of(name), "ms", [best, of(best)], atMost(1))),
+      ...ours.map((name) => compared(`${field}: ${name}`, of(name), "ms", ["best peer", of(best)], atMost(1))),
       ...durablePeers.map((name) => figure(`${field}: ${name}`, of(name), "ms"))
     ]
   })

@@ -17,7 +17,7 @@ export const signals: Section = async ({ runs, size }) => {
       medians(runs, () => probe<typeof measure>("signals", { api, subjects, url: `${nginx.origin}/ok` }))
     const [plain, effect] = [await through("plain"), await through("effect")]
     const bare = ["bare loop", plain("bare")] as const
-    const allowance = ["2 bare loops + 2 steps", 2 * effect("bare") + 2 * effect("step")] as const
+    const allowance = ["twice a bare loop and a step", 2 * effect("bare") + 2 * effect("step")] as const
     const among = `${show(subjects)} subjects`
     rows.push(
       ...kinds.map(([kind, name]) => compared(`${name}, plain, ${among}`, plain(kind), "ns", bare, atMost(2))),

@@ -72,7 +72,8 @@ const merged = (cells: ReadonlyArray<string | undefined>): string | undefined =>
 /** Makes one row of those whose measures differ only in `part`. Its goal is met if each of theirs is. */
 export const sideBySide = (rows: ReadonlyArray<Row>, part = /^(memory|SQLite|PostgreSQL)[:,] /): ReadonlyArray<Row> =>
   Object.entries(Arr.groupBy(rows, ({ measure }) => measure.replace(part, ""))).map(([measure, some]) => ({
-    measure: String.capitalize(measure),
+    // Names such as pg-boss and p99 stay as they are.
+    measure: measure.replace(/^[a-z]+\b(?!-)/, String.capitalize),
     result: merged(some.map(({ result }) => result)) ?? "",
     against: merged(some.map(({ against }) => against)),
     ratio: merged(some.map(({ ratio }) => ratio)),
