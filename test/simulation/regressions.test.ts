@@ -337,3 +337,11 @@ test("the rate limit holds for a replica that takes over from one that drained u
   ]
   expect(passes({ stored, replicas: 2, versions }, { steps })).toMatch(/ 21\.\d+ p2 request 3 to https:\/\/app.test\/0/)
 })
+
+test.each([false, true])("a lower total just after a fall that fires re-arms nothing (stored: %s)", (stored) => {
+  const versions = revisions({ thresholds: [10] }, { thresholds: [95] })
+  const wrong = budget("budgetSettled", 1e7, 100, { isWrong: true })
+  const [lower, higher, again] = [86, 100, 100].map((spent) => budget("budgetSettled", spent, 100))
+  const steps = [at(1, wrong), at(2, reload), at(30, higher), at(30.5, late(lower)), at(60, again)]
+  expect(passes({ stored, versions }, { steps }).match(/request \d+ to .*"threshold":95/g)).toHaveLength(1)
+})

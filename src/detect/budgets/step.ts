@@ -73,8 +73,8 @@ export const step = (before: State | undefined, report: Reading, rules: Rules): 
   const believed = believe(start, report, rules)
   const reached = [...levels.filter((level) => isReached(level, believed, unit)), ...exhausted]
   const { fired, period: told } = tell(believed, reached, rules)
-  // A refusal can fire with no rise. A lower total just after it must not re-arm it.
-  const period = isRefusal && fired.length > 0 ? { ...told, raisedAt: told.at } : told
+  // A refusal, a fall or a new target can fire a level with no rise. A lower total just after it must not re-arm it.
+  const period = fired.length > 0 ? { ...told, raisedAt: told.at } : told
   return { state: { periods: [period, ...others.slice(0, PERIODS_KEPT - 1)], ignored: before?.ignored }, fired }
 }
 
