@@ -245,7 +245,8 @@ const make = Effect.gen(function* () {
     const present = [...residents, ...visitors]
     for (const actor of [...present, ...[...draining.values()].flat()]) actor.wake()
     actors.clear()
-    routes = makeRoutes([])
+    // A commit that waited for the store may still land, and must not mark an alert as told to nobody.
+    if (!terms.isDurable) routes = makeRoutes([])
     for (const actor of present) retire(actor)
     yield* watch.until(() => draining.size === 0)
   }).pipe(oneAtATime, Effect.uninterruptible)

@@ -192,6 +192,30 @@ it.scoped("a cooldown that a later version wrote is not taken for one of this ve
   })
 )
 
+it.scoped("a commit that lands after a shutdown gave up on it keeps its alert's event", () =>
+  Effect.gen(function* () {
+    const { store, world } = yield* shared
+    let isDown = false
+    const ailing: typeof store = {
+      ...store,
+      commit: (changeset) =>
+        isDown ? Effect.fail(new StoreError({ reason: "unreachable", message: "Down." })) : store.commit(changeset),
+      // The store comes back during the last step of the shutdown, which is slow.
+      publish: (replica, manifest) => {
+        if (manifest || !isDown) return store.publish(replica, manifest)
+        isDown = false
+        return Effect.sleep(3000)
+      }
+    }
+    const { close, signals } = yield* world.start({ ...at("prod"), alerts: { enabled: true } }, ailing)
+    signals.quotaObserved({ tenant: "acme", remainingPercent: 1 })
+    yield* pass(500)
+    isDown = true
+    yield* Effect.zipLeft(close, Effect.repeatN(pass(100), 100), { concurrent: true })
+    expect(yield* store.history({}, { limit: 9 })).toMatchObject([{ event: { name: "alert.firing" } }])
+  })
+)
+
 it.scoped("a holder whose own receiver is down, with a full queue, still lets the other send", () =>
   Effect.gen(function* () {
     const { store, world } = yield* shared
