@@ -91,7 +91,9 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
     const upset = upsets.findLast((other) => other.serial <= serial)
     if (!upset || fact.type === "budgetAdjusted" || before.every((other) => other.at < at - windowMs)) return true
     // A fall is believed at the first report after one window, and totals from before it are doubted for one more.
-    return before.some((other) => other.at > upset.at + windowMs && other.at < at - windowMs && precedes(other, report))
+    return before.some(
+      (other) => timeOf(other) > upset.at + windowMs && other.at < at - windowMs && precedes(other, report)
+    )
   }
 
   const plain = all.filter(isPlain)
