@@ -63,7 +63,9 @@ function* acrossReplicas(book: Book): Iterable<string> {
     const confirmed = refusals.filter(({ confirmedAt }) => confirmedAt !== undefined)
     // A cooldown runs on in its process after a failover has lost the event that began it.
     const lost = refusals.filter(({ serial }) =>
-      book.history.lost.some(({ event }) => event.dimension === `s${serial}`)
+      book.history.lost.some(
+        ({ event }) => isRepeating(event) && (event.dimension ?? event.subject?.name) === `s${serial}`
+      )
     )
     for (const { name } of steadyTargets(book, (target) => refusals.every(({ fact }) => wants(target, fact)))) {
       const events = all.filter(({ target }) => target === name)
