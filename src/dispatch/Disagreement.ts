@@ -19,9 +19,10 @@ export class Disagreement {
   readonly #options: StoredOptions
   /** The topics of the deliveries that it left to another replica. Later ones with those topics wait too. */
   readonly #leftTopics = new Set<string | undefined>()
-  /** The other replicas' settings, and the revision of their claims, at the last `follow`. */
+  /** The other replicas' settings, the revision of their claims, and its own receiver, at the last `follow`. */
   #others = ""
   #claims = 0
+  #receiver: string | undefined = undefined
   #heldSince = -Infinity
   #breakMs = 0
 
@@ -39,11 +40,12 @@ export class Disagreement {
   follow(isNewlyHeld: boolean): boolean {
     const { manifests, time } = this.#options
     const others = manifests.others(this.#name)
-    const [before, claimsBefore] = [this.#others, this.#claims]
+    const [before, claimsBefore, receiverBefore] = [this.#others, this.#claims, this.#receiver]
     this.#others = others.length === 0 ? "" : JSON.stringify(others)
     this.#claims = manifests.claims.revision()
+    this.#receiver = manifests.own().get(this.#name)?.receiver
     if (isNewlyHeld) [this.#heldSince, this.isGivingWay] = [time.monotonic(), false]
-    const hasChanged = this.#others !== before || this.#claims !== claimsBefore
+    const hasChanged = this.#others !== before || this.#claims !== claimsBefore || this.#receiver !== receiverBefore
     return hasChanged && (this.hasLeftSome || (before !== "" && this.#others === ""))
   }
 

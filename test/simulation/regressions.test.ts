@@ -345,3 +345,10 @@ test.each([false, true])("a lower total just after a fall that fires re-arms not
   const steps = [at(1, wrong), at(2, reload), at(30, higher), at(30.5, late(lower)), at(60, again)]
   expect(passes({ stored, versions }, { steps }).match(/request \d+ to .*"threshold":95/g)).toHaveLength(1)
 })
+
+test("a holder that reloads to the URL of a frozen replica sends what it had left for that one", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const steps = [at(10, reload), at(12, rotated("k0")), at(13, { type: "freeze", ms: 600_000 }), at(40, reload, 1)]
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 13)] })
+  expect(trace).toMatch(/ 40\.\d+ p2 request 2 to https:\/\/app.test\/1/)
+})
