@@ -124,8 +124,12 @@ export class Batches {
   #gather(head: Entry, from: ReadonlyArray<Kind>): Batch {
     const batch = new Batch()
     const limit = head.batchLimit
+    // A batch backs off as one, so a delivery with more attempts behind it would spend the rest too fast.
     const fits = (entry: Entry | undefined): entry is Entry =>
-      entry !== undefined && !entry.batch && entry.batchLimit === limit && batch.entries.length < limit
+      entry?.attemptCount === head.attemptCount &&
+      !entry.batch &&
+      entry.batchLimit === limit &&
+      batch.entries.length < limit
     /** The later deliveries of its topic go with it, in their order. */
     const takeLine = (first: Entry) => {
       let entry: Entry | undefined = first

@@ -352,3 +352,16 @@ test("a holder that reloads to the URL of a frozen replica sends what it had lef
   const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 13)] })
   expect(trace).toMatch(/ 40\.\d+ p2 request 2 to https:\/\/app.test\/1/)
 })
+
+test("a delivery that is due after a restart keeps its own backoff beside a new one", () => {
+  const versions = revisions({ initialDelayMs: 500, batch: { maxEvents: 5, maxWaitMs: 50 } })
+  const steps = [
+    at(1, limited("k0")),
+    at(10, { type: "pause", target: "app" }),
+    at(11, { type: "stop", downMs: 40_000 }),
+    at(55, rotated("k1")),
+    at(60, { type: "resume", target: "app" })
+  ]
+  const trace = passes({ stored, versions }, { steps, illnesses: [ill("500", 0, 70)] })
+  expect(trace).not.toMatch(/request \d+ to .*rate_limit_exceeded.*key\.rotated/)
+})
