@@ -7,6 +7,7 @@ import { InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-tr
 import { NodeTracerProvider } from "@opentelemetry/sdk-trace-node"
 import * as Effect from "effect/Effect"
 import { receiver } from "../support/receiver.ts"
+import { registerForTest } from "../support/tracing.ts"
 import { answered, eventually, poster } from "./harness.ts"
 
 it.scopedLive("automatic instrumentation sees the host's requests and spans, and none of a channel's", () =>
@@ -15,7 +16,7 @@ it.scopedLive("automatic instrumentation sees the host's requests and spans, and
     const post = yield* poster(`${server.url}/MARKER?token=MARKER`)
 
     const exporter = new InMemorySpanExporter()
-    new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register()
+    registerForTest(new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }))
     const instrumentations = [
       new UndiciInstrumentation(),
       new HttpInstrumentation({ disableIncomingRequestInstrumentation: true })

@@ -15,6 +15,7 @@ import { createNotifier } from "../../src/plain.ts"
 import { unsafePrometheusText } from "../../src/telemetry/prometheus.ts"
 import { scratch } from "../config/harness.ts"
 import { receiver, startReceiver } from "../support/receiver.ts"
+import { registerForTest } from "../support/tracing.ts"
 import { relay } from "../support/relay.ts"
 
 const local = { allow_http: true, allow_private_network: true, retry: { max_attempts: 2, initial_delay: "1ms" } }
@@ -92,7 +93,7 @@ it.scopedLive.each(["memory", "sqlite"])(
 
 it("the plain API traces under the host's active span, and sends no traceparent unless asked", async () => {
   const { provider, spans } = sdk()
-  provider.register()
+  registerForTest(provider)
   const { close, requests, url } = await startReceiver()
   onTestFinished(close)
   const config = { notifications: { enabled: true, targets: [{ ...local, url }] } }
