@@ -87,6 +87,9 @@ export const incarnationAt = (history: History, name: string, at: number): numbe
 export const label = ({ event, id, target }: Entry): string =>
   `delivery ${id} of ${event.name} ${event.id} to ${target}`
 
+/** The serial of the signal that an event names as its cause. */
+export const serialOf = ({ event }: Entry): number => Number((event.dimension ?? event.subject?.name)?.slice(1))
+
 const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | undefined): Book => {
   const { ending } = history
   const isOwn = ({ by }: { readonly by: string }) => lives.some(({ name }) => name === by)
@@ -114,7 +117,7 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
   const orphans = history.lost.flatMap(requestsOf)
   const entries = [...history.purged, ...statement.entries].sort((a, b) => a.id - b.id)
   const byKey = groupBy(entries, keyOf)
-  const causeOf = ({ event }: Entry) => history.signals[Number((event.dimension ?? event.subject?.name)?.slice(1))]
+  const causeOf = (entry: Entry) => history.signals[serialOf(entry)]
   const beganAt = (entry: Entry) => (history.setup.stored ? entry.offeredAt - EPOCH_MS : (causeOf(entry)?.at ?? 0))
   const deliveries = entries.map((entry): Delivery => {
     const offeredAt = entry.offeredAt - EPOCH_MS
@@ -127,6 +130,7 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
     // An event that a failover lost can be made again, under the same id.
     const isRemade = all.some((request) => orphans.includes(request))
     const sent = isRemade ? all.filter(({ at, body }) => at >= offeredAt && body === all.at(-1)?.body) : all
+    // Of several deliveries of one event, a replay is of the dead one.
     const dead = twins.findLast((twin) => twin.state === "dead" && !history.purged.includes(twin))
     const replayed = dead && twins.length > 1 ? (dead === entry ? requestsOf(entry) : []) : sent
     return {

@@ -1,5 +1,5 @@
 /** One repeating event per subject and cooldown, and every refusal counted in one of them. */
-import { type Book, type Delivery, isTroubled, label, type Rule, steadyTargets } from "./Book.ts"
+import { type Book, type Delivery, isTroubled, label, type Rule, serialOf, steadyTargets } from "./Book.ts"
 import type { Fact, Signal, Target } from "./History.ts"
 import { clockErrorMs, groupBy, isRepeating, NEWS_MS, pairs, sum, takes } from "./terms.ts"
 
@@ -63,9 +63,7 @@ function* acrossReplicas(book: Book): Iterable<string> {
     const confirmed = refusals.filter(({ confirmedAt }) => confirmedAt !== undefined)
     // A cooldown runs on in its process after a failover has lost the event that began it.
     const lost = refusals.filter(({ serial }) =>
-      book.history.lost.some(
-        ({ event }) => isRepeating(event) && (event.dimension ?? event.subject?.name) === `s${serial}`
-      )
+      book.history.lost.some((entry) => isRepeating(entry.event) && serialOf(entry) === serial)
     )
     for (const { name } of steadyTargets(book, (target) => refusals.every(({ fact }) => wants(target, fact)))) {
       const events = all.filter(({ target }) => target === name)
