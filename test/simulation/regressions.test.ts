@@ -275,7 +275,7 @@ test("a backlog moves to the new URL as soon as its process wakes and reloads", 
     at(25, reload, 1)
   ]
   const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 23)] })
-  expect(trace).toMatch(/ 8\d\.\d+ p\d request \d to https:\/\/app.test\/1/)
+  expect(trace).toMatch(/ 8\d\.\d+ p\d request 2 to https:\/\/app.test\/1/)
 })
 
 test("a replica that takes a target over and then reloads keeps the rate limit of the new URL", () => {
