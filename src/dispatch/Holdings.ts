@@ -105,7 +105,9 @@ export const makeHoldings = (options: Options): Holdings => {
     if (isMadeAnew(name)) return store.purge(name)
     if (row.pause === REMOVED && row.ledger.pending > 0) return store.abandon(name, REMOVED)
     if (!queue.hasLeftTheFile || !manifests.isCurrent()) return undefined
-    if (!isWanted && row.ledger.pending > 0 && isPausedOrFailing(row)) return abandon(name)
+    // An attempt in flight, here or on the holder, may yet succeed. The review after it decides.
+    const isSettled = queue.isEmpty && (holds(name) || leases.isFree(name))
+    if (!isWanted && row.ledger.pending > 0 && isPausedOrFailing(row)) return isSettled ? abandon(name) : undefined
     queue.hasLeftTheFile = false
     return undefined
   }

@@ -365,3 +365,31 @@ test("a delivery that is due after a restart keeps its own backoff beside a new 
   const trace = passes({ stored, versions }, { steps, illnesses: [ill("500", 0, 70)] })
   expect(trace).not.toMatch(/request \d+ to .*rate_limit_exceeded.*key\.rotated/)
 })
+
+test.each([0, 1])(
+  "a reload that removes a failing target lets its attempt in flight count (replica %i last)",
+  (last) => {
+    const [[app] = []] = revisions({ initialDelayMs: 10, timeoutMs: 30_000 })
+    const other = { ...app, name: "other", events: ["quota_low"] }
+    const steps = [at(1, rotated("k0")), at(1.3, reload, 1 - last), at(1.35, reload, last)]
+    const illnesses = [ill("500", 0, 1.1), ill("slow", 1.1, 9)]
+    const trace = passes({ stored, replicas: 2, versions: [[app, other], [other]] }, { steps, illnesses })
+    expect(trace).toMatch(/p1 request 2 to .*reload to version 1.*reload to version 1.*p1 request 2 ended: [^\n]*200/s)
+  }
+)
+
+test.each([
+  { seed: 2, second: 4 },
+  { seed: 4, second: 22 }
+])("a Retry-After holds until $second s after a takeover from settings that drained", ({ second, seed }) => {
+  const versions = revisions({ drainMs: 0, spacingMs: 1000 }, { url: "https://app.test/1", drainMs: 0 })
+  const steps = [
+    at(1, rotated("k0")),
+    at(1, rotated("k1")),
+    at(1.5, reload),
+    at(3, { type: "stop", downMs: 900_000 }),
+    at(3.5, rotated("k2"), 1)
+  ]
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("429", 1.9, 2.5)] }, seed)
+  expect(trace).toMatch(new RegExp(` ${second}\\.\\d+ p2 request 3 to`))
+})
