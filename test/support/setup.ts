@@ -4,8 +4,7 @@ import { bundlePrograms } from "./bundles.ts"
 
 const build = (): void => {
   const { status, stderr, stdout } = spawnSync("npm run --silent build", { shell: true, encoding: "utf8" })
-  // The compiler emits in spite of type errors, so the tests can still run.
-  if (status !== 0) console.warn(`The build failed, so dist may be out of date:\n${stdout}${stderr}`)
+  if (status !== 0) throw new Error(`The build failed:\n${stdout}${stderr}`)
 }
 
 export const setup = (): Promise<void> => {
