@@ -54,6 +54,10 @@ export const revisionsOf = ({ setup }: History, name: string): ReadonlyArray<Tar
 export const settingsIn = ({ setup }: History, version: number, name: string): Target | undefined =>
   setup.versions[version]?.find((target) => target.name === name)
 
+/** Whether a failover may have taken what the store was told between two times. */
+export const mayBeLost = ({ setup: { failover } }: History, from: number, to: number = from): boolean =>
+  failover !== undefined && overlaps(failover, { from, to })
+
 /** Whether a pause of the target can end with its removal. With a store, only a `DELETE` takes it along. */
 export const mayLosePause = ({ setup }: History, name: string): boolean =>
   (!setup.stored || setup.usesApi === true) &&

@@ -75,7 +75,10 @@ const wasChanged = ({ history, lives }: Book, failed: Sent, next: Sent): boolean
       const [before, after] = [configs[index - 1]?.version ?? version, version].map((each) =>
         settingsIn(history, each, failed.target)
       )
-      return at >= failed.at && at <= next.at && (after !== failed.settings || (name === next.by && after !== before))
+      // The failed request may itself be from settings that drained after the change.
+      const isDraining = name === failed.by && before === failed.settings && after !== before
+      const isChange = after !== failed.settings || (name === next.by && after !== before)
+      return at <= next.at && (isDraining || (at >= failed.at && isChange))
     })
   )
 

@@ -1,5 +1,15 @@
 /** A change of settings takes effect, and while processes disagree an event goes where its router meant it to. */
-import { type Book, type Delivery, isTroubled, label, mayLosePause, type Rule, type Sent, settingsIn } from "./Book.ts"
+import {
+  type Book,
+  type Delivery,
+  isTroubled,
+  label,
+  mayBeLost,
+  mayLosePause,
+  type Rule,
+  type Sent,
+  settingsIn
+} from "./Book.ts"
 import type { Life, Target } from "./History.ts"
 import { endOf, isSuccess, NEWS_MS } from "./terms.ts"
 
@@ -38,17 +48,18 @@ const wasPaused = ({ commands, history }: Book, target: string, at: number): boo
     (pause) =>
       pause.type === "pause" &&
       (pause.succeededAt ?? Infinity) < knownAt &&
+      !mayBeLost(history, pause.at, pause.succeededAt) &&
       !own.some(({ succeededAt = Infinity, type }) => type === "resume" && succeededAt >= pause.at)
   )
 }
 
 /** Whether the last attempt of a process under these settings had failed, and was the target's last anywhere. */
-const wasFailing = ({ requests }: Book, { by, settings, target }: Sent, at: number) => {
+const wasFailing = ({ history, requests }: Book, { by, settings, target }: Sent, at: number) => {
   const ended = requests.filter((each) => each.target === target && endOf(each) <= at)
   const latest = ended.filter((each) => endOf(each) === Math.max(...ended.map(endOf)))
   const failed = (each: Sent) =>
     each.by === by && each.settings === settings && !each.isAborted && !isSuccess(each) && endOf(each) < at
-  return latest.length > 0 && latest.every(failed)
+  return latest.length > 0 && latest.every((each) => failed(each) && !mayBeLost(history, each.at, at))
 }
 
 export const change: Rule = function* (book) {

@@ -45,6 +45,13 @@ function* inOneProcess({ deliveries, history, signals, statement }: Book): Itera
 
 const timeOf = ({ cause }: Delivery) => cause?.at ?? NaN
 
+/** A refusal can wait for news of a stored target, or for its process to thaw. Its cooldown then begins later. */
+const latestStartOf = (book: Book, delivery: Delivery) => {
+  const wait = { from: timeOf(delivery), to: timeOf(delivery) + NEWS_MS }
+  if (!book.history.setup.usesApi) return wait.from
+  return Math.min(delivery.offeredAt, isTroubled(book, wait) ? Infinity : wait.to)
+}
+
 /** Across replicas the store decides who was first, so only spacing, coverage and the total are certain. */
 function* acrossReplicas(book: Book): Iterable<string> {
   const { cooldownMs } = book.history.setup
@@ -53,9 +60,8 @@ function* acrossReplicas(book: Book): Iterable<string> {
     const all = book.deliveries.filter(({ cause, event }) => isRepeating(event) && cause && keyOf(cause) === key)
     for (const events of groupBy(all, ({ target }) => target).values()) {
       for (const [a, b] of pairs(events.toSorted((x, y) => timeOf(x) - timeOf(y)))) {
-        // A refusal can wait for news of a stored target, and its cooldown then begins with the news.
-        const heldMs = book.history.setup.usesApi ? Math.min(b.offeredAt - timeOf(b), NEWS_MS) : 0
-        const isTooSoon = a.cause === b.cause || timeOf(b) + heldMs - timeOf(a) < cooldownMs - errorMs
+        const apartMs = Math.max(latestStartOf(book, b) - timeOf(a), latestStartOf(book, a) - timeOf(b))
+        const isTooSoon = a.cause === b.cause || apartMs < cooldownMs - errorMs
         if (isTooSoon) yield `${label(b)} came ${timeOf(b) - timeOf(a)} ms after the last one`
       }
     }

@@ -5,13 +5,14 @@ import {
   incarnationAt,
   isTroubled,
   label,
+  mayBeLost,
   revisionsOf,
   type Rule,
   settingsIn
 } from "./Book.ts"
 import { type Budget, budgetsOf, precedes, type Report } from "./budgets.ts"
 import type { Life, BudgetFact, Target, Threshold } from "./History.ts"
-import { groupBy, isForecast, NEWS_MS, overlaps, pairs, takes } from "./terms.ts"
+import { groupBy, isForecast, NEWS_MS, pairs, takes } from "./terms.ts"
 
 /** One thing that can be said about a budget. `budget.exhausted` has no threshold. */
 interface Level {
@@ -106,7 +107,6 @@ const hearerOf = ({ history }: Book, { offeredAt, target }: Delivery) =>
 /** A level whose event a change of settings abandoned is told again, also if trouble kept the store from ending it. */
 const wasUnwanted = (book: Book, { finishedAt = Infinity, id, offeredAt, state, target }: Delivery) => {
   const { commands, history, lives } = book
-  const { setup } = history
   const isTroubledRemoval = ({ at, version }: Life["configs"][number]) =>
     at >= offeredAt &&
     at <= finishedAt &&
@@ -115,9 +115,7 @@ const wasUnwanted = (book: Book, { finishedAt = Infinity, id, offeredAt, state, 
   if (lives.some(({ configs }) => configs.some(isTroubledRemoval))) return true
   const wasSurelyGivenUp = commands.some(
     ({ at, delivery, succeededAt }) =>
-      delivery === id &&
-      succeededAt !== undefined &&
-      !(setup.failover && overlaps(setup.failover, { from: at, to: succeededAt }))
+      delivery === id && succeededAt !== undefined && !mayBeLost(history, at, succeededAt)
   )
   return state === "abandoned" && !wasSurelyGivenUp
 }

@@ -1,8 +1,8 @@
 /** No event waits without a reason: least of all for another target. */
-import { type Book, isTroubled, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
+import { type Book, isTroubled, label, mayBeLost, revisionsOf, type Rule, settingsIn } from "./Book.ts"
 import { settingsOf } from "./changes.ts"
 import type { Life, Period } from "./History.ts"
-import { endOf, isGone, isSuccess, overlaps, retryAfterMs } from "./terms.ts"
+import { endOf, isGone, isSuccess, overlaps, pairs, retryAfterMs } from "./terms.ts"
 
 const TAKEOVER_MS = 10_000
 /** A 410 or a pause may take this long to reach the store, and then outlasts a resume that came before. */
@@ -101,8 +101,8 @@ const afterChanges = ({ deliveries, history, lives, requests }: Book, name: stri
       const settings = settingsIn(history, version, name)
       const before = settingsIn(history, configs[index - 1]?.version ?? version, name)
       const isChanged = last?.by === by && last.settings !== settings && before?.revision !== settings?.revision
-      const isRetried = deliveries.some(({ attempts }) => attempts.slice(0, -1).some((each) => each === last))
-      return next && isQuiet && isChanged && isRetried && !isSuccess(last) ? [{ from: at, to: next.at }] : []
+      const awaitsRetry = deliveries.some(({ attempts }) => pairs(attempts).some(([a, b]) => a === last && b.at > at))
+      return next && isQuiet && isChanged && awaitsRetry && !isSuccess(last) ? [{ from: at, to: next.at }] : []
     })
   )
 }
@@ -114,10 +114,9 @@ export const stall: Rule = function* (book) {
   for (const name of new Set(deliveries.map(({ target }) => target))) {
     const revisions = revisionsOf(history, name)
     const orders = commands.filter(({ target }) => target === name)
-    const resumes = orders.filter(({ at, succeededAt = at, type }) => {
-      const mayBeLost = history.setup.failover && overlaps(history.setup.failover, { from: at, to: succeededAt })
-      return type === "resume" && !mayBeLost
-    })
+    const resumes = orders.filter(
+      ({ at, succeededAt, type }) => type === "resume" && !mayBeLost(history, at, succeededAt)
+    )
     const paused = (from: number): Period => {
       const resume = resumes.find(({ at }) => at > from + PAUSE_LAG_MS)
       return { from, to: resume?.succeededAt ?? endedAt }
