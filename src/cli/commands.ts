@@ -23,6 +23,7 @@ import {
   operand,
   optional,
   optionalOperand,
+  optionWithoutValue,
   required,
   type Subcommand,
   text,
@@ -119,7 +120,7 @@ const commands: Arr.NonEmptyReadonlyArray<Subcommand> = [
     "why",
     "Say why a key, team or other subject did or did not get an event.",
     {
-      id: operand("id", "The subject's id."),
+      id: operand("id", "The subject's id or name."),
       scope: optional(choice("scope", scopes), `Only this scope: ${scopes.join(", ")}.`),
       ...server,
       json: flag("json", "Print the server's reply, with the budgets and deliveries.")
@@ -170,7 +171,10 @@ const explain = (cause: Cause.Cause<unknown>): Effect.Effect<number> => {
 
 /** Gives the exit code. */
 export const run = (argv: ReadonlyArray<string>): Effect.Effect<number> => {
-  const help = helpFor(argv.slice(2), commands)
+  const args = argv.slice(2)
+  const help = helpFor(args, commands)
+  const bare = help === undefined && optionWithoutValue(args, commands)
+  if (bare) return Effect.as(remark(`${bare} needs a value.`), MISUSED)
   return (help === undefined ? parseAndRun(logLevelFirst(argv)) : printBlock(help)).pipe(
     Effect.provide([NodeFileSystem.layer, NodePath.layer, NodeTerminal.layer]),
     Effect.matchCauseEffect({ onSuccess: () => Effect.succeed(0), onFailure: explain })

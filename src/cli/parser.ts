@@ -100,6 +100,18 @@ const builtIn: ReadonlyArray<HelpLine> = [
   ["-h, --help", "Show this help."]
 ]
 
+/** The parser calls an option unknown if its value is missing, and takes the empty one that an unset variable leaves. */
+export const optionWithoutValue = (
+  args: ReadonlyArray<string>,
+  commands: ReadonlyArray<Subcommand>
+): string | undefined => {
+  const { help = [] } = commands.find(({ name }) => name === args[0]) ?? {}
+  const valued = [...help, ...builtIn].flatMap(([term]) =>
+    / [A-Z]+$/.test(term) ? term.split(/,? /).slice(0, -1) : []
+  )
+  return args.find((arg, at) => valued.includes(arg) && !args[at + 1])
+}
+
 /** The help that `args` ask for, if they do. */
 export const helpFor = (args: ReadonlyArray<string>, commands: ReadonlyArray<Subcommand>): string | undefined => {
   if (args.length > 0 && args[0] !== "help" && !args.includes("--help") && !args.includes("-h")) return undefined

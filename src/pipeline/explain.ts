@@ -1,5 +1,6 @@
 /** Why a subject did or did not get an event, in words that an operator can act on. */
 import * as Arr from "effect/Array"
+import { spellDuration } from "../config/schema/durations.ts"
 import type { Target } from "../config/Settings.ts"
 import { hearerOf, type Level, type WantedLevel } from "../detect/budgets/levels.ts"
 import { type Budget, withImpliedMarks } from "../detect/budgets/row.ts"
@@ -34,7 +35,7 @@ const levelName = ({ event, threshold }: Level, unit: Unit): string => {
   if (typeof threshold === "number") return event === "quota_low" ? `${threshold}% (quota_low)` : `${threshold}%`
   if ("remaining" in threshold) return `${formatAmount(threshold.remaining, unit)} left`
   if ("spent" in threshold) return `${formatAmount(threshold.spent, unit)} spent`
-  return `a forecast of running out within ${Math.round(threshold.runs_out_within / 60)} min`
+  return `a forecast of running out within ${spellDuration(Math.round(threshold.runs_out_within * 1000))}`
 }
 
 const stragglers: Readonly<Record<IgnoredReason, string>> = {

@@ -3,6 +3,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { harmless } from "../../src/cli/terminal.ts"
 import { MASTER_KEY, patiently, refused, settled, startWithTarget, testReceiver } from "../server/harness.ts"
+import { program } from "../support/bundles.ts"
 import { MAIN, withTarget, workspace } from "./harness.ts"
 
 it("help lists every command and option, and a wrong command line exits 2", async () => {
@@ -13,6 +14,13 @@ it("help lists every command and option, and a wrong command line exits 2", asyn
     expect(stdout).toContain(`\n  ${name}  `)
   expect((await run("replay --help")).stdout).toMatch(/--target NAME +Only those to this target\.\n/)
   expect(await run("serve --port 70000")).toMatchObject({ code: 2, stderr: expect.stringContaining("0 to 65535") })
+})
+
+it("an option with no value, or an empty one, is named", async () => {
+  const { launch, run } = workspace()
+  expect(await run("serve -c")).toMatchObject({ code: 2, stderr: "-c needs a value.\n" })
+  const { ended } = launch(process.execPath, [program("tollbell"), "listen", "--secret", "", "--port", "0"])
+  expect(await ended).toMatchObject({ code: 2, stderr: "--secret needs a value.\n" })
 })
 
 it("output that cannot be written is a failure, unless its reader has left", async () => {
@@ -137,6 +145,17 @@ it("why says what happened to a subject in any scope, as harmless text", async (
     ""
   ])
   expect(await why("nobody")).toMatchObject({ code: 0, stdout: "No signal about nobody has been reported.\n" })
+})
+
+it("why finds a key by its name, and by a team that has no budget of its own", async () => {
+  const { call, origin } = await startWithTarget({ events: ["budget.*"], thresholds: [{ runs_out_within: "24h" }] })
+  const key = (id: string, name: string) => ({ ...settled(id, 42), name, team: "acme" })
+  await call("POST /v1/signals", { body: [key("5f1c", "Billing"), key("90ab", "billing-staging")] })
+  const why = (id: string) => workspace().run(`why ${id}`, { TOLLBELL_URL: origin, TOLLBELL_MASTER_KEY: MASTER_KEY })
+  const [byName, byTeam] = [(await why("billing")).stdout, (await why("acme")).stdout]
+  expect(byName.match(/^key .*/gm)).toEqual(["key 5f1c"])
+  expect(byName).toContain("running out within 1d,")
+  expect(byTeam.match(/^key .*/gm)?.toSorted()).toEqual(["key 5f1c", "key 90ab"])
 })
 
 describe("deliveries and replay", () => {
