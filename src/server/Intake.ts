@@ -1,10 +1,13 @@
 import * as Headers from "@effect/platform/Headers"
 import * as HttpTraceContext from "@effect/platform/HttpTraceContext"
+import * as Arr from "effect/Array"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
+import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as Record from "effect/Record"
 import { Admin } from "../Admin.ts"
 import { Config } from "../config/Config.ts"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
@@ -111,10 +114,11 @@ const make = (openMetrics: boolean): Effect.Effect<IntakeService, ConfigError, A
           const records: ReadonlyArray<LogRecord> = JSON.parse(`[${String(lines).trimEnd().replaceAll("\n", ",")}]`)
           const { signals, skipped } = yield* translate(records)
           yield* admin.ingest(signals)
-          const accepted = records.length - skipped
+          const accepted = records.length - skipped.length
+          const reasons = Record.map(Arr.groupBy(skipped, identity), Arr.length)
           Metrics.liteLlmRecords("accepted")(accepted)
-          Metrics.liteLlmRecords("skipped")(skipped)
-          return { accepted, skipped }
+          for (const [reason, count] of Object.entries(reasons)) Metrics.liteLlmRecords(reason)(count)
+          return { accepted, skipped: skipped.length, ...(skipped.length > 0 && { reasons }) }
         })
       )
 

@@ -51,8 +51,8 @@ export const droppedFields: (signal: SignalType) => Series = labelled(
   "signal"
 )
 
-export const liteLlmRecords: (outcome: "accepted" | "skipped") => Series = labelled(
-  counter("notification_litellm_records_total", "LiteLLM's log records, by whether they made a signal"),
+export const liteLlmRecords: (outcome: string) => Series = labelled(
+  counter("notification_litellm_records_total", "LiteLLM's log records: accepted, or why they made no signal"),
   "outcome"
 )
 

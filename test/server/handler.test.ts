@@ -71,7 +71,11 @@ describe.each([
     expect(await (await fetch(url)).text()).toContain("portal.js")
     expect((await call("GET /portal/budgets", { token })).json.budgets).toHaveLength(1)
     expect((await call("POST /admin/deliveries/replay")).json).toMatchObject({ replayed: 0 })
-    expect((await call("POST /v1/litellm", { body: [{}] })).json).toEqual({ accepted: 0, skipped: 1 })
+    expect((await call("POST /v1/litellm", { body: [{}] })).json).toEqual({
+      accepted: 0,
+      skipped: 1,
+      reasons: { no_status: 1 }
+    })
     expect((await call("GET /admin/targets", { token: null })).status).toBe(401)
     expect((await call("GET /admin/nothing")).json.error).toBe("not_found")
     expect((await call("POST /v1/signals", { body: " ".repeat(5 << 20) })).status).toBe(413)

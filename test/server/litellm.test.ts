@@ -214,8 +214,9 @@ describe("refusals", () => {
   ])("%s", async (_, errorClass, message, more, expected) => {
     const { events, heard, post } = await start()
     await post([spend(0, 1)])
-    const skipped = expected.length === 0 ? 1 : 0
-    expect(await post([failure(errorClass, message, more)])).toEqual({ accepted: 1 - skipped, skipped })
+    const skipped = { accepted: 0, skipped: 1, reasons: { other_failure: 1 } }
+    const reply = await post([failure(errorClass, message, more)])
+    expect(reply).toEqual(expected.length === 0 ? skipped : { accepted: 1, skipped: 0 })
     expect(await heard()).toEqual(expected)
     for (const { data, type } of await events()) {
       if (data.subject.scope === "key" && type !== "rate_limit_exceeded") expect(data.subject.team).toBe("acme")
@@ -231,7 +232,8 @@ describe("the body", () => {
     expect(await post(lines.join("\n"))).toEqual({ accepted: 2, skipped: 0 })
     expect(await post(`[${lines[1]?.replace(":100", ": Infinity")}, null, 7, {}, {"metadata": "x"}]`)).toEqual({
       accepted: 0,
-      skipped: 3
+      skipped: 3,
+      reasons: { no_budget: 1, no_status: 2 }
     })
     expect(await heard()).toEqual(["budget.threshold key 90.01"])
   })
@@ -248,13 +250,13 @@ describe("the body", () => {
     const messages = [{ role: "user", content: PROMPT.repeat(3600) }]
     const batch = Array.from({ length: 511 }, (_, index) => spend(index, index / 6, { messages }))
     const inTheClear = record(0, { hash: "PRIVATE-key", spend: 90, max_budget: 100 })
-    expect(await post([...batch, inTheClear])).toEqual({ accepted: 511, skipped: 1 })
+    expect(await post([...batch, inTheClear])).toEqual({ accepted: 511, skipped: 1, reasons: { no_subject: 1 } })
     const shown = [await events(), logs, await call("GET /admin/budgets"), await call("GET /admin/deliveries")]
     expect(shown[0]).toHaveLength(1)
     expect(JSON.stringify(shown)).not.toContain("PRIVATE")
     await expect
       .poll(async () => (await call("GET /metrics")).text, patiently)
-      .toMatch(/litellm_records_total\{outcome="skipped"\} [1-9]/)
+      .toMatch(/litellm_records_total\{outcome="no_subject"\} [1-9]/)
   })
 
   it("gives the same fields wherever it is cut", () => {

@@ -165,3 +165,13 @@ export const rateLimitOf = (record: LogRecord): RateLimited | undefined => {
     dimension: own?.[1] ?? own?.[2]
   }
 }
+
+export const skipReasons = ["no_status", "no_subject", "no_budget", "other_failure"] as const
+export type SkipReason = (typeof skipReasons)[number]
+
+/** Of a record that made no signal. */
+export const skipReasonOf = (record: LogRecord): SkipReason => {
+  if (text(record.status) === undefined) return "no_status"
+  if (Object.values(subjectsOf(record)).every(({ id }) => id === undefined)) return "no_subject"
+  return record.status === "success" ? "no_budget" : "other_failure"
+}

@@ -6,7 +6,16 @@ import type { TypedSignal } from "../../events/Signal.ts"
 import type { StoreError } from "../../store/Store.ts"
 import { Recent } from "../../runtime/Recent.ts"
 import { makeResets } from "./resets.ts"
-import { amount, type Budget, budgetRefusalOf, budgetsOf, type LogRecord, rateLimitOf } from "./record.ts"
+import {
+  amount,
+  type Budget,
+  budgetRefusalOf,
+  budgetsOf,
+  type LogRecord,
+  rateLimitOf,
+  type SkipReason,
+  skipReasonOf
+} from "./record.ts"
 
 /**
  * How far a total in a record can lag. LiteLLM writes spend to its database every 10 to 60 s, and each worker caches
@@ -17,8 +26,8 @@ const REQUESTS_KEPT = 100_000
 
 export interface Translated {
   readonly signals: ReadonlyArray<TypedSignal>
-  /** How many records made no signal. */
-  readonly skipped: number
+  /** Why each of the other records made none. */
+  readonly skipped: ReadonlyArray<SkipReason>
 }
 
 /** The requests that were let in on one total. None of their costs is in it. */
@@ -113,7 +122,7 @@ export const makeTranslator = (
       }
 
       const made = records.map(signalsOf)
-      return { signals: made.flat(), skipped: made.filter((signals) => signals.length === 0).length }
+      return { signals: made.flat(), skipped: records.filter((_, at) => made[at]?.length === 0).map(skipReasonOf) }
     })
   }
 }

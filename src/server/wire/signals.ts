@@ -3,6 +3,7 @@ import * as Schema from "effect/Schema"
 import { camelToSnake } from "effect/String"
 import { fieldsOf, signalTypes } from "../../events/readSignal.ts"
 import type { SignalType } from "../../events/Signal.ts"
+import { skipReasons } from "../litellm/record.ts"
 
 const descriptions: Readonly<Record<SignalType, string>> = {
   rateLimited: "A request was refused for going too fast.",
@@ -59,6 +60,11 @@ export const LogRecords = Schema.Union(Schema.Array(LogRecord), LogRecord)
 
 export const RecordsTaken = Schema.Struct({
   accepted: Schema.Int.annotations({ description: "The records that made signals." }),
-  skipped: Schema.Int.annotations({ description: "The records that made none." })
+  skipped: Schema.Int.annotations({ description: "The records that made none." }),
+  reasons: Schema.optional(
+    Schema.partial(Schema.Record({ key: Schema.Literal(...skipReasons), value: Schema.Int }))
+  ).annotations({
+    description: "How many were skipped for each reason."
+  })
 }).annotations({ description: "Every signal is in the store." })
 export type RecordsTaken = typeof RecordsTaken.Type
