@@ -10,6 +10,7 @@ import {
   type Sent,
   settingsIn
 } from "./Book.ts"
+import { settingsOf } from "./changes.ts"
 import { CLOCK_ERROR_MS, endOf, groupBy, isCounted, isGone, NEWS_MS, pairs, retryAfterMs, sum } from "./terms.ts"
 
 export const bounds: Rule = function* (book) {
@@ -82,6 +83,12 @@ const wasChanged = ({ history, lives }: Book, failed: Sent, next: Sent): boolean
     })
   )
 
+/** Whether every process left a request's settings before `until`. What a receiver asked of them ends then. */
+const wereLeft = (book: Book, { at, settings, target }: Sent, until: number): boolean =>
+  book.lives
+    .flatMap(({ configs }) => configs.filter((config) => config.at >= at && config.at < until))
+    .some(({ at }) => book.lives.every((life) => !settingsOf(book, life, target, at + 1, at + 1).includes(settings)))
+
 export const pace: Rule = function* (book) {
   const { commands, deliveries, history, requests } = book
   for (const delivery of deliveries) {
@@ -106,9 +113,9 @@ export const pace: Rule = function* (book) {
       const pauseMs = isGone(settings, request) ? Infinity : retryAfterMs(settings, request)
       const after = pauseMs > 0 ? sent.find(({ at }) => at > endOf(request)) : undefined
       const wasReloaded = pauseMs === Infinity && history.setup.versions.length > 1
-      if (after && !wasReloaded && isEarly(book, request, after, endOf(request) + pauseMs)) {
+      if (!after || wasReloaded || !isEarly(book, request, after, endOf(request) + pauseMs)) continue
+      if (after.by === request.by || !wereLeft(book, request, after.at))
         yield `request ${after.number} ignored the ${request.status} of request ${request.number}`
-      }
     }
   }
 
