@@ -1,4 +1,5 @@
 /** Which deliveries a `DeliveryFilter` picks. */
+import * as Arr from "effect/Array"
 import { wholeId } from "./bounds.ts"
 import type { About, Envelope } from "./Envelope.ts"
 import type { DeliveryFilter, DeliveryRecord, Handling } from "./History.ts"
@@ -27,8 +28,8 @@ export const matchesFilter = (record: DeliveryRecord, envelope: Envelope, filter
   (filter.id === undefined || record.id === filter.id) &&
   (filter.target === undefined || record.target === filter.target) &&
   (filter.state === undefined || record.state === filter.state) &&
+  (filter.event === undefined || Arr.ensure(filter.event).includes(record.event.name)) &&
   [undefined, record.handled ?? null].includes(wantedHandling(filter)) &&
-  (filter.event === undefined || [filter.event].flat().includes(record.event.name)) &&
   (filter.eventId === undefined || record.event.id === filter.eventId) &&
   matchesKey(subjectKey(envelope), filter.subject) &&
   matchesKey(teamKey(envelope.about), filter.team) &&
