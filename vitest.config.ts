@@ -25,7 +25,9 @@ export default defineConfig({
     // Many tests wait for a lease, a retry or another process.
     maxWorkers: 2 * availableParallelism(),
     // Effect makes much garbage that dies young.
-    poolOptions: { forks: { execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64"] } },
+    poolOptions: {
+      forks: { execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64", "--single-threaded-gc"] }
+    },
     // No test may lean on another. `--sequence.seed N` tries another order.
     sequence: { sequencer: SlowFirst, shuffle: { tests: true }, seed: 1 },
     // Generous on purpose: no test asserts on speed, and some start databases, browsers or processes.

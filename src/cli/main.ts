@@ -13,7 +13,7 @@ process.stdout.on("error", (error) => {
   process.exit(1)
 })
 
-const exitCode = await Effect.runPromise(run(process.argv))
-
-// Exits outright, because a store that is down may still hold a socket. A write that failed is heard of first.
-process.stdout.write("", () => setImmediate(() => process.exit(exitCode)))
+void Effect.runPromise(run(process.argv)).then((exitCode) => {
+  // Exits outright, because a store that is down may still hold a socket. A write that failed is heard of first.
+  process.stdout.write("", () => setImmediate(() => process.exit(exitCode)))
+})

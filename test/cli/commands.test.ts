@@ -3,7 +3,6 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { harmless } from "../../src/cli/terminal.ts"
 import { MASTER_KEY, patiently, refused, settled, startWithTarget, testReceiver } from "../server/harness.ts"
-import { program } from "../support/bundles.ts"
 import { MAIN, withTarget, workspace } from "./harness.ts"
 
 it("help lists every command and option, and a wrong command line exits 2", async () => {
@@ -19,7 +18,7 @@ it("help lists every command and option, and a wrong command line exits 2", asyn
 it("an option with no value, or an empty one, is named", async () => {
   const { launch, run } = workspace()
   expect(await run("serve -c")).toMatchObject({ code: 2, stderr: "-c needs a value.\n" })
-  const { ended } = launch(process.execPath, [program("tollbell"), "listen", "--secret", "", "--port", "0"])
+  const { ended } = launch(process.execPath, [MAIN, "listen", "--secret", "", "--port", "0"])
   expect(await ended).toMatchObject({ code: 2, stderr: "--secret needs a value.\n" })
 })
 

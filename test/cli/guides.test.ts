@@ -4,7 +4,8 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { load } from "js-yaml"
 import { expect, it } from "vitest"
-import { freePorts, MAIN, workspace } from "./harness.ts"
+import { PACKAGE, QUICK_PACKAGE } from "../support/bundles.ts"
+import { freePorts, workspace } from "./harness.ts"
 
 const blocksOf = (page: string, language: string) =>
   Array.from(
@@ -12,14 +13,14 @@ const blocksOf = (page: string, language: string) =>
     ([, code]) => code
   )
 
-const start = async (files: Record<string, string>, commands: ReadonlyArray<string>) => {
+const start = async (files: Record<string, string>, commands: ReadonlyArray<string>, installed = QUICK_PACKAGE) => {
   const { directory, launch } = workspace()
   const [server, listener, replica] = await freePorts(3)
   const onFreePorts = (text: string) =>
     text.replace(/\b(847[012]|8080)\b/g, (port) => ({ 8471: listener, 8472: replica })[port] ?? server)
   const tollbell = `#!/bin/sh
 case $* in *--port*) ;; serve*) set -- "$@" --port ${server};; listen*) set -- "$@" --port ${listener};; esac
-exec "${process.execPath}" "${MAIN}" "$@"\n`
+exec "${process.execPath}" "${installed}/dist/cli/main.js" "$@"\n`
   // The packages are linked, in place of an install.
   const programs = { "bin/tollbell": tollbell, "bin/npx": '#!/bin/sh\nexec "$@"\n', "bin/npm": "#!/bin/sh\n" }
   for (const [name, text] of Object.entries({ ...programs, ...files })) {
@@ -27,7 +28,7 @@ exec "${process.execPath}" "${MAIN}" "$@"\n`
     writeFileSync(join(directory, name), onFreePorts(text), { mode: 0o755 })
   }
   mkdirSync(join(directory, "node_modules"))
-  symlinkSync(resolve("."), join(directory, "node_modules/tollbell"))
+  symlinkSync(installed, join(directory, "node_modules/tollbell"))
   for (const name of ["express", "@hono", "better-sqlite3"])
     symlinkSync(resolve("node_modules", name), join(directory, "node_modules", name))
   const script = onFreePorts([...commands, "wait"].join("\n"))
@@ -77,7 +78,8 @@ it("mounting", async () => {
 })
 
 it("the README", async () => {
-  const { stdout } = await (await startGuide("README.md", ["gateway.mjs"], readme)).ended
+  const files = { "tollbell.yaml": blocksOf("README.md", "yaml")[0], "gateway.mjs": blocksOf("README.md", "ts")[0] }
+  const { stdout } = await (await start(files, [install, ...readme], PACKAGE)).ended
   expect(eventsIn(stdout)).toMatchObject([{ type: "budget.threshold", data: { threshold: 80 } }])
 })
 
@@ -87,7 +89,9 @@ it("the README's gateway, bundled", async () => {
   const gateway = `${imports}\nvoid (async () => {${body.join("\n")}})()`
   const files = { "tollbell.yaml": blocksOf("README.md", "yaml")[0], "gateway.js": gateway }
   const run = readme.map((block) => block.replace("gateway.mjs", "out/gateway.cjs"))
-  const { stdout } = await (await start(files, [install, ...blocksOf("docs/embedding.md", "sh"), ...run])).ended
+  const { stdout } = await (
+    await start(files, [install, ...blocksOf("docs/embedding.md", "sh"), ...run], PACKAGE)
+  ).ended
   expect(eventsIn(stdout)).toMatchObject([{ type: "budget.threshold" }])
 })
 

@@ -3,12 +3,12 @@ import { spawn } from "node:child_process"
 import { EventEmitter, once } from "node:events"
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
-import { join, resolve } from "node:path"
+import { join } from "node:path"
 import { onTestFinished } from "vitest"
 import { program } from "../support/bundles.ts"
 import { startReceiver } from "../support/receiver.ts"
 
-export const MAIN = resolve("dist/cli/main.js")
+export const MAIN = program("tollbell")
 
 export const workspace = () => {
   const directory = mkdtempSync(join(tmpdir(), "tollbell-"))
@@ -48,11 +48,7 @@ export const workspace = () => {
   }
 
   const start = (line: string, env?: Record<string, string>) =>
-    launch(
-      process.execPath,
-      [line.startsWith("serve") ? program("tollbell") : MAIN, ...line.split(" ").filter(Boolean)],
-      env
-    )
+    launch(process.execPath, [MAIN, ...line.split(" ").filter(Boolean)], env)
 
   return {
     directory,

@@ -3,10 +3,11 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { expect, onTestFinished, test } from "vitest"
+import { program } from "../support/bundles.ts"
 
 const prepaid = (...args: ReadonlyArray<string>) =>
   new Promise((resolve) =>
-    execFile(process.execPath, ["--import", "tsx", "examples/prepaid/main.ts", ...args], (error, stdout, stderr) =>
+    execFile(process.execPath, ["--import", "tsx", program("prepaid"), ...args], (error, stdout, stderr) =>
       resolve({ status: error?.code ?? 0, stdout, stderr })
     )
   )

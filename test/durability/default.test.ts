@@ -2,14 +2,13 @@
 import { execFile, spawn } from "node:child_process"
 import { once } from "node:events"
 import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs"
-import { join, resolve } from "node:path"
+import { join } from "node:path"
 import { promisify } from "node:util"
 import { expect, it, type TestContext } from "vitest"
+import { PACKAGE, QUICK_PACKAGE } from "../support/bundles.ts"
 import { factOf } from "./facts.ts"
 import { until } from "./processes.ts"
 import { openSite, type Settings } from "./site.ts"
-
-const MAIN = resolve("dist/cli/main.js")
 
 const CROSS = `notifier.budgetSettled({ scope: "key", id: "k", spent: Number(process.argv[2] ?? 83), limit: 100 })`
 const CROSSED = ["budget.threshold k 50", "budget.threshold k 80"]
@@ -19,7 +18,7 @@ const project = async ({ onTestFinished }: TestContext, settings?: Settings) => 
   const { config, directory, receiver } = await openSite(onTestFinished, "sqlite")
   const write = (name: string, text: string) => writeFileSync(join(directory, name), text)
   mkdirSync(join(directory, "node_modules"))
-  symlinkSync(resolve("."), join(directory, "node_modules/tollbell"))
+  symlinkSync(QUICK_PACKAGE, join(directory, "node_modules/tollbell"))
   write("tollbell.json", JSON.stringify({ ...config(settings), tollbell: {} }))
   const options = { cwd: directory, env: { WEBHOOK_SIGNING_SECRET: `whsec_${"A".repeat(32)}` }, timeout: 60_000 }
 
@@ -36,9 +35,9 @@ const project = async ({ onTestFinished }: TestContext, settings?: Settings) => 
     return running
   }
 
-  const serve = async (shell = "") => {
+  const serve = async (shell = "", installed = QUICK_PACKAGE) => {
     const command = `${shell} exec "$0" "$1" serve --config tollbell.json --port 0 2>&1`
-    const child = spawn("/bin/sh", ["-c", command, process.execPath, MAIN], options)
+    const child = spawn("/bin/sh", ["-c", command, process.execPath, join(installed, "dist/cli/main.js")], options)
     const closed = once(child, "close")
     onTestFinished(async () => void (child.kill("SIGKILL"), await closed))
     let log = ""
@@ -139,7 +138,7 @@ it("serve beside a gateway with no master key stores a target that hears of the 
 it.runIf(process.platform === "linux")("serve delivers under ulimit -v of 4 GB", async (context) => {
   const { facts, receiver, serve } = await project(context)
   // As the manual asks: on most platforms Node would otherwise reserve 10 GB for the HTTP parser's WebAssembly.
-  const request = await serve("ulimit -v 4194304; export NODE_OPTIONS=--disable-wasm-trap-handler;")
+  const request = await serve("ulimit -v 4194304; export NODE_OPTIONS=--disable-wasm-trap-handler;", PACKAGE)
   await request("POST", "/v1/signals", { type: "budget_settled", scope: "key", id: "k", spent: 83, limit: 100 })
   await receiver.received(2)
   expect(facts()).toEqual(CROSSED)

@@ -40,9 +40,9 @@ describe(`${SEEDS} fixed seeds`, () => {
 
   // In a process of its own, where it runs twice as fast as under the test runner's module loader.
   beforeAll(async () => {
-    const script = `import { simulate } from ${JSON.stringify(program("testing"))}
+    const script = `const { simulate } = require(${JSON.stringify(program("testing"))})
       console.log(JSON.stringify(Array.from({ length: ${SEEDS} }, (_, index) => simulate(index + 1))))`
-    const args = ["--min-semi-space-size=64", "--max-semi-space-size=64", "--input-type=module", "-e", script]
+    const args = ["--min-semi-space-size=64", "--max-semi-space-size=64", "--single-threaded-gc", "-e", script]
     simulations = JSON.parse((await promisify(execFile)(process.execPath, args, { maxBuffer: Infinity })).stdout)
   }, 900_000)
 

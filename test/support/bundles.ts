@@ -1,39 +1,43 @@
 /**
- * Programs from `dist` that tests start many times, each bundled, which halves its start-up. The guides' tests run
- * the same programs as they are installed.
+ * A copy of the package whose command and plain API start in a third of the time, for tests that start many processes.
+ * The README's steps, `test/package` and `check:install` use the package as it is built.
  */
-import { rmSync } from "node:fs"
+import { cpSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { build } from "esbuild"
 
-const pathOf = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url))
-
-const OUT = pathOf("node_modules/.cache/tests")
+export const PACKAGE = fileURLToPath(new URL("../..", import.meta.url))
+export const QUICK_PACKAGE = join(PACKAGE, "node_modules/.cache/tests")
 
 const programs = {
-  tollbell: pathOf("dist/cli/main.js"),
-  gateway: pathOf("test/durability/gateway.mjs"),
-  testing: pathOf("dist/testing.js")
+  tollbell: "dist/cli/main.js",
+  testing: "dist/testing.bundle.cjs",
+  gateway: "test/durability/gateway.mjs",
+  prepaid: "examples/prepaid/main.ts"
 }
 
 /** Scripts and benchmarks, which share the tests' harnesses, get the program itself. */
 export const program = (name: keyof typeof programs): string =>
-  process.env.VITEST ? `${OUT}/${name}.mjs` : programs[name]
+  join(process.env.VITEST ? QUICK_PACKAGE : PACKAGE, programs[name])
 
-export const bundlePrograms = async (): Promise<void> => {
-  rmSync(OUT, { recursive: true, force: true })
+const loading = (name: string) => `load(new URL("${name}.bundle.cjs", import.meta.url))`
+
+export const makeQuickPackage = async (): Promise<void> => {
+  rmSync(QUICK_PACKAGE, { recursive: true, force: true })
+  for (const path of ["package.json", "dist", "examples/prepaid", programs.gateway])
+    cpSync(join(PACKAGE, path), join(QUICK_PACKAGE, path), { recursive: true })
   await build({
-    entryPoints: programs,
-    outdir: OUT,
-    outExtension: { ".js": ".mjs" },
+    entryPoints: ["dist/cli/main.js", "dist/plain.js", "dist/testing.js"],
+    absWorkingDir: PACKAGE,
+    outdir: join(QUICK_PACKAGE, "dist"),
+    outExtension: { ".js": ".bundle.cjs" },
     bundle: true,
-    splitting: true,
-    format: "esm",
     platform: "node",
     external: ["better-sqlite3"],
-    banner: {
-      js: `import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);`
-    },
     logLevel: "error"
   })
+  const loader = `import { load } from "${new URL("load.mjs", import.meta.url)}"\n`
+  writeFileSync(join(QUICK_PACKAGE, programs.tollbell), loader + loading("main"))
+  writeFileSync(join(QUICK_PACKAGE, "dist/plain.js"), `${loader}export const { createNotifier } = ${loading("plain")}`)
 }

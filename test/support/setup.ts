@@ -1,6 +1,6 @@
 /** Builds the package before any test runs: SQLite's worker thread and child processes load it from `dist`. */
 import { spawnSync } from "node:child_process"
-import { bundlePrograms } from "./bundles.ts"
+import { makeQuickPackage } from "./bundles.ts"
 
 const build = (): void => {
   const { status, stderr, stdout } = spawnSync("npm run --silent build", { shell: true, encoding: "utf8" })
@@ -9,5 +9,5 @@ const build = (): void => {
 
 export const setup = (): Promise<void> => {
   if (!process.env.TOLLBELL_TEST_BUILT) build()
-  return bundlePrograms()
+  return makeQuickPackage()
 }
