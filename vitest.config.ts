@@ -2,6 +2,18 @@ import { availableParallelism } from "node:os"
 import { defineConfig } from "vitest/config"
 import { BaseSequencer, type TestSpecification } from "vitest/node"
 
+const V8_FLAGS = [
+  // Effect makes much garbage that dies young, and no core is left over to collect it.
+  "--min-semi-space-size=64",
+  "--max-semi-space-size=64",
+  "--initial-old-space-size=1024",
+  "--single-threaded-gc",
+  // Each file runs other code, so only the hottest repays optimising.
+  "--interrupt-budget=600000",
+  "--max-inlined-bytecode-size-cumulative=300",
+  "--no-flush-bytecode"
+]
+
 /** These take longest, so the run does not end with one of them alone. */
 const SLOW = /\/test\/(simulation|console|durability|demo|store|cli)\//
 
@@ -24,10 +36,7 @@ export default defineConfig({
     isolate: false,
     // Many tests wait for a lease, a retry or another process.
     maxWorkers: 2 * availableParallelism(),
-    // Effect makes much garbage that dies young.
-    poolOptions: {
-      forks: { execArgv: ["--min-semi-space-size=64", "--max-semi-space-size=64", "--single-threaded-gc"] }
-    },
+    poolOptions: { forks: { execArgv: V8_FLAGS } },
     // No test may lean on another. `--sequence.seed N` tries another order.
     sequence: { sequencer: SlowFirst, shuffle: { tests: true }, seed: 1 },
     // Generous on purpose: no test asserts on speed, and some start databases, browsers or processes.

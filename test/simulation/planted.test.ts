@@ -51,9 +51,10 @@ const settings = (change: (target: Target) => Partial<Target>) => {
 const coalescer = (change: Parameters<typeof altered<Coalescer, Coalescer["Type"]>>[1]) =>
   Layer.provide(altered(Coalescer, change), Coalescer.layer)
 
-const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>> = {
+const bugs: Readonly<Record<string, readonly [Violation["rule"], seed: number, Replacements]>> = {
   "a retry is lost, because a 500 is taken for a success": [
     "fate",
+    3,
     posting(
       (post) => (request) =>
         Effect.map(post(request), (reply) =>
@@ -63,6 +64,7 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   ],
   "a retry has a new id": [
     "identity",
+    2,
     preparing((real) => ([envelope]) => ({
       ...real([envelope]),
       attempt: (number) =>
@@ -73,72 +75,88 @@ const bugs: Readonly<Record<string, readonly [Violation["rule"], Replacements]>>
   ],
   "routing skips the subject filter": [
     "filter",
+    2,
     altered(TargetRegistry, (real) => ({
       unsafeRoutes: () =>
         makeRoutes([...real.unsafeActors().values()].map(({ target }) => ({ ...target, filter: undefined })))
     })).pipe(Layer.provide(TargetRegistry.layer), Layer.provide(Delivery.layer))
   ],
-  "nothing is coalesced": ["cooldown", coalescer(() => ({ unsafeSuppress: () => undefined }))],
+  "nothing is coalesced": ["cooldown", 2, coalescer(() => ({ unsafeSuppress: () => undefined }))],
   "the suppressed count is forgotten": [
     "cooldown",
+    2,
     coalescer((real) => ({ unsafeOpen: (...subject) => Object.assign(real.unsafeOpen(...subject), { suppressed: 0 }) }))
   ],
   "the body changes after it is signed": [
     "signature",
+    2,
     posting((post) => (request) => post({ ...request, body: Buffer.concat([request.body, Buffer.from("\n")]) }))
   ],
   "all targets share one connection": [
     "isolation",
+    2,
     Layer.unwrapEffect(
       Effect.map(Effect.makeSemaphore(1), (only) => posting((post) => (request) => only.withPermits(1)(post(request))))
     )
   ],
-  "Retry-After is ignored": ["pace", settings(() => ({ maxRetryAfterMs: 0 }))],
-  "one request too many is in flight": ["bounds", settings(({ concurrency }) => ({ concurrency: concurrency + 1 }))],
+  "Retry-After is ignored": ["pace", 2, settings(() => ({ maxRetryAfterMs: 0 }))],
+  "one request too many is in flight": ["bounds", 2, settings(({ concurrency }) => ({ concurrency: concurrency + 1 }))],
   "a retry waits ten times too long": [
     "stall",
+    2,
     settings(({ retry }) => ({
       retry: { ...retry, initialDelayMs: retry.maxDelayMs * 10, maxDelayMs: retry.maxDelayMs * 10 }
     }))
   ],
   "a shutdown overstays its deadline": [
     "closing",
+    10,
     settings(() => ({ shutdown: { drainMs: 60_000, inFlight: "finish" } }))
   ],
-  "a fiber outlives the notifier": ["closing", Layer.effectDiscard(Effect.forkDaemon(Effect.never))],
+  "a fiber outlives the notifier": ["closing", 2, Layer.effectDiscard(Effect.forkDaemon(Effect.never))],
   "the store confirms a batch and drops its last event": [
     "loss",
+    238,
     committing(({ offers }) => ({ offers: offers.slice(0, -1) }))
   ],
   "the store forgets which thresholds were crossed": [
     "crossing",
+    66,
     committing(({ states }) => ({ states: states.filter(({ key }) => !key.startsWith("budget:")) }))
   ],
   "the store loses each event's topic": [
     "order",
+    66,
     committing(({ offers }) => ({
       offers: offers.map((each) => ({ ...each, envelope: { ...each.envelope, topic: undefined } }))
     }))
   ],
   "the store drops resolutions": [
     "alerts",
+    66,
     committing(({ offers }) => ({ offers: offers.filter(({ envelope }) => envelope.event.name !== "alert.resolved") }))
   ],
-  "the store counts a drop that never was": ["ledger", committing(() => ({ shed: [{ target: "well", count: 1 }] }))],
+  "the store counts a drop that never was": [
+    "ledger",
+    66,
+    committing(() => ({ shed: [{ target: "well", count: 1 }] }))
+  ],
   "the store never hands out repeating events": [
     "drain",
+    66,
     store((real) => ({
       load: (cursors) => real.load(cursors.map((each) => ({ ...each, limit: each.kind === "once" ? each.limit : 0 })))
     }))
   ],
   "closing a message throws": [
     "defect",
+    2,
     preparing((real) => ([envelope]) => ({
       ...real([envelope]),
       close: () => Effect.runSync(Effect.dieMessage("planted"))
     }))
   ],
-  "a finalizer throws": ["defect", Layer.scopedDiscard(Effect.addFinalizer(() => Effect.dieMessage("planted")))]
+  "a finalizer throws": ["defect", 2, Layer.scopedDiscard(Effect.addFinalizer(() => Effect.dieMessage("planted")))]
 }
 
 test("the checker catches it when a lease lasts five seconds too long", () => {
@@ -152,7 +170,7 @@ test("the checker catches it when a lease lasts five seconds too long", () => {
         })
     }
   })
-  expect(simulate(seedThatBreaks("isolation", lingering, ({ replicas }) => replicas > 1)).violations).toEqual([])
+  expect(simulate(seedThatBreaks("isolation", 241, lingering, ({ replicas }) => replicas > 1)).violations).toEqual([])
 })
 
 test("the checker catches it when a target cannot be opened again after it was idle", () => {
@@ -160,13 +178,13 @@ test("the checker catches it when a target cannot be opened again after it was i
     const opened = new Set<Target>()
     return { open: (target) => (opened.has(target) ? Effect.never : real.open(opened.add(target) && target)) }
   }).pipe(Layer.provide(Delivery.layer))
-  expect(simulate(seedThatBreaks("drain", onlyOnce, ({ residents }) => residents === 0)).violations).toEqual([])
+  expect(simulate(seedThatBreaks("drain", 3, onlyOnce, ({ residents }) => residents === 0)).violations).toEqual([])
 })
 
 // A run never yields, and the test runner's messages must get through.
 afterEach(() => new Promise(setImmediate))
 
-test.each(Object.entries(bugs))("the checker catches it when %s", (bug, [rule, replace]) => {
-  const seed = seedThatBreaks(rule, replace, ({ stored }) => stored || !bug.startsWith("the store"))
+test.each(Object.entries(bugs))("the checker catches it when %s", (bug, [rule, likely, replace]) => {
+  const seed = seedThatBreaks(rule, likely, replace, ({ stored }) => stored || !bug.startsWith("the store"))
   expect(simulate(seed).violations).toEqual([])
 })

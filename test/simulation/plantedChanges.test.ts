@@ -23,16 +23,18 @@ const changes = ({ versions }: Setup) => versions.length > 1
 const usesApi = (setup: Setup) => changes(setup) && setup.usesApi
 const mayDisagree = (setup: Setup) => changes(setup) && !setup.usesApi && setup.replicas > 1
 
-type Bug = readonly [Violation["rule"], isFit: (setup: Setup) => unknown, plant: () => unknown]
+type Bug = readonly [Violation["rule"], seed: number, isFit: (setup: Setup) => unknown, plant: () => unknown]
 
 const bugs: Readonly<Record<string, Bug>> = {
   "ids, revisions and epochs are used again after a failover": [
     "drain",
+    108,
     failsOver,
     () => [Deliveries, Targets].map(({ prototype }) => vi.spyOn(prototype, "leapTo").mockReturnValue())
   ],
   "a backlog is sent under the old settings after a PUT or DELETE": [
     "change",
+    258,
     usesApi,
     () =>
       vi
@@ -41,18 +43,21 @@ const bugs: Readonly<Record<string, Bug>> = {
   ],
   "a target that is made anew inherits its name's history": [
     "change",
+    230,
     usesApi,
     () => vi.spyOn(Deliveries.prototype, "erase").mockReturnValue(0)
   ],
-  "a failing target drains under its old settings": ["change", changes, health({ failing: false })],
-  "a pause ends with a change": ["pace", (setup) => changes(setup) && !setup.stored, health({ pause: undefined })],
+  "a failing target drains under its old settings": ["change", 6, changes, health({ failing: false })],
+  "a pause ends with a change": ["pace", 3, (setup) => changes(setup) && !setup.stored, health({ pause: undefined })],
   "a holder sends another replica's events to its own receiver": [
     "routing",
+    24,
     mayDisagree,
     () => vi.spyOn(Manifests, "decodeStamp").mockImplementation((text) => ({ ...decodeStamp(text), receiver: "" }))
   ],
   "a holder abandons what another replica's settings still take": [
     "fate",
+    22,
     mayDisagree,
     () =>
       vi.spyOn(Manifests, "makeManifests").mockImplementation((...parts) => ({
@@ -66,9 +71,9 @@ const bugs: Readonly<Record<string, Bug>> = {
 // A run never yields, and the test runner's messages must get through.
 afterEach(() => new Promise(setImmediate).then(() => vi.restoreAllMocks()))
 
-test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, isFit, plant]) => {
+test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, likely, isFit, plant]) => {
   plant()
-  const seed = seedThatBreaks(rule, undefined, isFit)
+  const seed = seedThatBreaks(rule, likely, undefined, isFit)
   vi.restoreAllMocks()
   expect(simulate(seed).violations).toEqual([])
 })

@@ -84,19 +84,21 @@ const SEEDS_TO_CATCH_ONE = 300
 /** Most of a run's time goes on the heartbeats of replicas that have a store. */
 const costOf = ({ healedAt, setup }: Plan) => (setup.stored ? setup.replicas * healedAt : 0)
 
-const cheapestFirst = Array.from({ length: SEEDS_TO_CATCH_ONE }, (_, index) => index + 1)
-  .map((seed) => ({ seed, plan: pickPlan(new Dice(seed, 0)) }))
-  .toSorted((a, b) => costOf(a.plan) - costOf(b.plan))
+const cheapestFirst = (isFit: (setup: Setup) => unknown) =>
+  Array.from({ length: SEEDS_TO_CATCH_ONE }, (_, index) => index + 1)
+    .map((seed) => ({ seed, plan: pickPlan(new Dice(seed, 0)) }))
+    .filter(({ plan }) => isFit(plan.setup))
+    .toSorted((a, b) => costOf(a.plan) - costOf(b.plan))
+    .map(({ seed }) => seed)
 
-/** The cheapest seed in which a planted bug breaks `rule`. Only seeds whose setup `isFit` are run. */
+/** A seed in which a planted bug breaks `rule`: `likely` or, if the plans have changed, the cheapest that `isFit`. */
 export const seedThatBreaks = (
   rule: Violation["rule"],
+  likely: number,
   replace?: Replacements,
   isFit: (setup: Setup) => unknown = () => true
 ): number => {
-  for (const { plan, seed } of cheapestFirst) {
-    if (!isFit(plan.setup)) continue
-    if (simulate(seed, { replace }).violations.some((each) => each.rule === rule)) return seed
-  }
-  return expect.unreachable(`No seed broke the rule "${rule}".`)
+  const breaks = (seed: number) => simulate(seed, { replace }).violations.some((each) => each.rule === rule)
+  if (breaks(likely)) return likely
+  return cheapestFirst(isFit).find(breaks) ?? expect.unreachable(`No seed broke the rule "${rule}".`)
 }

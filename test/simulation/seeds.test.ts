@@ -42,7 +42,7 @@ describe(`${SEEDS} fixed seeds`, () => {
   beforeAll(async () => {
     const script = `const { simulate } = require(${JSON.stringify(program("testing"))})
       console.log(JSON.stringify(Array.from({ length: ${SEEDS} }, (_, index) => simulate(index + 1))))`
-    const args = ["--min-semi-space-size=64", "--max-semi-space-size=64", "--single-threaded-gc", "-e", script]
+    const args = [...process.execArgv, "-e", script]
     simulations = JSON.parse((await promisify(execFile)(process.execPath, args, { maxBuffer: Infinity })).stdout)
   }, 900_000)
 
