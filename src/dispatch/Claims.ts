@@ -16,7 +16,7 @@ const APART_AFTER_MS = 10 * 60_000
 /** Until then, it has this long to come back. */
 const RETURN_WITHIN_MS = 5 * 60_000
 const RENEW_EVERY_MS = 60_000
-/** While a backlog waits on a claim, since no snapshot shows that a reload elsewhere has ended it. */
+/** No snapshot shows a change of claims. They are read while a backlog waits on one, and just after a reload. */
 const READ_EVERY_MS = 1000
 
 const Claim = Schema.Struct({
@@ -57,8 +57,6 @@ interface Look {
   readonly lastId: number
   readonly together: ReadonlyMap<string, ReadonlySet<string>>
   readonly hasChanged: boolean
-  /** The store may have lost commits. */
-  readonly rewound?: boolean | undefined
 }
 
 interface Reload {
@@ -145,7 +143,7 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
       ;[all, recent, fresh, readAfter, isAsked] = [next, reloads, fresh.slice(taken.length), look.lastId, false]
     })
 
-  /** Renews no claim, and so writes nothing. */
+  /** Renews no claim. */
   const reread = (look: Look) => {
     const dueAt = renewAt
     return Effect.map(update({ ...look, together: new Map() }), () => void (renewAt = dueAt))
@@ -166,9 +164,8 @@ export const makeClaims = (store: StoreService, replica: string, retentionMs: ()
     isShared: (target) => [...(all.get(target)?.values() ?? [])].some(({ heirs }) => !heirs),
     noteReload: (target, from, to) => void (fresh = [...fresh, { target, from, to }]),
     follow: (look) => {
-      const hasReloads = fresh.length > 0 || (look.rewound && recent.length > 0)
-      if (look.hasChanged || isAsked || hasReloads || look.now >= Math.min(renewAt, nextEnd)) return update(look)
-      return isAwaited && look.now >= readAt + READ_EVERY_MS ? reread(look) : Effect.void
+      if (look.hasChanged || isAsked || fresh.length > 0 || look.now >= Math.min(renewAt, nextEnd)) return update(look)
+      return (isAwaited || recent.length > 0) && look.now >= readAt + READ_EVERY_MS ? reread(look) : Effect.void
     },
     revision: () => revision
   }

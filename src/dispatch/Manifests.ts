@@ -205,7 +205,7 @@ export const makeManifests = (
         isUntold = (yield* readOthers(snapshot, lastId)) || isUntold
         const [revision, present] = [claims.revision(), together]
         const hasChanged = present !== followed && present.size + followed.size > 0
-        yield* claims.follow({ now: snapshot.now, lastId, together: present, hasChanged, rewound: snapshot.rewound })
+        yield* claims.follow({ now: snapshot.now, lastId, together: present, hasChanged })
         const isNews = isUntold || claims.revision() !== revision
         ;[followed, isUntold] = [present, false]
         return isNews
