@@ -14,13 +14,17 @@ const V8_FLAGS = [
   "--no-flush-bytecode"
 ]
 
-/** These take longest, so the run does not end with one of them alone. */
-const SLOW = /\/test\/(simulation|console|durability|demo|store|cli)\//
+/** The seeds keep a core busy while the next files wait for leases and retries. Short files end the run. */
+const EARLY = [
+  /simulation\/seeds/,
+  /durability\/(?!day)|store\/postgres|demo\//,
+  /\/test\/(console|cli|durability|store)\//
+]
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: Array<TestSpecification>) {
-    const isSlow = ({ moduleId }: TestSpecification) => Number(SLOW.test(moduleId))
-    return (await super.sort(files)).toSorted((a, b) => isSlow(b) - isSlow(a))
+    const rank = ({ moduleId }: TestSpecification) => [...EARLY, /./].findIndex((pattern) => pattern.test(moduleId))
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b))
   }
 }
 
@@ -35,7 +39,7 @@ export default defineConfig({
     // A worker keeps its modules and its PostgreSQL from file to file, so a test undoes whatever it changes in them.
     isolate: false,
     // Many tests wait for a lease, a retry or another process.
-    maxWorkers: 2 * availableParallelism(),
+    maxWorkers: Math.ceil(1.5 * availableParallelism()),
     poolOptions: { forks: { execArgv: V8_FLAGS } },
     // No test may lean on another. `--sequence.seed N` tries another order.
     sequence: { sequencer: SlowFirst, shuffle: { tests: true }, seed: 1 },

@@ -13,7 +13,10 @@ import { expect, onTestFinished } from "vitest"
 import * as TollbellServer from "../../src/server.ts"
 import { caller, MASTER_KEY, patiently, pipeline, type Sections, untilTestEnds } from "../server/harness.ts"
 
-const executablePath = process.env.TOLLBELL_TEST_CHROMIUM ?? "/usr/bin/chromium"
+/** The same engine without a browser's windows, which makes it much lighter. */
+const HEADLESS = "/usr/bin/chromium-headless-shell"
+
+const executablePath = process.env.TOLLBELL_TEST_CHROMIUM ?? (existsSync(HEADLESS) ? HEADLESS : "/usr/bin/chromium")
 
 /** False, with a warning, where there is no Chromium. That throws under TOLLBELL_TEST_REQUIRE_BROWSER=1. */
 export const hasBrowser = () => {

@@ -1,13 +1,14 @@
-/** A receiver is down for a day of virtual time. SQLite keeps its own, real, clock, and virtual time waits for its calls. */
+/** A receiver is down for up to a day of virtual time. That waits for SQLite, which keeps its own, real, clock. */
 import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Arr from "effect/Array"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import * as LogLevel from "effect/LogLevel"
 import * as Record from "effect/Record"
 import { expect, it } from "@effect/vitest"
-import { makeMemoryStore, Notifier, Store, type StoreService, Transport } from "../../src/index.ts"
+import { type Channel, makeMemoryStore, Notifier, Store, type StoreService, Transport } from "../../src/index.ts"
 import { Host } from "../../src/testing/Host.ts"
 import { Loop } from "../../src/testing/Loop.ts"
 import { sqlite, sqlitePath } from "../store/fixtures.ts"
@@ -55,21 +56,29 @@ const inVirtualTime = <A, E>(program: (hold: (store: StoreService) => StoreServi
     })
   )
 
+const running =
+  (store: StoreService, post: Channel["post"]) =>
+  <A, E>(program: Effect.Effect<A, E, Notifier>) => {
+    const parts = [
+      Layer.succeed(Transport, { open: () => Effect.succeed({ post }) }),
+      Layer.succeed(Store, store)
+    ] as const
+    return program.pipe(
+      Effect.provide(Layer.provide(Notifier.layer({ config }), parts)),
+      Logger.withMinimumLogLevel(LogLevel.None)
+    )
+  }
+
 const downFor = (hours: number) => (store: StoreService) => {
   const arrived: Array<string> = []
   let failures = 0
   let isUp = false
-  const transport = Layer.succeed(Transport, {
-    open: () =>
-      Effect.succeed({
-        post: ({ body }) =>
-          Effect.sync(() => {
-            if (!isUp) return (failures++, { _tag: "Failed", failure: "connect" } as const)
-            arrived.push(factOf({ body: Buffer.from(body) }))
-            return { _tag: "Answered", status: 204 } as const
-          })
-      })
-  })
+  const post: Channel["post"] = ({ body }) =>
+    Effect.sync(() => {
+      if (!isUp) return (failures++, { _tag: "Failed", failure: "connect" })
+      arrived.push(factOf({ body: Buffer.from(body) }))
+      return { _tag: "Answered", status: 204 }
+    })
 
   return Effect.gen(function* () {
     const notifier = yield* Notifier
@@ -84,10 +93,7 @@ const downFor = (hours: number) => (store: StoreService) => {
     isUp = true
     const drained = yield* notifier.flush(2 * PROBE_MS)
     return { arrived, drained, failures, whileDown, afterwards: (yield* notifier.stats()).targets.app }
-  }).pipe(
-    Effect.provide(Layer.provide(Notifier.layer({ config }), [transport, Layer.succeed(Store, store)])),
-    Logger.withMinimumLogLevel(LogLevel.None)
-  )
+  }).pipe(running(store, post))
 }
 
 const bySubject = (facts: ReadonlyArray<string>) => Arr.groupBy(facts, (fact) => fact.replace(/ \d+$/, ""))
@@ -112,5 +118,27 @@ it.scopedLive.each([
     expect(bySubject(outcome.arrived)).toEqual(bySubject(facts))
     // One probe every 10 s, after the first failures.
     expect(Math.abs(outcome.failures - (hours * HOUR_MS) / PROBE_MS)).toBeLessThan(50)
+  })
+)
+
+it.scopedLive("on sqlite, a threshold outlasts 10 s of 503", () =>
+  Effect.gen(function* () {
+    const file = yield* Effect.flatMap(sqlitePath, sqlite)
+    const taken: Array<string> = []
+    let wellAt: number | undefined
+    const post: Channel["post"] = ({ body }) =>
+      Effect.map(Clock.currentTimeMillis, (now) => {
+        const isWell = now >= (wellAt ??= now + 10_000)
+        if (isWell) taken.push(factOf({ body: Buffer.from(body) }))
+        return { _tag: "Answered", status: isWell ? 204 : 503 } as const
+      })
+    yield* inVirtualTime((hold) =>
+      Effect.gen(function* () {
+        const notifier = yield* Notifier
+        yield* notifier.budgetSettled({ scope: "key", id: "k", spent: 60, limit: 100 })
+        yield* notifier.flush(HOUR_MS)
+      }).pipe(running(hold(file), post))
+    )
+    expect(taken).toEqual(["budget.threshold k 50"])
   })
 )

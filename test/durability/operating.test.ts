@@ -4,7 +4,7 @@ import { describe, it, type TestContext } from "vitest"
 import { createNotifier, type Notifier } from "../../src/plain.ts"
 import { verify } from "../../src/verify.ts"
 import { hasPostgres } from "../support/postgres.ts"
-import type { Received, Scripted } from "../support/receiver.ts"
+import type { Received } from "../support/receiver.ts"
 import { factOf } from "./facts.ts"
 import { until } from "./processes.ts"
 import { openSite, type Settings, type StoreKind } from "./site.ts"
@@ -116,22 +116,6 @@ describe.concurrent.each(kinds)("on %s", (kind) => {
     await notifier.close()
     context.expect(receiver.requests.map(({ body }) => JSON.parse(String(body)).type)).toEqual(["alert.firing"])
   })
-})
-
-it.concurrent.for(["sqlite", "memory"])("on %s, a threshold outlasts 10 s of 503", async (store, context) => {
-  const { receiver, start } = await open(context, "sqlite")
-  const taken: Array<string> = []
-  let wellAt: number | undefined
-  const answer: Scripted = (response, request) => {
-    const isWell = Date.now() >= (wellAt ??= Date.now() + 10_000)
-    if (isWell) taken.push(factOf(request))
-    response.writeHead(isWell ? 204 : 503).end()
-  }
-  receiver.script(answer)
-  const notifier = await start(store === "memory" ? { store } : {})
-  notifier.budgetSettled({ scope: "key", id: "k", spent: 60, limit: 100 })
-  await notifier.flush()
-  context.expect(taken).toEqual(["budget.threshold k 50"])
 })
 
 it("on memory, 5,000 budgets that reach 96 in one turn make 15,000 requests", async (context) => {

@@ -6,7 +6,7 @@ import * as Record from "effect/Record"
 import { camelToSnake } from "effect/String"
 import type { Ledger } from "../../src/events/History.ts"
 import type { TypedSignal } from "../../src/events/Signal.ts"
-import { program } from "../support/bundles.ts"
+import { INSTALLED, program } from "../support/bundles.ts"
 
 export const ways = ["plain", "serve"] as const
 export type Way = (typeof ways)[number]
@@ -40,7 +40,7 @@ export interface Replica extends Process {
 
 export const node = (args: ReadonlyArray<string>, channel: ReadonlyArray<"ipc"> = []): Process => {
   const child = spawn(process.execPath, args, {
-    cwd: new URL("../..", import.meta.url),
+    cwd: INSTALLED,
     env: { TOLLBELL_MASTER_KEY: MASTER_KEY },
     stdio: ["ignore", "pipe", "pipe", ...channel]
   })

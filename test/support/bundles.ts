@@ -10,6 +10,9 @@ import { build } from "esbuild"
 export const PACKAGE = fileURLToPath(new URL("../..", import.meta.url))
 export const QUICK_PACKAGE = join(PACKAGE, "node_modules/.cache/tests")
 
+/** Scripts and benchmarks, which share the tests' harnesses, get the package itself. */
+export const INSTALLED = process.env.VITEST ? QUICK_PACKAGE : PACKAGE
+
 const programs = {
   tollbell: "dist/cli/main.js",
   testing: "dist/testing.bundle.cjs",
@@ -17,9 +20,7 @@ const programs = {
   prepaid: "examples/prepaid/main.ts"
 }
 
-/** Scripts and benchmarks, which share the tests' harnesses, get the program itself. */
-export const program = (name: keyof typeof programs): string =>
-  join(process.env.VITEST ? QUICK_PACKAGE : PACKAGE, programs[name])
+export const program = (name: keyof typeof programs): string => join(INSTALLED, programs[name])
 
 const loading = (name: string) => `load(new URL("${name}.bundle.cjs", import.meta.url))`
 

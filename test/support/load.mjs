@@ -7,6 +7,7 @@ import { Script } from "node:vm"
 
 // These processes live for a second or two, which does not repay an optimising compiler or a parallel collector.
 setFlagsFromString("--no-turbofan --no-wasm-tier-up --no-wasm-dynamic-tiering --no-parallel-scavenge")
+setFlagsFromString("--semi-space-growth-factor=16")
 
 export const load = (url) => {
   const filename = fileURLToPath(url)
