@@ -1,6 +1,7 @@
 import { availableParallelism } from "node:os"
 import { defineConfig } from "vitest/config"
 import { BaseSequencer, type TestSpecification } from "vitest/node"
+import { SQLITE_WORKER } from "./test/support/bundles.ts"
 
 const V8_FLAGS = [
   // Effect makes much garbage that dies young, and no core is left over to collect it.
@@ -14,17 +15,23 @@ const V8_FLAGS = [
   "--no-flush-bytecode"
 ]
 
-/** The seeds keep a core busy while the next files wait for leases and retries. Short files end the run. */
-const EARLY = [
-  /simulation\/seeds/,
-  /durability\/(?!day)|store\/postgres|demo\//,
-  /\/test\/(console|cli|durability|store)\//
-]
+/** The longest files go first. Each that mostly waits, for a lease or a retry, is beside one that mostly computes. */
+const FIRST = [
+  ["simulation/seeds"],
+  ["durability/outages", "console/console"],
+  ["store/postgres", "durability/day"],
+  ["durability/replicas", "durability/crashes"],
+  ["demo/demo", "pipeline/crossings"],
+  ["demo/prepaid", "pipeline/crowd"],
+  ["durability/postgres", "store/conformance"],
+  ["durability/default", "cli/guides"]
+].flat()
 
 class SlowFirst extends BaseSequencer {
   override async sort(files: Array<TestSpecification>) {
-    const rank = ({ moduleId }: TestSpecification) => [...EARLY, /./].findIndex((pattern) => pattern.test(moduleId))
-    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b))
+    const rank = ({ moduleId }: TestSpecification) =>
+      FIRST.toReversed().findIndex((name) => moduleId.endsWith(`/${name}.test.ts`))
+    return (await super.sort(files)).toSorted((a, b) => rank(b) - rank(a))
   }
 }
 
@@ -34,6 +41,7 @@ export default defineConfig({
     { name: "keep-workers", configureVitest: ({ vitest: { config } }) => void (config.minWorkers = config.maxWorkers) }
   ],
   test: {
+    alias: { "#embedded/sqliteWorker": SQLITE_WORKER },
     include: ["test/**/*.test.ts", "examples/**/*.test.ts"],
     globalSetup: ["test/support/setup.ts"],
     // A worker keeps its modules and its PostgreSQL from file to file, so a test undoes whatever it changes in them.

@@ -53,6 +53,7 @@ step "A fresh clone, in $work"
 git clone -q "$checkout" "$clone" && cd "$clone"
 npm ci
 expect_demo npm start
+npx tsx examples/prepaid/main.ts --seconds 5
 npm pack --silent --pack-destination "$work"
 
 step "The git URL, beside Effect 4"

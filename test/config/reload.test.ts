@@ -198,14 +198,14 @@ describe("watching", () => {
 
   it("does not keep the process alive", () => {
     const script = `
-      import { Effect, Layer, ManagedRuntime } from "effect"
-      import { Config } from "./src/config/Config.ts"
-      import { layerConfig } from "./src/provisioning/layer.ts"
-      import { Resolver } from "./src/network/Resolver.ts"
+      import * as Effect from "effect/Effect"
+      import * as Layer from "effect/Layer"
+      import * as ManagedRuntime from "effect/ManagedRuntime"
+      import { Config, layerConfig, Resolver } from "tollbell"
       const layer = Layer.provide(layerConfig(${JSON.stringify(fileOf("a.json", "{}"))}), Resolver.layerStatic({}))
       const settings = await ManagedRuntime.make(layer).runPromise(Effect.flatMap(Config, ({ current }) => current))
       console.log(settings.routerId)`
-    const args = ["--import", "tsx", "--input-type=module", "--eval", script]
+    const args = ["--input-type=module", "--eval", script]
     expect(execFileSync(process.execPath, args, { encoding: "utf8", timeout: 60_000 })).toBe("tollbell\n")
   })
 })

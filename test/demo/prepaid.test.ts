@@ -7,7 +7,7 @@ import { program } from "../support/bundles.ts"
 
 const prepaid = (...args: ReadonlyArray<string>) =>
   new Promise((resolve) =>
-    execFile(process.execPath, ["--import", "tsx", program("prepaid"), ...args], (error, stdout, stderr) =>
+    execFile(process.execPath, [program("prepaid"), ...args], (error, stdout, stderr) =>
       resolve({ status: error?.code ?? 0, stdout, stderr })
     )
   )

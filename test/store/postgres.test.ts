@@ -156,7 +156,7 @@ describe.runIf(hasPostgres("the PostgreSQL store's tests"))("on a shared databas
   )
 })
 
-describe.runIf(hasPostgres("the tests that stop PostgreSQL", "server"))("on a private server", () => {
+describe.runIf(hasPostgres("the tests that stop PostgreSQL", "server")).concurrent("on a private server", () => {
   it.scopedLive("a wrong URL is explained without its password", () =>
     Effect.gen(function* () {
       const server = yield* privateServer

@@ -1,8 +1,8 @@
 /**
- * A copy of the package whose command and plain API start in a third of the time, for tests that start many processes.
- * The README's steps, `test/package` and `check:install` use the package as it is built.
+ * A copy of the package whose command, plain API and SQLite thread start in a third of the time, for tests that
+ * start many. The README's steps, `test/package` and `check:install` use the package as it is built.
  */
-import { cpSync, rmSync, writeFileSync } from "node:fs"
+import { cpSync, rmSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { fileURLToPath } from "node:url"
 import { build } from "esbuild"
@@ -15,30 +15,44 @@ export const INSTALLED = process.env.VITEST ? QUICK_PACKAGE : PACKAGE
 
 const programs = {
   tollbell: "dist/cli/main.js",
-  testing: "dist/testing.bundle.cjs",
+  testing: "bundles/testing.cjs",
   gateway: "test/durability/gateway.mjs",
-  prepaid: "examples/prepaid/main.ts"
+  prepaid: "examples/prepaid/main.js"
 }
 
 export const program = (name: keyof typeof programs): string => join(INSTALLED, programs[name])
 
-const loading = (name: string) => `load(new URL("${name}.bundle.cjs", import.meta.url))`
+const quick = (path: string) => join(QUICK_PACKAGE, path)
+
+const LOADER = JSON.stringify(join(PACKAGE, "test/support/load.cjs"))
+
+export const SQLITE_WORKER = quick("dist/embedded/sqliteWorker.js")
 
 export const makeQuickPackage = async (): Promise<void> => {
   rmSync(QUICK_PACKAGE, { recursive: true, force: true })
-  for (const path of ["package.json", "dist", "examples/prepaid", programs.gateway])
-    cpSync(join(PACKAGE, path), join(QUICK_PACKAGE, path), { recursive: true })
+  for (const path of ["package.json", "dist", programs.gateway, "examples/prepaid/tollbell.yaml"])
+    cpSync(join(PACKAGE, path), quick(path), { recursive: true })
+
+  const { default: workerSource } = await import(join(PACKAGE, "dist/embedded/sqliteWorker.js"))
+  writeFileSync(quick("worker.cjs"), workerSource)
+  const workerStub = `require(${LOADER}).load(${JSON.stringify(quick("worker.cjs"))})`
+  writeFileSync(SQLITE_WORKER, `export default ${JSON.stringify(workerStub)}`)
+
+  const options = { bundle: true, platform: "node", logLevel: "error" } as const
   await build({
-    entryPoints: ["dist/cli/main.js", "dist/plain.js", "dist/testing.js"],
-    absWorkingDir: PACKAGE,
-    outdir: join(QUICK_PACKAGE, "dist"),
-    outExtension: { ".js": ".bundle.cjs" },
-    bundle: true,
-    platform: "node",
-    external: ["better-sqlite3"],
-    logLevel: "error"
+    ...options,
+    entryPoints: ["dist/cli/main.js", "dist/plain.js", "dist/testing.js"].map(quick),
+    outdir: quick("bundles"),
+    outExtension: { ".js": ".cjs" },
+    external: ["better-sqlite3"]
   })
-  const loader = `import { load } from "${new URL("load.mjs", import.meta.url)}"\n`
-  writeFileSync(join(QUICK_PACKAGE, programs.tollbell), loader + loading("main"))
-  writeFileSync(join(QUICK_PACKAGE, "dist/plain.js"), `${loader}export const { createNotifier } = ${loading("plain")}`)
+  const stub = (start: string, bundle: string) =>
+    `import { loadBriefly } from ${LOADER}\n${start}loadBriefly(${JSON.stringify(quick(bundle))})`
+  writeFileSync(quick(programs.tollbell), stub("", "bundles/cli/main.cjs"))
+  writeFileSync(quick("dist/plain.js"), stub("export const { createNotifier } = ", "bundles/plain.cjs"))
+
+  const entryPoints = ["main.ts", "replica.ts"].map((name) => join(PACKAGE, "examples/prepaid", name))
+  await build({ ...options, entryPoints, outdir: quick("examples/prepaid"), format: "esm", external: ["tollbell"] })
+  // The example forks it by this name.
+  symlinkSync("replica.js", quick("examples/prepaid/replica.ts"))
 }
