@@ -12,7 +12,8 @@ const V8_FLAGS = [
   // Each file runs other code, so only the hottest repays optimising.
   "--interrupt-budget=600000",
   "--max-inlined-bytecode-size-cumulative=300",
-  "--no-flush-bytecode"
+  "--no-flush-bytecode",
+  "--use-largepages=silent"
 ]
 
 /** The longest files go first. Each that mostly waits, for a lease or a retry, is beside one that mostly computes. */

@@ -98,10 +98,10 @@ const downFor = (hours: number) => (store: StoreService) => {
 
 const bySubject = (facts: ReadonlyArray<string>) => Arr.groupBy(facts, (fact) => fact.replace(/ \d+$/, ""))
 
-// A day of syncs to disk is slow. Three hours already outlast both the longest backoff and 80 probes.
+// A day of syncs to disk is slow. Two hours already outlast both the longest backoff and 80 probes.
 it.scopedLive.each([
   { kind: "memory", hours: 24 },
-  { kind: "sqlite", hours: 3 }
+  { kind: "sqlite", hours: 2 }
 ])("$hours hours down kill nothing, and the backlog drains in order, on $kind", ({ hours, kind }) =>
   Effect.gen(function* () {
     const file = kind === "sqlite" ? yield* Effect.flatMap(sqlitePath, sqlite) : undefined

@@ -101,20 +101,17 @@ const serverUser = () => {
   return process.getuid?.() === 0 ? { uid: id("-u"), gid: id("-g") } : undefined
 }
 
-/** A private server on loopback. It syncs to disk as a real one does unless `fsync` is false. */
-export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServer> => {
+/** A directory for a server, and the means to run PostgreSQL's programs in it. */
+const makeHome = () => {
   if (binaries === undefined) throw new Error("PostgreSQL is not installed.")
   const user = serverUser()
   const home = mkdtempSync(join(tmpdir(), "tollbell-postgres-"))
-  const [data, passwordFile, password, port] = [join(home, "data"), join(home, "pw"), randomUUID(), await freePort()]
-  writeFileSync(passwordFile, password)
-  if (user) for (const path of [home, passwordFile]) chownSync(path, user.uid, user.gid)
+  if (user) chownSync(home, user.uid, user.gid)
   const asUser = { ...user, cwd: home }
   const runIn =
     (directory: string) =>
     async (program: string, ...args: Array<string>) =>
       void (await promisify(execFile)(join(binaries, program), ["-D", directory, ...args], asUser))
-  const run = runIn(data)
 
   // Test runners end their workers with no exit event, so a shell that waits for our end of a pipe does the clearing up.
   const script = `trap "" INT TERM; read _; for d in data standby; do "$0" -D "$1/$d" -m immediate -t 5 stop; done; rm -rf "$1"`
@@ -125,6 +122,32 @@ export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServ
   })
   janitor.unref()
 
+  const keep: PostgresServer["keep"] = (name, content) => {
+    writeFileSync(join(home, name), content, { mode: 0o600 })
+    if (user) chownSync(join(home, name), user.uid, user.gid)
+    return join(home, name)
+  }
+  return { home, data: join(home, "data"), asUser, janitor, keep, runIn }
+}
+
+const password = randomUUID()
+
+const initialise = async () => {
+  const { data, keep, runIn } = makeHome()
+  const options = "-U tollbell -A scram-sha-256 -E UTF8 --no-locale -N".split(" ")
+  await runIn(data)("initdb", ...options, "--pwfile", keep("pw", password))
+  return data
+}
+
+/** `initdb` is slow, so it runs once, and each server starts from a copy. */
+let pristine: Promise<string> | undefined
+
+/** A private server on loopback. It syncs to disk as a real one does unless `fsync` is false. */
+export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServer> => {
+  const { asUser, data, home, janitor, keep, runIn } = makeHome()
+  await promisify(execFile)("cp", ["-Rp", await (pristine ??= initialise()), data], asUser)
+  const [run, port] = [runIn(data), await freePort()]
+
   const options = `-p ${port} -h 127.0.0.1 -k ${home} -c fsync=${fsync}`
   const start = () => run("pg_ctl", "-l", join(home, "log"), "-o", options, "start")
   const signal = (name: NodeJS.Signals) => {
@@ -133,19 +156,6 @@ export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServ
     const children = spawnSync("pgrep", ["-P", postmaster], { encoding: "utf8" }).stdout.match(/\d+/g) ?? []
     spawnSync("sh", ["-c", `kill -s ${name.slice(3)} ${children.join(" ")}`])
   }
-  await run(
-    "initdb",
-    "-U",
-    "tollbell",
-    "-A",
-    "scram-sha-256",
-    "--pwfile",
-    passwordFile,
-    "-E",
-    "UTF8",
-    "--no-locale",
-    "-N"
-  )
   await start()
 
   const url = `postgres://tollbell:${password}@127.0.0.1:${port}/postgres`
@@ -172,11 +182,7 @@ export const startPostgres = async ({ fsync = true } = {}): Promise<PostgresServ
   return {
     url,
     standby,
-    keep: (name, content) => {
-      writeFileSync(join(home, name), content, { mode: 0o600 })
-      if (user) chownSync(join(home, name), user.uid, user.gid)
-      return join(home, name)
-    },
+    keep,
     configure: async (settings) => {
       for (const [name, value] of Object.entries(settings)) await query(url, `ALTER SYSTEM SET ${name} = '${value}'`)
       await query(url, "SELECT pg_reload_conf()")
