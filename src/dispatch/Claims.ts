@@ -16,7 +16,7 @@ const APART_AFTER_MS = 10 * 60_000
 /** Until then, it has this long to come back. */
 const RETURN_WITHIN_MS = 5 * 60_000
 const RENEW_EVERY_MS = 60_000
-/** No snapshot shows a change of claims. They are read while a backlog waits on one, and just after a reload. */
+/** No snapshot shows a change of claims. They are read while a backlog waits on one, or a reload is recent. */
 const READ_EVERY_MS = 1000
 
 const Claim = Schema.Struct({

@@ -101,7 +101,7 @@ export const makeHoldings = (options: Options): Holdings => {
     const row = leases.rows.get(name)
     const isWanted =
       registry.unsafeActors().has(name) || manifests.others(name).length > 0 || manifests.claims.isShared(name)
-    if (isClosing() || !row) return undefined
+    if (!row || (isClosing() && !queue.hasLeftTheFile)) return undefined
     if (isMadeAnew(name)) return store.purge(name)
     if (row.pause === REMOVED && row.ledger.pending > 0) return store.abandon(name, REMOVED)
     if (!queue.hasLeftTheFile || !manifests.isCurrent()) return undefined

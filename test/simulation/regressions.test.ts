@@ -393,3 +393,15 @@ test.each([
   const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("429", 1.9, 2.5)] }, seed)
   expect(trace).toMatch(new RegExp(` ${second}\\.\\d+ p2 request 3 to`))
 })
+
+test.each(["finish", "abort"] as const)(
+  "a stop during a removed target's last attempt abandons its backlog (%s)",
+  (inFlight) => {
+    const [[app] = []] = revisions({ initialDelayMs: 10, maxQueue: 1, inFlight })
+    const other = { ...app, name: "other", events: ["quota_low"] }
+    const steps = [at(1, rotated("k0")), at(1, rotated("k1")), at(2, reload), at(3, { type: "stop", downMs: 1000 })]
+    const illnesses = [ill("500", 0, 1.1), ill("hang", 1.1, 9)]
+    const trace = passes({ stored, versions: [[app, other], [other]] }, { steps, illnesses })
+    expect(trace).not.toContain("not configured here")
+  }
+)
