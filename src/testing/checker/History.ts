@@ -180,6 +180,7 @@ export interface Period {
 export interface Trouble extends Period {
   /** It did nothing but keep the process in this slot from the store. */
   readonly cutsOff?: number
+  readonly isFreeze?: boolean
 }
 
 /** An operator's call. One that failed may have taken effect all the same. */

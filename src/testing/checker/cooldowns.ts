@@ -1,7 +1,7 @@
 /** One repeating event per subject and cooldown, and every refusal counted in one of them. */
 import { type Book, type Delivery, isTroubled, label, type Rule, serialOf, steadyTargets } from "./Book.ts"
 import type { Fact, Signal, Target } from "./History.ts"
-import { clockErrorMs, groupBy, isRepeating, NEWS_MS, pairs, sum, takes } from "./terms.ts"
+import { clockErrorMs, groupBy, isRepeating, NEWS_MS, overlaps, pairs, sum, takes } from "./terms.ts"
 
 const eventOf = (fact: Fact) => {
   if (fact.type === "rateLimited") return "rate_limit_exceeded"
@@ -46,10 +46,12 @@ function* inOneProcess({ deliveries, history, signals, statement }: Book): Itera
 const timeOf = ({ cause }: Delivery) => cause?.at ?? NaN
 
 /** A refusal can wait for news of a stored target, or for its process to thaw. Its cooldown then begins later. */
-const latestStartOf = (book: Book, delivery: Delivery) => {
+const latestStartOf = ({ history, lives }: Book, delivery: Delivery) => {
   const wait = { from: timeOf(delivery), to: timeOf(delivery) + NEWS_MS }
-  if (!book.history.setup.usesApi) return wait.from
-  return Math.min(delivery.offeredAt, isTroubled(book, wait) ? Infinity : wait.to)
+  if (!history.setup.usesApi) return wait.from
+  const slot = lives.find(({ name }) => name === delivery.cause?.by)?.slot
+  const freezes = history.troubles.filter((each) => each.isFreeze && each.cutsOff === slot && overlaps(each, wait))
+  return Math.min(delivery.offeredAt, Math.max(wait.from, ...freezes.map(({ to }) => to)) + NEWS_MS)
 }
 
 /** Across replicas the store decides who was first, so only spacing, coverage and the total are certain. */
@@ -60,6 +62,7 @@ function* acrossReplicas(book: Book): Iterable<string> {
     const all = book.deliveries.filter(({ cause, event }) => isRepeating(event) && cause && keyOf(cause) === key)
     for (const events of groupBy(all, ({ target }) => target).values()) {
       for (const [a, b] of pairs(events.toSorted((x, y) => timeOf(x) - timeOf(y)))) {
+        // A refusal that waited may have begun its cooldown after the next one.
         const apartMs = Math.max(latestStartOf(book, b) - timeOf(a), latestStartOf(book, a) - timeOf(b))
         const isTooSoon = a.cause === b.cause || apartMs < cooldownMs - errorMs
         if (isTooSoon) yield `${label(b)} came ${timeOf(b) - timeOf(a)} ms after the last one`

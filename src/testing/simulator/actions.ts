@@ -84,7 +84,7 @@ export const perform = (world: World, cluster: Cluster, { action, slot }: Step):
       return cluster.end(process, action.type, action.downMs)
     case "freeze":
       host.frozenUntil = loop.now + action.ms
-      return void history.troubles.push({ from: loop.now, to: host.frozenUntil, cutsOff: life.slot })
+      return void history.troubles.push({ from: loop.now, to: host.frozenUntil, cutsOff: life.slot, isFreeze: true })
     case "jump":
       return void (host.skewMs += action.ms)
     case "flush":
