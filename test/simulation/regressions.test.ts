@@ -405,3 +405,25 @@ test.each(["finish", "abort"] as const)(
     expect(trace).not.toContain("not configured here")
   }
 )
+
+test.each([false, true])(
+  "a late refund from before a refusal with a lower total re-arms nothing (stored: %s)",
+  (stored) => {
+    const over = budget("budgetSettled", 52, 50)
+    const refund = budget("budgetAdjusted", 49, 50, { isStamped: true, bookedAt: 2000 })
+    const [refused, again] = [1, 2].map(() => budget("budgetRefused", 50, 50))
+    const steps = [at(1, over), at(3, refused), at(4, late(refund)), at(100, again)]
+    expect(passes({ stored }, { steps }).match(/request \d+ to .*"budget\.exhausted"/g)).toHaveLength(1)
+  }
+)
+
+test.each([false, true])(
+  "a lower total just after a refusal with a lower total re-arms nothing (stored: %s)",
+  (stored) => {
+    const wrong = budget("budgetSettled", 1e7, 50, { isWrong: true })
+    const lower = budget("budgetSettled", 45, 50)
+    const [refused, again] = [1, 2].map(() => budget("budgetRefused", 50, 50))
+    const steps = [at(1, wrong), at(10.5, refused), at(11.5, late(lower)), at(100, again)]
+    expect(passes({ stored }, { steps }).match(/request \d+ to .*"budget\.exhausted"/g)).toHaveLength(1)
+  }
+)

@@ -55,8 +55,10 @@ export const step = (before: State | undefined, report: Reading, rules: Rules): 
     // A request can be refused because it would not fit, so a refusal with a lower total is still a refusal.
     const isStillNews = known && reason === "straggler" && limit === known.limit && at >= known.at - windowMs
     if (!isStillNews) return { state: { ...before, ignored }, fired: NONE, ignored: reason }
-    const { fired, period } = tell(known, exhausted, rules)
-    return { state: { periods: [period, ...others], ignored }, fired, ignored: reason }
+    // If it fires, what comes from before it, or lower just after it, must not re-arm the level.
+    const firedAt = Math.max(at, known.at)
+    const { fired, period } = tell({ ...known, at: firedAt, raisedAt: firedAt }, exhausted, rules)
+    return { state: { periods: [fired.length > 0 ? period : known, ...others], ignored }, fired, ignored: reason }
   }
 
   const start = known ?? {
