@@ -105,7 +105,7 @@ export const optionWithoutValue = (
   args: ReadonlyArray<string>,
   commands: ReadonlyArray<Subcommand>
 ): string | undefined => {
-  const { help = [] } = commands.find(({ name }) => name === args[0]) ?? {}
+  const { help = [] } = commands.find(({ name }) => name === args[args[0] === "--log-level" ? 2 : 0]) ?? {}
   const valued = [...help, ...builtIn].flatMap(([term]) =>
     / [A-Z]+$/.test(term) ? term.split(/,? /).slice(0, -1) : []
   )

@@ -17,7 +17,7 @@ it("help lists every command and option, and a wrong command line exits 2", asyn
 
 it("an option with no value, or an empty one, is named", async () => {
   const { launch, run } = workspace()
-  expect(await run("serve -c")).toMatchObject({ code: 2, stderr: "-c needs a value.\n" })
+  expect(await run("--log-level debug serve -c")).toMatchObject({ code: 2, stderr: "-c needs a value.\n" })
   const { ended } = launch(process.execPath, [MAIN, "listen", "--secret", "", "--port", "0"])
   expect(await ended).toMatchObject({ code: 2, stderr: "--secret needs a value.\n" })
 })
@@ -149,12 +149,15 @@ it("why says what happened to a subject in any scope, as harmless text", async (
 it("why finds a key by its name, and by a team that has no budget of its own", async () => {
   const { call, origin } = await startWithTarget({ events: ["budget.*"], thresholds: [{ runs_out_within: "24h" }] })
   const key = (id: string, name: string) => ({ ...settled(id, 42), name, team: "acme" })
-  await call("POST /v1/signals", { body: [key("5f1c", "Billing"), key("90ab", "billing-staging")] })
+  await call("POST /v1/signals", {
+    body: [key("5f1c", "Billing"), key("90ab", "billing-staging"), { ...key("77", "acme"), team: "b" }]
+  })
   const why = (id: string) => workspace().run(`why ${id}`, { TOLLBELL_URL: origin, TOLLBELL_MASTER_KEY: MASTER_KEY })
   const [byName, byTeam] = [(await why("billing")).stdout, (await why("acme")).stdout]
   expect(byName.match(/^key .*/gm)).toEqual(["key 5f1c"])
   expect(byName).toContain("running out within 1d,")
-  expect(byTeam.match(/^key .*/gm)?.toSorted()).toEqual(["key 5f1c", "key 90ab"])
+  expect(byTeam.match(/^key .*/gm)?.toSorted()).toEqual(["key 5f1c", "key 77", "key 90ab"])
+  expect(JSON.parse((await why("--scope team --json acme")).stdout)).toMatchObject({ scope: "team", id: "acme" })
 })
 
 describe("deliveries and replay", () => {
