@@ -214,7 +214,8 @@ describe("refusals", () => {
   ])("%s", async (_, errorClass, message, more, expected) => {
     const { events, heard, post } = await start()
     await post([spend(0, 1)])
-    const skipped = { accepted: 0, skipped: 1, reasons: { other_failure: 1 } }
+    const reason = errorClass === "BudgetExceededError" ? "other_budget" : "other_failure"
+    const skipped = { accepted: 0, skipped: 1, reasons: { [reason]: 1 } }
     const reply = await post([failure(errorClass, message, more)])
     expect(reply).toEqual(expected.length === 0 ? skipped : { accepted: 1, skipped: 0 })
     expect(await heard()).toEqual(expected)
@@ -250,13 +251,13 @@ describe("the body", () => {
     const messages = [{ role: "user", content: PROMPT.repeat(3600) }]
     const batch = Array.from({ length: 511 }, (_, index) => spend(index, index / 6, { messages }))
     const inTheClear = record(0, { hash: "PRIVATE-key", spend: 90, max_budget: 100 })
-    expect(await post([...batch, inTheClear])).toEqual({ accepted: 511, skipped: 1, reasons: { no_subject: 1 } })
+    expect(await post([...batch, inTheClear])).toEqual({ accepted: 511, skipped: 1, reasons: { unhashed_key: 1 } })
     const shown = [await events(), logs, await call("GET /admin/budgets"), await call("GET /admin/deliveries")]
     expect(shown[0]).toHaveLength(1)
     expect(JSON.stringify(shown)).not.toContain("PRIVATE")
     await expect
       .poll(async () => (await call("GET /metrics")).text, patiently)
-      .toMatch(/litellm_records_total\{outcome="no_subject"\} [1-9]/)
+      .toMatch(/litellm_records_total\{outcome="unhashed_key"\} [1-9]/)
   })
 
   it("gives the same fields wherever it is cut", () => {

@@ -166,12 +166,13 @@ export const rateLimitOf = (record: LogRecord): RateLimited | undefined => {
   }
 }
 
-export const skipReasons = ["no_status", "no_subject", "no_budget", "other_failure"] as const
+export const skipReasons = ["no_status", "unhashed_key", "no_budget", "other_budget", "other_failure"] as const
 export type SkipReason = (typeof skipReasons)[number]
 
 /** Of a record that made no signal. */
-export const skipReasonOf = (record: LogRecord): SkipReason => {
-  if (text(record.status) === undefined) return "no_status"
-  if (Object.values(subjectsOf(record)).every(({ id }) => id === undefined)) return "no_subject"
-  return record.status === "success" ? "no_budget" : "other_failure"
+export const skipReasonOf = ({ error_information: error, metadata, status }: LogRecord): SkipReason => {
+  if (text(status) === undefined) return "no_status"
+  if (status !== "success" && error?.error_class !== "BudgetExceededError") return "other_failure"
+  if (text(metadata?.user_api_key_hash) !== keyHash(metadata?.user_api_key_hash)) return "unhashed_key"
+  return status === "success" ? "no_budget" : "other_budget"
 }
