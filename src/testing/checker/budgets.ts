@@ -81,13 +81,11 @@ const budgetOf = (book: Book, bookings: ReadonlyArray<BudgetFact>, all: Readonly
     // A late total that another replica took first can pass for a fall, and this one for a total from before it.
     if (all.some((other) => other.fact.isLate && other.serial > serial && mayOvertake(other, report))) return false
     const before = all.filter((other) => other.serial < serial)
-    // Replicas' clocks differ, so it can seem older than a new limit that another was told of at the same moment.
+    // Replicas' clocks differ, so of a change and another replica's report at that moment, either can seem the older.
     const isBeside = (other: Heard) => other.by !== report.by && timeOf(report) - timeOf(other) < CLOCK_ERROR_MS
+    const races = (other: Heard) => isBeside(other) && timeOf(other) - timeOf(report) < CLOCK_ERROR_MS
     if (pairs(before).some(([a, b]) => a.fact.limit !== b.fact.limit && isBeside(b))) return false
-    // So can an adjustment that another was told of too.
-    const isTwin = (other: Heard) =>
-      other.fact.booking === fact.booking && isBeside(other) && mayOvertake(other, report)
-    if (fact.type === "budgetAdjusted" && all.some(isTwin)) return false
+    if (fact.type === "budgetAdjusted" && all.some(races)) return false
     // A total that a later one overtook is a straggler. An adjustment still counts, if its time shows its place.
     const [later, earlier] = [overtakers(report), before.filter((other) => other.fact.booking < fact.booking)]
     const hasPlace = [...earlier, ...later].every((other) => Math.abs(timeOf(other) - timeOf(report)) > errorMs)
