@@ -10,10 +10,11 @@ const V8_FLAGS = [
   "--initial-old-space-size=1024",
   "--single-threaded-gc",
   // Each file runs other code, so only the hottest repays optimising.
-  "--interrupt-budget=600000",
   "--max-inlined-bytecode-size-cumulative=300",
   "--no-flush-bytecode",
-  "--use-largepages=silent"
+  "--use-largepages=silent",
+  // Later versions of Node refuse this one.
+  ...(process.versions.node.startsWith("20.") ? ["--interrupt-budget=600000"] : [])
 ]
 
 /** The longest files go first. Each that mostly waits, for a lease or a retry, is beside one that mostly computes. */
