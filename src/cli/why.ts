@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { SubjectRef } from "../events/Budget.ts"
 import { MAX_PAGE_SIZE } from "../events/History.ts"
 import { scopes, type SubjectScope } from "../events/Signal.ts"
-import type { BudgetPage, Explanation } from "../server/wire/budgets.ts"
+import type { Budget, BudgetPage, Explanation } from "../server/wire/budgets.ts"
 import { get, type ServerInput } from "./client.ts"
 import { print, printJson, remark } from "./terminal.ts"
 
@@ -11,8 +11,6 @@ interface Input extends ServerInput {
   readonly scope?: SubjectScope
   readonly json: boolean
 }
-
-type Budget = BudgetPage["budgets"][number]
 
 const SUBJECTS_SHOWN = 20
 /** Names have no index, so a mistyped one would have the server read every budget. */
