@@ -138,7 +138,6 @@ export const makeOutbox = (parts: Parts): Effect.Effect<Outbox, never, Scope.Sco
     let isOn = false
 
     yield* store.onChange(() => void (isOn && relay.refresh()))
-    yield* Effect.addFinalizer(() => shutDown({ ...parts, committer, relay, settle: settle(true) }))
     // The first snapshot is taken here, so that `stats`, pauses and the store's clock are right from the start.
     const firstSync = Effect.retry(relay.sync, FIRST_SYNC_RETRIES)
     if (settings().enabled) yield* Effect.ignore(Effect.zipRight(firstSync, history.keepRecent))
@@ -155,6 +154,8 @@ export const makeOutbox = (parts: Parts): Effect.Effect<Outbox, never, Scope.Sco
         for (const target of changed) if (!registry.unsafeRoutes().get(target)) onHealthChange?.(target, "other")
       })
     )
+    // Added last, so that it runs first, and a drain still follows changes of the settings.
+    yield* Effect.addFinalizer(() => shutDown({ ...parts, committer, relay, settle: settle(true) }))
 
     const isWaitedFor = (queue: string) =>
       registry.unsafeRoutes().get(targetOfQueue(queue)) !== undefined || !!relay.queues.get(queue)?.isActive
