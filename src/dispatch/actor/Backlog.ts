@@ -22,6 +22,8 @@ export interface QueuedDelivery {
   readonly attempts: ReadonlyArray<Attempt>
   /** When its backoff ends, on the monotonic clock. Left out once it is due. */
   readonly dueAt?: number
+  /** It has been in an actor before, so it does not wait again for a batch to fill. */
+  readonly hasWaited?: boolean
 }
 
 /** A delivery inside an actor. */
@@ -40,8 +42,8 @@ export class Entry implements QueuedDelivery {
   batch: Batch | undefined = undefined
   /** The size of the largest batch that it may join. A split halves it. */
   batchLimit = 1
-  /** When it reached an actor that batches, on the monotonic clock. */
-  queuedAt = 0
+  /** When it began to wait for its batch to fill, on the monotonic clock. */
+  queuedAt: number = -Infinity
 
   /** Its neighbours among the deliveries of its topic. */
   ahead: Entry | undefined = undefined

@@ -70,10 +70,10 @@ export class Batches {
   }
 
   /** Takes note of a new delivery. If that begins a batch that is backing off, it gives the batch. */
-  add(entry: Entry): Batch | undefined {
+  add(entry: Entry, hasWaited = false): Batch | undefined {
     this.#countLoose(entry, 1)
     entry.batchLimit = wasRejected(entry) || wasSuspect(entry) ? 1 : this.#maxEvents
-    if (this.#maxEvents > 1) entry.queuedAt = this.#tasks.time.monotonic()
+    if (this.#maxEvents > 1 && !hasWaited) entry.queuedAt = this.#tasks.time.monotonic()
     if (entry.dueAt === undefined) return undefined
     // Deliveries that are due at the same moment failed together, before a restart.
     const last = this.#restored

@@ -279,7 +279,7 @@ export const makeActor = (
           pacing.observed = { ...observed, failingSince: time.wall() }
           tell(CHANGED)
         }
-        const backingOff = batches.add(entry)
+        const backingOff = batches.add(entry, delivery.hasWaited)
         if (backingOff) outcomes.backoffs.resume(backingOff)
         wake()
         return true

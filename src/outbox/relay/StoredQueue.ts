@@ -256,7 +256,8 @@ export class StoredQueue {
     const wasTaken = id <= position.taken
     if (state === "pending" && !(wasTaken && this.actors.all.some((actor) => actor.has(id)))) {
       const offeredAt = stored.isReplay ? time.wall() : envelope.event.occurredAt
-      const delivery = { id, envelope, offeredAt, attemptCount, attempts, dueAt: this.actors.dueAt(backoff) }
+      const dueAt = this.actors.dueAt(backoff)
+      const delivery = { id, envelope, offeredAt, attemptCount, attempts, dueAt, hasWaited: wasTaken }
       // What was accepted before is never dropped.
       const isForced = !terms.isDurable && (stored.isReplay || wasTaken)
       const fits = isForced || this.#loaded.room > 0 || sizeOf(envelope) === 0
