@@ -495,3 +495,29 @@ test("the replica that is first back after a failover takes no other URL's backl
   const trace = passes({ stored, replicas: 2, versions, failover: { from: 1900, to: 30_500 } }, plan)
   expect(trace).not.toMatch(/request \d+ to https:\/\/app.test\/1/)
 })
+
+test("a process that drains at shutdown still follows a PUT", () => {
+  const versions = revisions({ spacingMs: 1000, drainMs: 5000 }, { url: "https://app.test/1" })
+  const backlog = ["k0", "k1", "k2", "k3", "k4"].map((id) => at(1, rotated(id)))
+  const steps = [...backlog, at(1.5, { type: "stop", downMs: 60_000 }), at(2.5, reload, 1)]
+  const trace = passes({ stored, usesApi: true, replicas: 2, versions }, { steps })
+  expect(trace.match(/request \d+ to https:\/\/app.test\/0/g)).toHaveLength(2)
+})
+
+test("a batch whose queue is read anew does not wait a second time to fill", () => {
+  const versions = revisions({ batch: { maxEvents: 5, maxWaitMs: 1000 } })
+  const steps = [at(1, rotated("k0")), at(1, rotated("k1")), at(1.9, { type: "giveUp", target: "app" })]
+  expect(passes({ versions }, { steps })).toMatch(/ 1\.9\d+ p1 request 1 to/)
+})
+
+test("a backlog moves to a new URL although no process with it lives for a minute", () => {
+  const versions = revisions({}, { url: "https://app.test/1" })
+  const deploy = [
+    at(2, { type: "stop", downMs: 1000 }, 1),
+    at(2.5, reload, 1),
+    at(20, { type: "stop", downMs: 900_000 })
+  ]
+  const restarts = [50, 90, 130, 170].map((seconds) => at(seconds, { type: "stop", downMs: 0 }, 1))
+  const plan = { steps: [at(1, rotated("k0")), ...deploy, ...restarts], illnesses: [ill("500", 0, 25)] }
+  expect(passes({ stored, replicas: 2, versions }, plan)).toMatch(/ 8\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
+})

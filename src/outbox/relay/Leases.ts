@@ -47,6 +47,8 @@ export class Leases {
   lastId = 0
   /** Since when, on the store's clock, this replica has had its lease without a break. */
   leasedSince = Infinity
+  /** When, on the store's clock, it last got its lease back after losing it. */
+  regainedAt: number = -Infinity
   /** Until when, on the monotonic clock, it may have attempts in flight. */
   leasedUntil: number = -Infinity
 
@@ -126,12 +128,14 @@ export class Leases {
 
     const listed = latest.rewound && new Set(queues.map(({ name }) => name))
     const lost = listed ? [...this.rows.keys()].filter((name) => !listed.has(name)) : []
+    const isFirstSync = !this.hasSynced
     const wasBroken = latest.rewound || !this.isValid
     this.snapshot = latest
-    for (const row of [...queues, ...lost.map(blankRow)]) this.#take(row, before.alive.length === 0)
+    for (const row of [...queues, ...lost.map(blankRow)]) this.#take(row, isFirstSync)
     this.leasedUntil = Math.max(this.leasedUntil, until)
     if (latest.rewound) this.#rewoundAt = latest.now
     if (wasBroken) this.leasedSince = latest.now
+    if (wasBroken && !isFirstSync) this.regainedAt = latest.now
 
     if (wasBroken) return this.rows.keys()
     const hasOneLeft = before.alive.some((each) => !latest.alive.includes(each))

@@ -141,10 +141,11 @@ export class Receivers {
     const wasReplaced = seenAt < (this.#replacedAt.get(name) ?? -Infinity) + APART_MS
     if (!beside || wasReplaced) return false
     if (this.#isApart(row)) return true
-    // An outage of the store silences everybody, so the minute counts only while this process is in touch.
-    const waitedMs = this.#ageOf(Math.max(beside.to, this.#options.leases.leasedSince))
+    // An outage of the store silences everybody, so the minute begins again after one. A new process cannot know of one.
+    const { leasedSince, regainedAt } = this.#options.leases
+    const mayReturn = this.#ageOf(Math.max(beside.to, regainedAt)) < RETURN_MS || this.#ageOf(leasedSince) < ANSWER_MS
     const stoppedBesideAnother = seenAt - beside.to < RETURN_MS
-    return stoppedBesideAnother && waitedMs < RETURN_MS
+    return stoppedBesideAnother && mayReturn
   }
 
   #extended(row: QueueRow): Span {
