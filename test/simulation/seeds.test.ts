@@ -91,6 +91,10 @@ const scripts: Partial<Record<Excuse, readonly [Partial<Setup>, Partial<Plan>]>>
     { steps: [...deploy, at(20, stop(900)), at(30, rotated("k0"), 1)], illnesses: [ill("500", 0, 25)] }
   ],
   "absent owner": [twoUrls, { steps: deploy, illnesses: [ill("500", 0, 300)], storeFaults: [down(20, 400)] }],
+  "reload under way": [
+    { stored, replicas: 2, versions: revisions({}, { filter: { keys: ["k2"], teams: [], groups: [] } }) },
+    { steps: [at(1, rotated("k2")), at(5, reload), at(5.5, rotated("k0"), 1)], storeFaults: [down(4.5, 6)] }
+  ],
   "set aside": [
     { stored, versions: revisions({ maxQueue: 1, concurrency: 1 }) },
     { steps: [at(1, rotated("k0")), at(2, rotated("k1"))], illnesses: [ill("400", 0, 1.2)] }

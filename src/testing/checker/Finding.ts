@@ -7,6 +7,7 @@ export const excuses = [
   "lost commit",
   "unheard news",
   "changed meanwhile",
+  "reload under way",
   "outlived lease",
   "store trouble",
   "looks like a top-up",

@@ -100,9 +100,11 @@ const holds: Rule = function* (book) {
       const after = holdMs > 0 ? sent.find((each) => each.at > endOf(request)) : undefined
       if (!after) continue
       const isOver = after.at >= endOf(request) + holdMs - errorMs || wasResumed(book, at, after)
+      const hadAnotherSender = () =>
+        book.requestsTo(after.target).some((each) => each.by !== request.by && each.at >= at && each.at <= after.at)
       yield judge(isOver, `request ${after.number} ignored the ${status} of request ${number}`, {
         "unsaved outcome": () => mayBeForgotten(book, request),
-        "changed meanwhile": () => after.by !== request.by && wasChanged(book, request, after)
+        "changed meanwhile": () => hadAnotherSender() && wasChanged(book, request, after)
       })
     }
   }

@@ -34,24 +34,34 @@ export const sideBySideMs = (book: Book, { target, url }: Sent, others: Readonly
   return Math.max(...own.flatMap((a) => others.map((b) => Math.min(a.to, b.to) - Math.max(a.from, b.from))))
 }
 
+/** Whether a request took its event away from a URL that a process still had, or that was due to come back. */
+const takenFrom = (book: Book, { offeredAt }: Delivery, request: Sent, url: string) => {
+  const { at, target } = request
+  const owners = stintsOf(book, target).filter(({ settings }) => settings?.url === url)
+  const isOwned = owners.some(({ from, to }) => from <= at && at < to)
+  const soFar = owners.map((stint) => ({ ...stint, to: Math.min(stint.to, at) }))
+  const isAwaited =
+    owners.every(({ isLast, to }) => isLast || to > at) &&
+    sideBySideMs(book, request, soFar) > SIDE_BY_SIDE_MS + TAKEOVER_MS
+  return {
+    isWrong: url !== request.url && (isOwned || isAwaited),
+    wasAbsent: () => !isAwaited && gapsIn({ from: offeredAt, to: at }, inTouchDuring(book, owners)).length > 0
+  }
+}
+
 export const routing: Rule = function* (book) {
   if (!book.history.setup.stored || book.history.setup.usesApi) return
   for (const delivery of book.deliveries) {
+    // If its process reloaded between the signal and the commit, it is made for either URL.
     const urls = madeUnder(book, delivery).map(({ url }) => url)
-    const owners = stintsOf(book, delivery.target).filter(({ settings }) => settings && urls.includes(settings.url))
     for (const request of delivery.attempts) {
       const { at, number, url } = request
-      const isOwned = owners.some(({ from, to }) => from <= at && at < to)
-      const soFar = owners.map((stint) => ({ ...stint, to: Math.min(stint.to, at) }))
-      const isAwaited =
-        owners.every(({ isLast, to }) => isLast || to > at) &&
-        sideBySideMs(book, request, soFar) > SIDE_BY_SIDE_MS + TAKEOVER_MS
+      const cases = urls.map((each) => takenFrom(book, delivery, request, each))
       yield judge(
-        urls.includes(url) || !(isOwned || isAwaited),
+        cases.some(({ isWrong }) => !isWrong),
         `request ${number} took ${label(delivery)} to ${url}`,
         {
-          "absent owner": () =>
-            !isAwaited && gapsIn({ from: delivery.offeredAt, to: at }, inTouchDuring(book, owners)).length > 0,
+          "absent owner": () => cases.some(({ wasAbsent }) => wasAbsent()),
           "lost commit": () => mayBeLost(book.history, at - TAKEOVER_MS, at)
         }
       )

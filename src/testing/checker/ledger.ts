@@ -5,7 +5,7 @@ import { madeUnder } from "./changes.ts"
 import { judge } from "./Finding.ts"
 import { type Change, type State, states } from "./History.ts"
 import { endOf, isRejection, isRepeating, isSuccess, pairs, sum } from "./terms.ts"
-import { mayBeForgotten } from "./troubles.ts"
+import { inTouchBy, mayBeForgotten, SAVE_MS } from "./troubles.ts"
 
 export const ledger: Rule = function* ({ deliveriesTo, history, lives, statement }) {
   for (const { ledgers } of [statement, ...lives.flatMap(({ samples }) => samples)]) {
@@ -60,6 +60,13 @@ const mayBeAbandoned = (book: Book, delivery: Delivery): boolean => {
   return isRefiltered || history.changes.some(isPut)
 }
 
+/** Another process's reload excluded it, and had not reached the store when it was stored. */
+const wasReloading = (book: Book, delivery: Delivery): boolean =>
+  stintsOf(book, delivery.target, delivery.offeredAt, delivery.offeredAt).some(
+    ({ by, from, isFirst, settings }) =>
+      !isFirst && settings && !isTaken(settings, delivery) && delivery.offeredAt <= inTouchBy(book, by, from, SAVE_MS)
+  )
+
 const justifications: Readonly<Record<State, (book: Book, delivery: Delivery) => boolean>> = {
   delivered: (_, { attempts }) => attempts.some(isSuccess),
   dead: mayBeDead,
@@ -73,7 +80,9 @@ export const fate: Rule = function* (book) {
   for (const delivery of book.deliveries) {
     const { attempts, isPurged, state } = delivery
     const isJustified = justifications[state](book, delivery)
-    yield judge(isJustified, `${label(delivery)} is ${state} for no reason, after ${attempts.length} requests`)
+    yield judge(isJustified, `${label(delivery)} is ${state} for no reason, after ${attempts.length} requests`, {
+      "reload under way": () => state === "abandoned" && wasReloading(book, delivery)
+    })
 
     for (const [request, next] of pairs(attempts)) {
       yield judge(!isSuccess(request), `request ${next.number} repeats the success of request ${request.number}`, {

@@ -90,24 +90,34 @@ const reasonsOf = (book: Book, since: number, next: Sent, urls: ReadonlyArray<st
     .filter((each) => each.type === "pause" && each.target === target)
     .map(({ at, endedAt = at }) => ({ from: at, to: resumedAt(book, target, endedAt) }))
   const senders = sendersOf(book, target, [url, ...urls])
-  return [...holds, ...pauses, ...gapsIn({ from: 0, to: Infinity }, senders), ...movesOf(book, next, urls)]
+  // An event that has to move may go by way of any URL of its time, without being sent there.
+  const passed = urls.some((each) => each !== url) ? stintsOf(book, target, since, next.at) : []
+  const moves = movesOf(book, next, [...urls, ...passed.flatMap(({ settings }) => settings?.url ?? [])])
+  return [...holds, ...pauses, ...gapsIn({ from: 0, to: Infinity }, senders), ...moves]
 }
 
 const andALease = ({ from, to }: Period): Period => ({ from, to: to + TAKEOVER_MS - PROMPT_MS.stored })
 
+/** The deliveries to a request's target that were made for another URL. */
+const madeForOthers = (book: Book, { target, url }: Sent): ReadonlyArray<Delivery> =>
+  book.deliveriesTo(target).filter((each) => madeUnder(book, each).some((settings) => settings.url !== url))
+
 /** When a target may be between two senders: while one shuts down, and for a lease after one dies or its URL changes. */
-const takeoversOf = (book: Book, { by, number, target, url }: Sent): ReadonlyArray<Period> => {
+const takeoversOf = (book: Book, delivery: Delivery, next: Sent): ReadonlyArray<Period> => {
+  const { by, number, target, url } = next
   const ends = book.lives.map((life) => {
     const end = { from: life.stoppedAt ?? spanOf(life).to, to: spanOf(life).to }
     return life.crashedAt === undefined && !wasOutOfTouch(book, life.name, end) ? end : andALease(end)
   })
   const left = stintsOf(book, target).filter(({ settings }) => settings?.url !== url)
-  const inherited = (delivery: Delivery) =>
-    delivery.attempts.some((each) => each.by === by && each.number <= number) &&
-    madeUnder(book, delivery).some((settings) => settings.url !== url)
+  const inherited = madeForOthers(book, next).filter(({ attempts }) =>
+    attempts.some((each) => each.by === by && each.number <= number)
+  )
   // A process that starts before the old backlog has moved must ask the others anew.
-  const restart = book.deliveriesTo(target).some(inherited) ? [lifeOf(book, by)?.startedAt ?? 0] : []
-  const changes = [...left.map(({ to }) => to), ...restart]
+  const restart = inherited.length > 0 ? [lifeOf(book, by)?.startedAt ?? 0] : []
+  // An event that is stored after its URL has changed starts a wait of its own.
+  const stored = inherited.includes(delivery) ? [delivery.offeredAt] : []
+  const changes = [...left.map(({ to }) => to), ...restart, ...stored]
   return book.history.setup.stored
     ? [...ends, ...changes.map((from) => ({ from, to: inTouchBy(book, by, from, INHERIT_MS) }))]
     : []
@@ -143,7 +153,11 @@ const failoverOf = (book: Book, delivery: Delivery, next: Sent): ReadonlyArray<P
   if (!failover) return []
   const urls = [...madeUnder(book, delivery), ...delivery.attempts].map(({ url }) => url)
   const isMoving = movesOf(book, next, urls).some((move) => overlaps(move, failover))
-  return [isMoving ? { ...failover, to: inTouchBy(book, next.by, failover.to, MOVE_MS) } : andALease(failover)]
+  const isInheriting = madeForOthers(book, next).some(
+    ({ finishedAt = Infinity, offeredAt }) => offeredAt <= failover.to && finishedAt >= failover.to
+  )
+  const waitMs = isMoving ? MOVE_MS : isInheriting ? INHERIT_MS : 0
+  return [andALease(failover), { ...failover, to: inTouchBy(book, next.by, failover.to, waitMs) }]
 }
 
 /** Judges the wait before one of a delivery's requests. */
@@ -153,15 +167,19 @@ const waitFor = (book: Book, delivery: Delivery, last: Sent | undefined, next: S
   const promptMs = (stored ? PROMPT_MS.stored : PROMPT_MS.direct) + (next.settings.batch?.maxWaitMs ?? 0)
   const urls = (last ? [last] : madeUnder(book, delivery)).map(({ url }) => url)
   const reasons = next.at - from > promptMs ? reasonsOf(book, from, next, urls) : []
-  const isExplained = (...excuses: ReadonlyArray<Period>) =>
-    gapsIn({ from, to: next.at }, [...reasons, ...excuses]).every((gap) => gap.to - gap.from <= promptMs)
-  const faults = () => [...takeoversOf(book, next), ...troublesOf(book, delivery, next)]
-  return judge(isExplained(), `${label(delivery)} waited from ${from} until request ${next.number}, for nothing`, {
-    takeover: () => isExplained(...takeoversOf(book, next)),
-    "store trouble": () => isExplained(...faults()),
-    "set aside": () => isExplained(...faults(), ...setAsideAfter(book, last, next)),
-    "lost commit": () =>
-      isExplained(...faults(), ...setAsideAfter(book, last, next), ...failoverOf(book, delivery, next))
+  const gapBeside = (excuses: ReadonlyArray<Period>) =>
+    gapsIn({ from, to: next.at }, [...reasons, ...excuses]).find((gap) => gap.to - gap.from > promptMs)
+  if (!gapBeside([])) return {}
+  // Each excuse adds to those before it.
+  const takeovers = takeoversOf(book, delivery, next)
+  const troubles = [...takeovers, ...troublesOf(book, delivery, next)]
+  const setAside = [...troubles, ...setAsideAfter(book, last, next)]
+  const gap = gapBeside([...setAside, ...failoverOf(book, delivery, next)])
+  return judge(false, `${label(delivery)} waited from ${gap?.from} to ${gap?.to} for request ${next.number}`, {
+    takeover: () => !gapBeside(takeovers),
+    "store trouble": () => !gapBeside(troubles),
+    "set aside": () => !gapBeside(setAside),
+    "lost commit": () => !gap
   })
 }
 
