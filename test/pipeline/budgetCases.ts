@@ -61,6 +61,8 @@ export const rows: ReadonlyArray<[name: string, script: string, events: Array<un
     ["a refusal that overtook a top-up", "!100v1 · !100v3 … =75v2", [OUT, OUT], [{ spent: 500 }]],
     ["a late refund, with versions", "96v3 … =10v1 … 97v4", [five], [five]],
     ["a raise that overtook the spending before it", "96/100v1 99.5/102v4 … 99/100v2 =99/102v3", [five], [five]],
+    ["the same after a quiet spell", `96/100v1 ${"… ".repeat(16)}99.5/102v4 … 99/100v2 =99/102v3`, [five], [five]],
+    ["a late raise after a quiet spell", `96/100v1 ${"… ".repeat(16)}121/125v3 … =96/125v2`, [five, five], [five]],
     ["a version that is wrong", `10v999 · 96v1 ${"… ".repeat(16)}97v2`, [five], [five]],
     ["past the limit", "149 … 150 … 1000", [150, 1000], [150, 1000]]
   ]

@@ -45,7 +45,8 @@ export const rearm = (latest: Period, report: Reading, windowMs: number, isOutda
   const isNearChange = isNearLimitChange(latest, report, windowMs)
   const raises = !isOutdated && limit > latest.limit && order(report, latest, windowMs) >= 0
   // A gap in the versions stands for reports still to come, which will tell what the total was at the raise.
-  const hasGap = isVersioned && report.version !== (latest.version ?? 0) + 1
+  // That holds however long the budget was quiet before them.
+  const hasGap = report.version !== undefined && latest.version !== undefined && report.version !== latest.version + 1
   const atRaise = { limit, spent: raises && !hasGap ? Math.min(spent, latest.spent) : spent }
 
   const next = (mark: Mark): Mark => {
