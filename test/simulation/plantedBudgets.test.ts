@@ -5,7 +5,7 @@ import * as Budget from "../../src/detect/budgets/state.ts"
 import * as Detector from "../../src/detect/budgets/step.ts"
 import type { Firing } from "../../src/detect/budgets/tell.ts"
 import { simulate, type Violation } from "../../src/testing.ts"
-import { seedThatBreaks } from "./script.ts"
+import { at, budget, late, passes, seedThatBreaks, violationsOf } from "./script.ts"
 
 const { step } = Detector
 
@@ -134,4 +134,19 @@ test.each(Object.entries(bugs))("the checker catches it when %s", (_, [rule, lik
   const seed = seedThatBreaks(rule, likely)
   planted.mockRestore()
   expect(simulate(seed).violations).toEqual([])
+})
+
+test("a target that was there all along has no excuse to hear of one dip under two ids", () => {
+  const [first, fall, again] = [85, 0, 86].map((spent, version) =>
+    budget("budgetSettled", spent, 100, { version, isUntold: spent === 0 })
+  )
+  const plan = { steps: [at(1, first), at(2, fall), at(4, again), at(5, late(fall))] }
+  passes({}, plan)
+  vi.spyOn(Detector, "step").mockImplementation((before, report, rules) => {
+    const { budget: after, fired } = step(before, report, rules)
+    // The first dip's event goes out only with the second dip's total.
+    const held = report.version === 2 ? step(undefined, report, rules).fired : fired
+    return { budget: after, fired: report.version === 0 ? [] : held }
+  })
+  expect(violationsOf({}, plan).map(({ rule }) => rule)).toContain("crossing")
 })

@@ -521,3 +521,16 @@ test("a backlog moves to a new URL although no process with it lives for a minut
   const plan = { steps: [at(1, rotated("k0")), ...deploy, ...restarts], illnesses: [ill("500", 0, 25)] }
   expect(passes({ stored, replicas: 2, versions }, plan)).toMatch(/ 8\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
+
+test("an adjustment just after the return from a mistyped limit need not re-arm, however late that return is believed", () => {
+  const steps = [
+    at(1, budget("budgetSettled", 10, 100)),
+    at(30, budget("budgetSettled", 10, 10, { isWrong: true })),
+    at(31, budget("budgetSettled", 90, 100)),
+    at(70, budget("budgetSettled", 91, 100)),
+    at(71, budget("budgetAdjusted", 60, 100)),
+    at(75, budget("budgetSettled", 85, 100)),
+    at(200, budget("budgetSettled", 86, 100))
+  ]
+  passes({}, { steps })
+})

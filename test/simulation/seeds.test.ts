@@ -69,6 +69,12 @@ const straggling = (type: BudgetFact["type"], seconds: number) => {
   return { steps: [at(1, low), at(2, high), at(seconds, late(low)), at(60, higher)] }
 }
 
+/** The limit is raised by less than was spent since the last report. */
+const raisingUnseen = () => {
+  const [told, untold] = [budget("budgetSettled", 85, 100), budget("budgetSettled", 95, 100, { isUntold: true })]
+  return { steps: [at(1, told), at(30, untold), at(60, budget("budgetSettled", 96, 110))] }
+}
+
 /** A second target is added between two dips, and the reset that divides them is reported last. */
 const joiningLate = () => {
   const [[app] = []] = revisions({ thresholds: [80, 95], onJump: "highest" })
@@ -105,6 +111,7 @@ const scripts: Partial<Record<Excuse, readonly [Partial<Setup>, Partial<Plan>]>>
   ],
   "joined late": joiningLate(),
   "looks like a top-up": [{}, straggling("budgetAdjusted", 3)],
+  "old total": [{}, raisingUnseen()],
   "past the window": [{}, straggling("budgetSettled", 30)]
 }
 

@@ -11,6 +11,7 @@ export const excuses = [
   "outlived lease",
   "store trouble",
   "looks like a top-up",
+  "old total",
   "past the window",
   "joined late",
   "two URLs",

@@ -1,5 +1,15 @@
 /** The promises about budgets, judged by what really happened at the gateway. */
-import { type Book, type Delivery, incarnationAt, label, revisionsOf, type Rule, settingsIn } from "./Book.ts"
+import {
+  type Book,
+  type Delivery,
+  incarnationAt,
+  isTaken,
+  label,
+  revisionsOf,
+  type Rule,
+  settingsIn,
+  stintsOf
+} from "./Book.ts"
 import {
   type Budget,
   budgetsOf,
@@ -15,9 +25,6 @@ import { judge } from "./Finding.ts"
 import type { BudgetFact, Life, Target } from "./History.ts"
 import { groupBy, isForecast, pairs, REORDER_WINDOW_MS } from "./terms.ts"
 import { clockErrorAt, mayBeLost, wasOutOfTouch } from "./troubles.ts"
-
-/** Reports that are further apart than this are ordered as if they had no versions. */
-const VERSIONS_HOLD_MS = 15 * 60_000
 
 export interface Fire extends Level {
   readonly delivery: Delivery
@@ -71,10 +78,8 @@ const hasDipEnded = ({ bookings }: Budget, first: Fire, second: Fire): boolean =
     const earlier = between.slice(0, index)
     const isRaised = earlier.some(({ limit }) => limit < fact.limit)
     if (isForecast(first.threshold) && (isRaised || fact.spent < from.spent)) return true
-    // A raise counts from the total before it. Without versions, that is the last total that happened to arrive.
-    const mayBeLast = ({ bookedAt }: BudgetFact) =>
-      fact.version === undefined || bookedAt + VERSIONS_HOLD_MS < second.report.at
-    const totals = [fact, ...earlier.slice(-1), ...earlier.filter(mayBeLast)]
+    // A raise counts from the total before it.
+    const totals = [fact, ...earlier.slice(-1)]
     const isLifted = isRaised && totals.some(({ spent }) => isUnder(first, { spent, limit: fact.limit }))
     const isDisproved =
       first.threshold === undefined && from.spent < fact.limit * 0.75 && fact.spent > from.spent + fact.limit / 4
@@ -88,10 +93,7 @@ const looksLikeTopUp = ({ reports }: Budget, first: Fire, second: Fire): boolean
     const { fact } = report
     if (fact.version !== undefined || precedes(report, first.report) || precedes(second.report, report)) return false
     const overtakers = reports.filter((other) => other.fact.booking > fact.booking && !precedes(report, other))
-    const { limit } = second.report.fact
-    const isLifted = limit > fact.limit && isUnder(first, { spent: fact.spent, limit })
-    const isRefund =
-      fact.type === "budgetAdjusted" && (isForecast(first.threshold) || isWellUnder(first, fact) || isLifted)
+    const isRefund = fact.type === "budgetAdjusted" && (isForecast(first.threshold) || isWellUnder(first, fact))
     // A former limit that the sender never saw passes for a smaller plan, and the present one then for a raise.
     const isUnseenPlan =
       fact.type === "budgetAdjusted" &&
@@ -103,14 +105,50 @@ const looksLikeTopUp = ({ reports }: Budget, first: Fire, second: Fire): boolean
     )
   })
 
-/** Whether `first` told of an earlier dip that nobody had heard of, and whose end was reported only afterwards. */
-const wasOfEndedDip = (budget: Budget, first: Fire): boolean => {
+/** Without versions, a raise counts from the last total that arrived. Spending since then may be late or lost. */
+const wasRaisedOverOldTotal = ({ reports }: Budget, first: Fire, second: Fire): boolean => {
+  const own = reports.filter(({ fact }) => fact.version === undefined && fact.run === first.report.fact.run)
+  const mayBeLastBefore = (raise: Report, old: Report) =>
+    !precedes(raise, old) &&
+    !precedes(old, first.report) &&
+    !own.some(
+      (newer) =>
+        newer.fact.limit === old.fact.limit &&
+        newer.fact.spent > old.fact.spent &&
+        newer.fact.booking > old.fact.booking &&
+        precedes(old, newer) &&
+        precedes(newer, raise)
+    )
+  return own.some(
+    (raise) =>
+      !precedes(second.report, raise) &&
+      own.some(
+        (old) =>
+          old.fact.limit < raise.fact.limit &&
+          isUnder(first, { spent: old.fact.spent, limit: raise.fact.limit }) &&
+          mayBeLastBefore(raise, old)
+      )
+  )
+}
+
+/** Whether the target of `fire` came to ask for its level between `since` and that event. */
+const hasJoined = (book: Book, fire: Fire, since: Report): boolean => {
+  const { delivery, report } = fire
+  const asks = (settings: Target) =>
+    isTaken(settings, delivery) && levelsOf(book, settings).some((level) => nameOf(level) === nameOf(fire))
+  const until = Math.max(report.at, delivery.cause?.at ?? 0)
+  return stintsOf(book, delivery.target, since.at, until).some(({ settings }) => !settings || !asks(settings))
+}
+
+/** Whether `first` told a new target of a dip from before it joined, whose end was reported only afterwards. */
+const wasOfEndedDip = (book: Book, budget: Budget, first: Fire): boolean => {
   const { booking, run } = first.report.fact
   const before = budget.reports.filter(({ fact }) => fact.run === run && fact.booking < booking)
   return before.some(
     (start) =>
       reaches(first, start.fact) &&
       start.at <= first.report.at &&
+      hasJoined(book, first, start) &&
       before.some(
         (end) =>
           !precedes(end, first.report) &&
@@ -143,6 +181,18 @@ const wasUnwanted = (book: Book, { finishedAt = Infinity, id, offeredAt, state, 
   return state === "abandoned" && !wasSurelyGivenUp
 }
 
+const firstOfEach = <A>(items: ReadonlyArray<A>, keyOf: (item: A) => string): ReadonlyArray<A> =>
+  Array.from(groupBy(items, keyOf).values(), ([first]) => first)
+
+/** Each id of a level with the next, as they were first told, and as each target heard them: it may have joined late. */
+const successionsIn = (book: Book, line: ReadonlyArray<Fire>): ReadonlyArray<readonly [Fire, Fire]> => {
+  const views = [line, ...groupBy(line, ({ delivery }) => hearerOf(book, delivery)).values()]
+  return firstOfEach(
+    views.flatMap((fires) => pairs(firstOfEach(fires, ({ delivery }) => delivery.event.id))),
+    (pair) => pair.map(({ delivery, report }) => `${delivery.event.id} ${report.serial}`).join()
+  )
+}
+
 /** One dip, one id, and each target hears that id once. */
 export const crossing: Rule = function* (book) {
   for (const budget of budgetsOf(book)) {
@@ -168,15 +218,13 @@ export const crossing: Rule = function* (book) {
     }
 
     for (const line of groupBy(fires, (fire) => `${nameOf(fire)} ${fire.report.fact.run}`).values()) {
-      const firsts = [...groupBy(line, ({ delivery }) => delivery.event.id).values()].flatMap((same) =>
-        same.slice(0, 1)
-      )
-      for (const [first, second] of pairs(firsts)) {
+      for (const [first, second] of successionsIn(book, line)) {
         const complaint = `${label(second.delivery)} is a second id for the dip of ${label(first.delivery)}`
         const isBetween = ({ serial }: Report) => serial >= first.report.serial && serial <= second.report.serial
         yield judge(hasDipEnded(budget, first, second), complaint, {
           "looks like a top-up": () => looksLikeTopUp(budget, first, second),
-          "joined late": () => first === firsts[0] && wasOfEndedDip(budget, first),
+          "old total": () => wasRaisedOverOldTotal(budget, first, second),
+          "joined late": () => wasOfEndedDip(book, budget, first),
           "past the window": () => budget.reports.some((report) => isBetween(report) && isPastWindow(book, report))
         })
       }

@@ -72,10 +72,19 @@ const lasts = (budget: Budget, { fact }: Report, until: number) =>
         changesOf(budget).every(([, { booking }]) => booking <= fact.booking || booking > other.fact.booking))
   )
 
-/** The reports by which the sender may have learnt of a change. That is long after it, if its own report was lost. */
-const firstToShow = ({ reports }: Budget, { booking }: BudgetFact): ReadonlyArray<Report> => {
-  const since = reports.filter(({ fact }) => fact.booking >= booking)
-  return since.filter((report) => !since.some((other) => precedes(other, report)))
+const limitChangesOf = (budget: Budget) => changesOf(budget).filter(([a, b]) => a.limit !== b.limit || a.run !== b.run)
+
+/**
+ * The reports by which the sender may have learnt of a change of limit. That is long after it, if its own report was
+ * lost, or was ignored for going back to a former limit within a window of the change before.
+ */
+const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyArray<Report> => {
+  const since = budget.reports.filter(({ fact }) => fact.booking >= booking)
+  const last = limitChangesOf(budget).findLast(([, b]) => b.booking < booking)
+  const lastShown = last?.some((fact) => fact.limit >= limit) ? firstToShow(budget, last[1]) : []
+  const mayBeIgnored = ({ fact }: Report) =>
+    lastShown.some((shown) => shown.fact.booking < booking && fact.bookedAt <= shown.at + WINDOW_MS)
+  return since.filter((report) => !since.some((other) => precedes(other, report) && !mayBeIgnored(other)))
 }
 
 /** Whether a report tells the sender that a dip is over. `fires` are the events of that level. */
@@ -92,9 +101,8 @@ const endsDip = (budget: Budget, level: Level, fires: ReadonlyArray<Fire>, repor
   if (!isOver || fact.version !== undefined || isAnswer) return isOver
 
   // Without versions, it must be an adjustment that follows the event, or come a window after it.
-  const limitChanges = changesOf(budget).filter(([a, b]) => a.limit !== b.limit || a.run !== b.run)
   const isFar = (at: number) => Math.abs(at - fact.bookedAt) > DOUBT_MS
-  const isAlone = limitChanges.every(
+  const isAlone = limitChangesOf(budget).every(
     ([, b]) =>
       b.booking === fact.booking ||
       (isFar(b.bookedAt) &&
