@@ -534,3 +534,18 @@ test("an adjustment just after the return from a mistyped limit need not re-arm,
   ]
   passes({}, { steps })
 })
+
+test("an adjustment just after the return from a higher limit that came late need not re-arm", () => {
+  const higher = budget("budgetSettled", 10, 200, { isUntold: true })
+  const steps = [
+    at(1, budget("budgetSettled", 10, 100)),
+    at(30, higher),
+    at(31, budget("budgetSettled", 10, 50)),
+    at(35, late(higher)),
+    at(100, budget("budgetSettled", 45, 50)),
+    at(101, budget("budgetAdjusted", 0, 50)),
+    at(105, budget("budgetSettled", 46, 50)),
+    at(200, budget("budgetSettled", 47, 50))
+  ]
+  passes({}, { steps })
+})

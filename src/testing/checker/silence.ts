@@ -76,7 +76,8 @@ const limitChangesOf = (budget: Budget) => changesOf(budget).filter(([a, b]) => 
 
 /**
  * The reports by which the sender may have learnt of a change of limit. That is long after it, if its own report was
- * lost, or was ignored for going back to a former limit within a window of the change before.
+ * lost, was ignored for going back to a former limit within a window of the change before, or was undone by a straggler
+ * with a higher limit.
  */
 const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyArray<Report> => {
   const since = budget.reports.filter(({ fact }) => fact.booking >= booking)
@@ -84,7 +85,11 @@ const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyAr
   const lastShown = last?.some((fact) => fact.limit >= limit) ? firstToShow(budget, last[1]) : []
   const mayBeIgnored = ({ fact }: Report) =>
     lastShown.some((shown) => shown.fact.booking < booking && fact.bookedAt <= shown.at + WINDOW_MS)
-  return since.filter((report) => !since.some((other) => precedes(other, report) && !mayBeIgnored(other)))
+  const higher = budget.reports.filter(({ fact }) => fact.booking < booking && fact.limit > limit)
+  const mayBeUndone = (report: Report) =>
+    higher.some((late) => report.at - late.at < DOUBT_MS && !precedes(late, report))
+  const lasting = since.filter((report) => !mayBeIgnored(report) && !mayBeUndone(report))
+  return since.filter((report) => !lasting.some((other) => precedes(other, report)))
 }
 
 /** Whether a report tells the sender that a dip is over. `fires` are the events of that level. */
