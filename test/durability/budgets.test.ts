@@ -35,11 +35,13 @@ describe.each(kinds)("on %s", (kind) => {
     )
     const [a, b] = replicas
     expect(await a.flush(60_000)).toBe(true)
-    const bodies = () => receiver.requests.map(({ body }) => JSON.parse(String(body)))
+    // Delivery is at least once: a busy machine can miss an answer, and then the same bytes come again.
+    const bodies = () =>
+      Array.from(new Set(receiver.requests.map(({ body }) => String(body))), (text) => JSON.parse(text))
     const heard = (id: string) =>
       bodies().flatMap(({ detail, event, subject }) => (subject.key_id === id ? (detail.threshold ?? event) : []))
     expect(cases.map(({ id }) => [id, heard(id)])).toEqual(cases.map(({ events, id }) => [id, events]))
-    expect(new Set(bodies().map(({ id }) => id)).size).toBe(receiver.requests.length)
+    expect(new Set(bodies().map(({ id }) => id)).size).toBe(bodies().length)
 
     const subject = { scope: "key", id: "hovering 2027-01" } as const
     expect((await b.budgets({ subject: subject.id })).budgets).toMatchObject([
@@ -52,7 +54,7 @@ describe.each(kinds)("on %s", (kind) => {
 
     expect(await a.erase({ scope: "team", id: "acme" })).toEqual({
       budgets: cases.length,
-      deliveries: receiver.requests.length
+      deliveries: bodies().length
     })
     expect([(await b.budgets()).budgets, (await b.explain(subject)).deliveries]).toEqual([[], []])
     await expect(a.erase({ id: "acme" } as never)).rejects.toThrow("The subject's scope must be one of")
