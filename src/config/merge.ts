@@ -36,7 +36,8 @@ export interface Resolved {
 
 /** A stored target, read under the file's shared settings. */
 export interface Override {
-  readonly read: (globals: Globals) => Resolved
+  /** `grantor` is the file's target of that name, if it may reach private networks. */
+  readonly read: (globals: Globals, grantor?: TargetDefinition) => Resolved
   /** Far quicker than `read`, and nothing if it takes `read` to tell how the target stands. */
   readonly outline: (globals: Globals) => Outlined | undefined
 }
@@ -92,6 +93,11 @@ const signed = (resolved: Resolved, key: StoredKey): Effect.Effect<Resolved> => 
     onSuccess: (withKey) => ({ definition: withKey, faults: NONE }),
     onFailure: (fault) => ({ definition: asRouteOnly(definition), faults: [fault] })
   })
+}
+
+const grantorIn = ({ definitions }: FileConfig, name: string): TargetDefinition | undefined => {
+  const definition = definitions.get(name)
+  return definition?.masked.allow_private_network ? definition : undefined
 }
 
 function* lazily<A, Line>(first: Iterable<Line>, items: Iterable<A>, linesOf: (item: A) => Iterable<Line>) {
@@ -194,6 +200,7 @@ export class MergedConfig {
   }
 
   #sealed(name: string, override: Override, file: FileConfig, globals: Sealed["globals"]): Merged | undefined {
+    if (grantorIn(file, name)) return undefined
     const before = this.#targets.get(name)
     const isSame = before?.override === override && file.globals === this.file.globals
     const outlined = name === WEBHOOKS || isSame ? undefined : override.outline(file.globals)
@@ -213,7 +220,10 @@ export class MergedConfig {
   #whole(name: string, override: Override | undefined, file: FileConfig, key: StoredKey): Effect.Effect<Merged> {
     const before = this.#targets.get(name)
     const inFile = file.definitions.get(name)
-    const resolved = override?.read(file.globals) ?? { definition: inFile?.on ? inFile : undefined, faults: NONE }
+    const resolved = override?.read(file.globals, grantorIn(file, name)) ?? {
+      definition: inFile?.on ? inFile : undefined,
+      faults: NONE
+    }
     return Effect.map(signed(resolved, key), ({ definition, faults }) => {
       // A faulty target keeps its last good settings, unless it was stored anew: then those must send no more.
       const last = faults.length > 0 ? this.#definition(name, before) : undefined

@@ -53,11 +53,19 @@ const decoders = { target: decoder(ApiTarget), webhooks: decoder(ApiWebhooks) }
 interface ReadOptions extends Globals {
   /** The target that masks stand for. */
   readonly present?: TargetDefinition | undefined
+  /** The file's target of that name, if it may reach private networks. */
+  readonly grantor?: TargetDefinition | undefined
   readonly checkPems: CheckPems
   /** It comes from a caller, not from the store. */
   readonly isNew?: boolean
   readonly destination?: Destination
 }
+
+/** Only the file can open private networks to a target. A stored copy has that while the file grants it to that URL. */
+const mayBePrivate = (url: unknown, { grantor, isNew, present }: ReadOptions): boolean =>
+  isNew
+    ? present?.masked.allow_private_network === true && (url ?? MASK) === MASK
+    : grantor !== undefined && url === Redacted.value(grantor.credentials).url
 
 export const readSubmission = (
   name: string,
@@ -72,10 +80,9 @@ export const readSubmission = (
   if (name !== WEBHOOKS && "signing_key_env" in written) {
     field.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
   }
-  // Only the file can open private networks to a target. A stored copy keeps that for as long as it keeps the URL.
-  const keepsPrivate = options.present?.masked.allow_private_network && (written.url ?? MASK) === MASK
-  const isOverreach = options.isNew && written.allow_private_network && !keepsPrivate
-  if (isOverreach) {
+  const isOverreach = written.allow_private_network && !mayBePrivate(written.url, options)
+  // A stored target only loses it. A fault would leave it running on its last good settings.
+  if (isOverreach && options.isNew) {
     field.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
   }
   const allowedNetworks = tenantOf(name) === undefined ? options.allowedNetworks : options.tenantNetworks
@@ -180,10 +187,10 @@ class StoredTarget implements Override {
     this.#checkPems = checkPems
   }
 
-  read(globals: Globals): Resolved {
+  read(globals: Globals, grantor?: TargetDefinition): Resolved {
     const [name, keys] = [this.#name, this.#keys]
     if (this.#text === DELETED) return { faults: [] }
-    const options = { ...globals, checkPems: this.#checkPems }
+    const options = { ...globals, grantor, checkPems: this.#checkPems }
     const path = `stored ${targetPath(name)}`
     const row = decodeRow(this.#text)
     const failed = (faults: ReadonlyArray<Problem>) => ({

@@ -63,6 +63,31 @@ describe("stored targets", () => {
     })
   )
 
+  it.scoped.each([
+    ["the grant", [{ name: "a", url }]],
+    ["the URL", [{ name: "a", url: `${url}/other`, allow_private_network: true }]],
+    ["the target", []]
+  ] as const)("lose allow_private_network while the file is without %s", ([, targets]) =>
+    Effect.gen(function* () {
+      const store = yield* durable
+      const granting = withTargets({ name: "a", url, allow_private_network: true })
+      const isPrivate = ({ target }) => target("a").addresses.allowPrivateNetwork
+      const first = yield* start({ config: granting }, { env, store })
+      yield* first.api.put("a", { ...(yield* first.api.masked("a")), timeout: "1s" })
+      expect([isPrivate(first), isPrivate(yield* start({ config: granting }, { env, store }))]).toEqual([true, true])
+
+      const config = withTargets(...targets)
+      yield* first.config.reload(config)
+      const second = yield* start({ config }, { env, store })
+      expect([isPrivate(first), isPrivate(second)]).toEqual([false, false])
+      const again = first.api.put("a", { ...(yield* first.api.masked("a")), allow_private_network: true })
+      expect(Object.keys(yield* refusal(again))).toEqual(["allow_private_network"])
+
+      yield* second.config.reload(granting)
+      expect(isPrivate(second)).toBe(true)
+    })
+  )
+
   it.scoped("are sealed, and a wrong or missing master key destroys nothing", () =>
     Effect.gen(function* () {
       const store = yield* durable
