@@ -57,6 +57,7 @@ describe("one fault gives one problem, also while the section is off", () => {
     [{ url: "<redacted>" }, "url", "no present value"],
     [{ secret: "s" }, "secret", "did you mean signing_secret?"],
     [{ format: "standart" }, "format", "did you mean standard?"],
+    [{ format: "rabbitmq", url: undefined }, "format", "tollbell.plugins"],
     [{ signing_secret: "" }, "signing_secret", "is empty"],
     [{ signing_secret: null }, "signing_secret", "has no value"],
     [{ signing_secret: "$SECRET" }, "signing_secret", "malformed reference"],

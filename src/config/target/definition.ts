@@ -119,7 +119,7 @@ export const asRouteOnly = (definition: TargetDefinition): TargetDefinition => {
 const readFormat = (name: string, { formats }: Globals, field: Field): Format | undefined =>
   formats.get(name) ??
   formats.get(name.toLowerCase()) ??
-  field.problem(`is not a known format: ${suggest(name, [...formats.keys()])}`)
+  field.problem(`is not a known format, built in or from tollbell.plugins: ${suggest(name, [...formats.keys()])}`)
 
 const inheritedIn = (masked: TargetBody, block: Block, own: WrittenTarget): ReadonlyArray<string> => {
   const pathsOf = (settings: object) =>

@@ -114,7 +114,8 @@ export const read = (
 ): Reading<WebhookSettings> | undefined => {
   const { allowedNetworks, expand, format, origin, shared } = context
   const present: Kept = context.kept
-  const writtenUrl = written.url ?? format?.defaultUrl ?? field.at("url").reject("is missing: add it")
+  // A format that is not known may need no URL.
+  const writtenUrl = written.url ?? (format && (format.defaultUrl ?? field.at("url").reject("is missing: add it")))
   const inline = written.url !== undefined && written.url !== MASK && !isReference(written.url)
   if (inline && format?.urlIsSecret && origin === "file") {
     field
