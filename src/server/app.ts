@@ -15,7 +15,7 @@ import type { Notifier } from "../Notifier.ts"
 import type { Store } from "../store/Store.ts"
 import { Access, guarded } from "./access.ts"
 import { Api, needOf } from "./api.ts"
-import { headersFor, refusalFor, replyHeaders } from "./failures.ts"
+import { errorReply, refusalFor, replyHeaders } from "./failures.ts"
 import { access } from "./handlers/access.ts"
 import { budgets } from "./handlers/budgets.ts"
 import { consoleFiles } from "./handlers/console.ts"
@@ -26,7 +26,6 @@ import { brand, links, portal, portalGuard } from "./handlers/portal.ts"
 import { incoming } from "./handlers/request.ts"
 import { targets, webhooks } from "./handlers/targets.ts"
 import { Intake } from "./Intake.ts"
-import { statusOf } from "./wire/refusal.ts"
 
 /** What `Notifier.layer` provides. */
 export type Pipeline = Admin | Config | Notifier | Store | StoredTargets | Tokens
@@ -58,9 +57,10 @@ const replies = HttpApiBuilder.middleware((routes) =>
   routes.pipe(
     Effect.updateService(HttpServerRequest, escapeSemicolons),
     Effect.catchAllCause((cause) =>
-      Effect.map(refusalFor(cause), (refused) =>
-        HttpServerResponse.unsafeJson(refused, { status: statusOf[refused.error], headers: headersFor(refused) })
-      )
+      Effect.zipWith(refusalFor(cause), HttpServerRequest, (refused, { headers }) => {
+        const { body, ...options } = errorReply(refused, headers["content-type"])
+        return HttpServerResponse.uint8Array(body, options)
+      })
     ),
     Effect.map(HttpServerResponse.setHeaders(replyHeaders))
   )

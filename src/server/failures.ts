@@ -8,6 +8,7 @@ import type { ConfigError } from "../config/ConfigError.ts"
 import { type RateLimited, WINDOW_MS } from "../portal/allowance.ts"
 import { Outdated } from "../provisioning/etag.ts"
 import type { StoreError } from "../store/Store.ts"
+import { isProtobuf, PROTOBUF, statusSaying } from "./traces/status.ts"
 import { isRefusal, type Problem, type Refusal, refusal, statusOf } from "./wire/refusal.ts"
 
 const unknownTarget = refusal("not_found", "No target of that name is on.")
@@ -88,9 +89,24 @@ export const replyHeaders: Readonly<Record<string, string>> = {
 }
 
 /** The headers that go with a refusal, beyond those of every reply. */
-export const headersFor = ({ error }: Refusal): Record<string, string> => ({
+const headersFor = ({ error }: Refusal): Record<string, string> => ({
   ...(error === "unauthorized" && { "www-authenticate": "Bearer" }),
   ...(error === "too_slow" && { connection: "close" }),
   ...(error === "rate_limited" && { "retry-after": String(WINDOW_MS / 1000) }),
   ...(statusOf[error] === 503 && { "retry-after": "1" })
 })
+
+export interface ErrorReply {
+  readonly status: number
+  readonly headers: Readonly<Record<string, string>>
+  readonly body: Uint8Array<ArrayBuffer>
+}
+
+/** It is JSON, except to an OTLP exporter that sent protobuf, which can read only that. */
+export const errorReply = (refused: Refusal, requestType: unknown): ErrorReply => {
+  const [type, body] = isProtobuf(requestType)
+    ? [PROTOBUF, statusSaying(refused.message)]
+    : ["application/json", Buffer.from(JSON.stringify(refused))]
+  const headers = { ...replyHeaders, ...headersFor(refused), "content-type": type }
+  return { status: statusOf[refused.error], headers, body }
+}

@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import { type Address, originOf } from "../network/address.ts"
 import { errorCode } from "../runtime/errorCode.ts"
 import { BODY_TIMEOUT_MS } from "./body.ts"
-import { headersFor, replyHeaders } from "./failures.ts"
+import { errorReply, replyHeaders } from "./failures.ts"
 import { type Refusal, refusal, statusOf } from "./wire/refusal.ts"
 
 export class ListenError extends Data.TaggedError("ListenError")<{ readonly message: string }> {}
@@ -28,8 +28,8 @@ export const reply = (response: Http.ServerResponse, status: number, json: objec
 }
 
 export const refuse = (response: Http.ServerResponse, refused: Refusal): void => {
-  for (const [name, value] of Object.entries(headersFor(refused))) response.setHeader(name, value)
-  reply(response, statusOf[refused.error], refused)
+  const { body, headers, status } = errorReply(refused, response.req.headers["content-type"])
+  response.writeHead(status, { ...headers, "content-length": body.length }).end(body)
 }
 
 const stopping = refusal("busy", "The server is stopping; send the request again.")

@@ -10,9 +10,9 @@ import { constVoid } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { Api } from "./api.ts"
 import type { Pipeline } from "./app.ts"
-import { headersFor, replyHeaders } from "./failures.ts"
+import { errorReply } from "./failures.ts"
 import { httpApp } from "./mount.ts"
-import { type Refusal, refusal, statusOf } from "./wire/refusal.ts"
+import { type Refusal, refusal } from "./wire/refusal.ts"
 
 export type Handler = (request: Request) => Promise<Response>
 
@@ -49,8 +49,10 @@ const NO_ROUTE = "/no-route"
 
 const answerWith =
   (refused: Refusal): Handler =>
-  async () =>
-    Response.json(refused, { status: statusOf[refused.error], headers: { ...replyHeaders, ...headersFor(refused) } })
+  async ({ headers }) => {
+    const { body, ...options } = errorReply(refused, headers.get("content-type"))
+    return new Response(body, options)
+  }
 
 export const closed: Handler = answerWith(refusal("busy", "The notifier is closed."))
 

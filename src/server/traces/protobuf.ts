@@ -5,6 +5,7 @@
 import { BinaryReader, BinaryWriter, WireType } from "@bufbuild/protobuf/wire"
 import { type ExportedSpan, MAX_VALUE_LENGTH } from "../../traces/attributes.ts"
 import { refusal } from "../wire/refusal.ts"
+import { PROTOBUF } from "./status.ts"
 import type { Encoding } from "./take.ts"
 
 /** More than the largest body of real spans has. Empty fields take two bytes each, and would take seconds to read. */
@@ -109,7 +110,7 @@ function* spansIn(body: Buffer, wanted: ReadonlySet<string>): Generator<Exported
 }
 
 export const protobuf: Encoding = {
-  contentType: "application/x-protobuf",
+  contentType: PROTOBUF,
   invalid: refusal("invalid_request", "The body is not an OTLP trace request in protobuf."),
   spansIn,
   reply: (rejected) => {

@@ -13,6 +13,7 @@ import type { RequestHeaders } from "../body.ts"
 import { type BadBody, isRefusal, refusal } from "../wire/refusal.ts"
 import type { PartialSuccess } from "../wire/signals.ts"
 import { json } from "./json.ts"
+import { isProtobuf } from "./status.ts"
 
 export interface Encoding {
   readonly contentType: string
@@ -39,7 +40,7 @@ const tooMany = refusal("too_large", `The request holds more than the limit of $
 const noIds = "A span has no trace id or span id of its own."
 
 const encodingOf = (headers: RequestHeaders): Effect.Effect<Encoding> =>
-  /protobuf/i.test(String(headers["content-type"]))
+  isProtobuf(headers["content-type"])
     ? Effect.promise(async () => (await import("./protobuf.ts")).protobuf)
     : Effect.succeed(json)
 

@@ -8,6 +8,7 @@ import { makeSpanReader } from "../../../src/traces/attributes.ts"
 import { settle } from "../../../src/traces/calls.ts"
 import { unsteadyStore } from "../../client/harness.ts"
 import { freshDatabase, hasPostgres } from "../../support/postgres.ts"
+import { INGEST_TOKEN } from "../harness.ts"
 import { costing, PROMPT, request, span, start } from "./harness.ts"
 
 const acme = { "app.tenant": "acme" }
@@ -238,6 +239,16 @@ describe("a body", () => {
     expect(reply.status).toBe(status)
     expect(reply.text + logs.join()).not.toContain("PRIVATE")
     expect(await spent()).toEqual({})
+  })
+
+  it.each([
+    [400, INGEST_TOKEN, "The body is not an OTLP trace request in protobuf."],
+    [401, "wrong", "The token is wrong, or has been removed."]
+  ])("in protobuf gets its %i as a Status in protobuf", async (status, token, message) => {
+    const { call } = await start()
+    const reply = await call("POST /v1/traces", { body: good, token, headers: asProtobuf })
+    expect([reply.status, reply.headers.get("content-type")]).toEqual([status, "application/x-protobuf"])
+    expect(Buffer.from(reply.text)).toEqual(Buffer.from(field(2, Buffer.from(message))))
   })
 
   it("needs the ingest token", async () => {
