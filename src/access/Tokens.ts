@@ -26,6 +26,8 @@ export interface TokensService {
   readonly [checking]: {
     /** Answers from memory, and notes the use of a token that has not expired. */
     readonly use: (digest: string) => TokenInfo | "expired" | undefined
+    /** If not, a token that `use` knows may have been removed. */
+    readonly isCurrent: () => boolean
     /** Takes up the tokens that other processes have just made. */
     readonly catchUp: Stored<void>
   }

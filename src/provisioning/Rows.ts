@@ -18,6 +18,8 @@ import { makeUpkeep } from "./upkeep.ts"
 /** Stored targets and the file's together. */
 const MAX_TARGETS = 100_000
 const POLL_MS = 1000
+/** A removed token must stop working within this time. */
+const CURRENT_FOR_MS = 2000
 const UPKEEP_MS = 60_000
 
 /** What a write comes to. */
@@ -39,6 +41,8 @@ export interface Rows {
   readonly follow: (prefix: string, listener: (rest: string, text: string | undefined) => void) => void
   /** Takes up what other processes have written. */
   readonly catchUp: Effect.Effect<void, StoreError>
+  /** Whether it has all that other processes wrote, but for the last two seconds. */
+  readonly isCurrent: () => boolean
   /**
    * Runs `decide` on the latest state and writes its rows, unless they would break a target. If another process wrote
    * first, it starts over.
@@ -172,10 +176,13 @@ export const makeRows: (options: Options) => Effect.Effect<Rows, never, Scope.Sc
       Effect.forkScoped
     )
 
-  // The version is read out of turn, so that a request which finds nothing new waits for no write.
-  const catchUp = Effect.flatMap(store.settingsVersion, (latest) =>
-    latest === applied ? Effect.void : inTurn(readChanges)
-  )
+  let caughtUpTo = -Infinity
+  const catchUp = Effect.gen(function* () {
+    const askedAt = time.monotonic()
+    // The version is read out of turn, so that a request which finds nothing new waits for no write.
+    if ((yield* store.settingsVersion) !== applied) yield* inTurn(readChanges)
+    caughtUpTo = Math.max(caughtUpTo, askedAt)
+  })
 
   let named: FileConfig | undefined
   /** Once for each file, so that processes with different files do not take turns for ever. */
@@ -200,6 +207,7 @@ export const makeRows: (options: Options) => Effect.Effect<Rows, never, Scope.Sc
     tenants: () => new Set([...linked, ...byTenant.keys()]),
     follow,
     catchUp,
+    isCurrent: () => !store.durable || time.monotonic() - caughtUpTo < CURRENT_FOR_MS,
     write
   }
 })

@@ -1,4 +1,4 @@
-/** `Tokens` over a store's rows. Every replica has them all in memory, so checking one never waits for the store. */
+/** `Tokens` over a store's rows. Every replica has them all in memory, so checking one seldom waits for the store. */
 import { randomBytes } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -138,5 +138,5 @@ export const makeTokens = (store: StoreService, rows: Rows): Effect.Effect<Token
       return known.info
     }
 
-    return { create, list, remove, [checking]: { use, catchUp: shared(rows.catchUp) } }
+    return { create, list, remove, [checking]: { use, isCurrent: rows.isCurrent, catchUp: shared(rows.catchUp) } }
   })

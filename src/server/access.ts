@@ -71,6 +71,10 @@ const gateway: Holder = { name: builtInActors.ingestToken, role: "ingest" }
 const hasRight = (holder: Holder, need: Role): boolean =>
   may(holder.role, need) || (holder === gateway && need === "metrics")
 
+/** A refusal needs no word from the store, and the metrics must tell of its outage. */
+const mustBeCurrent = (found: Holder | "expired", need: Role): boolean =>
+  found !== "expired" && hasRight(found, need) && need !== "metrics"
+
 /** With `isOnLoopback`, `/metrics` needs no token. It fails if no master key is set. */
 export const makeAccess = (options: {
   readonly isOnLoopback: boolean
@@ -120,8 +124,10 @@ export const makeAccess = (options: {
         const token = bearerToken(headers)
         if (token === undefined) return judge("missing", need, asked)
         const digest = digestOf(token)
-        const found = configured.get(digest) ?? stored.use(digest)
-        if (found || !token.startsWith(TOKEN_PREFIX)) return judge(found ?? "unknown", need, asked)
+        const own = configured.get(digest)
+        if (own || !token.startsWith(TOKEN_PREFIX)) return judge(own ?? "unknown", need, asked)
+        const found = stored.use(digest)
+        if (found && (stored.isCurrent() || !mustBeCurrent(found, need))) return judge(found, need, asked)
         return Effect.flatMap(catchUp, () => judge(stored.use(digest) ?? "unknown", need, asked))
       })
 

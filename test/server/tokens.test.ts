@@ -1,14 +1,21 @@
+import { once } from "node:events"
 import { readFileSync } from "node:fs"
+import { get } from "node:http"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { describe, expect, it } from "vitest"
-import { makeMemoryStore, Store, StoreError } from "../../src/index.ts"
+import { makeMemoryStore, Store, StoreError, type StoreService } from "../../src/index.ts"
 import { intercepted } from "../../src/testing/simulator/database.ts"
 import { paths, sqlite, startPortal, storeOf, stores } from "../portal/harness.ts"
 import { caller, patiently, refused, startServer, startWithTarget } from "./harness.ts"
 
 const make = async (call, name: string, role: string, more = {}) =>
   (await call("POST /admin/tokens", { body: { name, role, ...more } })).json
+
+const down = new StoreError({ reason: "unreachable", message: "The store is down." })
+
+const downWhile = (store: StoreService, isDown: () => boolean) =>
+  intercepted(store, (name, callOn) => Effect.suspend(() => (isDown() && name !== "onChange" ? down : callOn(store))))
 
 describe.each(stores.slice(1))("two replicas on %s", (kind) => {
   const start = async () => {
@@ -128,10 +135,7 @@ it("counts every refused token, and logs a few, without the token", async () => 
 it("never tells a gateway that its token is wrong because the store is down", async () => {
   const store = Effect.runSync(makeMemoryStore({ durable: true }))
   let isDown = false
-  const down = new StoreError({ reason: "unreachable", message: "The store is down." })
-  const flaky = intercepted(store, (name, callOn) =>
-    Effect.suspend(() => (isDown && name !== "onChange" ? down : callOn(store)))
-  )
+  const flaky = downWhile(store, () => isDown)
   const other = await startWithTarget({}, {}, Layer.succeed(Store, store))
   const { call, origin } = await startWithTarget({}, {}, Layer.succeed(Store, flaky))
   const known = caller(origin, (await make(call, "known", "ingest")).token)
@@ -145,4 +149,32 @@ it("never tells a gateway that its token is wrong because the store is down", as
   await expect.poll(() => post(unread), patiently).toBe(202)
   // What happened meanwhile reaches the trail too.
   await expect.poll(async () => (await call("GET /admin/audit?actor=known")).json.entries, patiently).toHaveLength(1)
+})
+
+it("a replica that is cut off from the store opens only its metrics to a token that may have been removed", async () => {
+  const store = Effect.runSync(makeMemoryStore({ durable: true }))
+  let isCutOff = false
+  const other = await startWithTarget({}, {}, Layer.succeed(Store, store))
+  const { call, port } = await startWithTarget(
+    {},
+    {},
+    Layer.succeed(
+      Store,
+      downWhile(store, () => isCutOff)
+    )
+  )
+  const [removed, kept] = [await make(call, "removed", "admin"), await make(call, "kept", "admin")]
+  const statusOf = async (route: string, { token }) => (await call(route, { token })).status
+  expect(await statusOf("GET /admin/config", removed)).toBe(200)
+  isCutOff = true
+  await other.call("DELETE /admin/tokens/removed")
+
+  await expect.poll(() => statusOf("GET /admin/config", removed), patiently).toBe(503)
+  expect((await call("GET /admin/config")).status).toBe(200)
+  // Under a name other than loopback's, the metrics need a token.
+  const headers = { host: "tollbell.test", authorization: `Bearer ${kept.token}` }
+  const [scraped] = await once(get({ host: "127.0.0.1", port, path: "/metrics", headers }), "response")
+  expect(scraped.resume().statusCode).toBe(200)
+  isCutOff = false
+  expect([await statusOf("GET /admin/config", removed), await statusOf("GET /admin/config", kept)]).toEqual([401, 200])
 })
