@@ -91,6 +91,7 @@ export interface Posting {
   ids(): ReadonlyArray<string>
   /** As `Update.decide`, it may run again. */
   run(transaction: Transaction): void
+  /** It found no room, or was passed over. */
   onDropped?(): void
 }
 

@@ -1,8 +1,10 @@
 /** One batch, under one idempotency key, that reaches several replicas. */
 import { expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import { vi } from "vitest"
 import type { TypedSignal } from "../../src/events/Signal.ts"
 import { makeMemoryStore, type StoreService } from "../../src/index.ts"
+import { Tabs } from "../../src/ledger/Tabs.ts"
 import { makeWorld, notifications, pass } from "./harness.ts"
 
 const refusals = (count: number): TypedSignal => ({
@@ -79,6 +81,8 @@ it.scoped("a batch is whole once it is confirmed, though the replica that stored
       signal: { team: "t", user, cost: 1 }
     }))
     const batch = [refusals(1), ...usage]
+    const add = vi.spyOn(Tabs.prototype, "add")
+    yield* Effect.addFinalizer(() => Effect.sync(() => add.mockRestore()))
     yield* Effect.fork(a.admin.ingest(batch, "key"))
     yield* Effect.all([b.admin.ingest(batch, "key"), pass("1 second")], { concurrency: "unbounded" })
     const spent = Effect.map(store.findStates({ prefix: "budget:", id: "t", limit: 1 }), ({ states }) =>
@@ -87,5 +91,7 @@ it.scoped("a batch is whole once it is confirmed, though the replica that stored
     expect((yield* spent).book.sums[0].spent).toBe("2100000000000")
     yield* pass("10 seconds")
     expect((yield* spent).book.sums[0].spent).toBe("2100000000000")
+    // What was passed over takes up no room either.
+    expect(Array.from(new Set(add.mock.contexts), ({ waiting }) => waiting)).toEqual([0, 0])
   })
 )

@@ -72,7 +72,10 @@ const decide = (writes: ReadonlyArray<Write>, draft: Draft, tasks: Tasks): numbe
     const isMidRequest = request !== undefined && request === writes[taken - 1]?.request
     if (draft.deliveries >= (isMidRequest ? DELIVERIES_PER_REQUEST : DELIVERIES_PER_CHANGESET)) break
     taken++
-    if (condition && !condition()) continue
+    if (condition && !condition()) {
+      if ("run" in content) draft.onCommit(() => content.onDropped?.())
+      continue
+    }
     try {
       if ("run" in content) content.run(draft)
       else if ("key" in content) draft.apply(content)
