@@ -18,6 +18,7 @@ import type {
   Replayed
 } from "./events/History.ts"
 import type { TypedSignal } from "./events/Signal.ts"
+import type { TurnedAway } from "./ledger/Places.ts"
 import type { Total } from "./ledger/Totals.ts"
 import type { PortalLink, PortalLinkOptions, TenantList, TenantQuery } from "./portal/PortalLink.ts"
 import type { StoreError } from "./store/Store.ts"
@@ -60,6 +61,9 @@ export const takeTraces: unique symbol = Symbol.for("tollbell/Admin/takeTraces")
 /** For the server alone. */
 export const isKeptTotal: unique symbol = Symbol.for("tollbell/Admin/isKeptTotal")
 
+/** For the server alone. */
+export const turnedAway: unique symbol = Symbol.for("tollbell/Admin/turnedAway")
+
 export interface AdminService {
   /**
    * Takes signals under the current span, and succeeds once they are in the store. After a failure the
@@ -69,6 +73,7 @@ export interface AdminService {
   readonly [takeTraces]: TakeTraces
   /** Whether a total that has just been ingested was refused, because Tollbell keeps its budget. */
   readonly [isKeptTotal]: (total: Total) => boolean
+  readonly [turnedAway]: TurnedAway
   /** Whether the store is reachable, as last seen. */
   readonly ready: Effect.Effect<boolean>
   readonly targets: Effect.Effect<ReadonlyArray<TargetStatus>>

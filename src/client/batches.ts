@@ -58,7 +58,7 @@ const outcomeOf = (status: number, reply: { error?: unknown; accepted?: unknown 
     return { kind: "refused", accepted: 0, message: `${answered}: it has no section or stored target that is on.` }
   }
   if (reply.error === "invalid_signals") {
-    const message = `${answered}: it does not take some of the signals. A type is not in its event_types, a total is for a budget that it keeps itself, or it is older than this client.`
+    const message = `${answered}: it does not take some of the signals. A type is not in its event_types, a total is for a budget that it keeps itself, its memory store is full, or it is older than this client.`
     return { kind: "refused", accepted: Number(reply.accepted) || 0, message }
   }
   return { kind: "misconfigured", message: `${answered}: url must be its address, with no redirect.` }

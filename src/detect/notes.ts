@@ -7,7 +7,15 @@ import type { StoreError } from "../store/Store.ts"
 import type { Environment } from "./Detector.ts"
 
 const Note = Schema.Struct({
-  reason: Schema.Literal("malformed", "no_subscriber", "not_callers_doing", "unpriced_model", "no_budget", "no_room"),
+  reason: Schema.Literal(
+    "malformed",
+    "no_subscriber",
+    "not_callers_doing",
+    "unpriced_model",
+    "no_budget",
+    "no_room",
+    "closed_period"
+  ),
   /** What was wrong with a malformed signal; the event that nobody wanted; the refusal's `reason`; or the model. */
   detail: Schema.String,
   /** Unix milliseconds. */

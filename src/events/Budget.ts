@@ -129,6 +129,7 @@ export const reasonCodes = [
   "unpriced_model",
   "no_budget",
   "no_room",
+  "closed_period",
   "sums_lost",
   "looks_like_cost",
   "no_team",

@@ -27,6 +27,8 @@ export interface Parts {
   readonly places: Places
   /** The time that periods go by. */
   readonly now: () => number
+  /** Tells that a budget left out so many usages, since their periods are closed. */
+  readonly onClosedPeriod: (about: About, count: number) => void
 }
 
 /** How much more can be used in each unit before there may be news. */
@@ -89,6 +91,10 @@ export class Holder {
     return this.account(transaction).own.map((terms) => this.#keyOf(terms))
   }
 
+  hasRoomFor(terms: Terms): boolean {
+    return this.#parts.places.hasRoomFor(this.#keyOf(terms))
+  }
+
   use(transaction: Transaction, usage: ReadonlyArray<Used>, named: string | undefined): Room {
     const room = { usd: Infinity, tokens: Infinity, requests: Infinity }
     const isNamed = named !== undefined && this.about.scope === "key"
@@ -100,12 +106,15 @@ export class Holder {
         continue
       }
       const left = this.#change(transaction, terms, team, undefined, (book, present) => {
-        let [inPresent, inLast] = [0, 0]
+        let [inPresent, inLast, tooLate] = [0, 0, 0]
         for (const used of usage) {
           const at = used.second * 1000
           if (at >= present.from) inPresent += used[unit]
           else if (covers(spanAt(terms, present.from - 1), at)) inLast += used[unit]
+          // A refund is no request.
+          else tooLate += Math.max(1, used.requests)
         }
+        if (tooLate > 0) transaction.onCommit(() => this.#parts.onClosedPeriod(this.about, tooLate))
         const late = inLast === 0 ? NONE : [add(sumAt(book, terms, present.from - 1), inLast)]
         return [...late, add(present, inPresent)]
       })

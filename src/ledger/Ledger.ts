@@ -11,20 +11,23 @@ import type { AuditAction } from "../events/Audit.ts"
 import type { Explanation, SubjectRef, Terms } from "../events/Budget.ts"
 import type { About } from "../events/Envelope.ts"
 import type { Clean } from "../events/readSignal.ts"
+import { subjectFields } from "../events/Signal.ts"
 import { tokenCount } from "../events/tokens.ts"
 import { decodeRow } from "../outbox/commit/Draft.ts"
 import type { StateKind, Transaction } from "../outbox/Offer.ts"
 import { type Stored, StoreError, type StoreService } from "../store/Store.ts"
+import * as Metrics from "../telemetry/metrics.ts"
 import type { Warn } from "../telemetry/warn.ts"
 import { accountKey, accounts, inForce } from "./account.ts"
 import { Holder, type Parts } from "./Holder.ts"
 import { noBudget, readBudget, readCredit, readRemoval } from "./input.ts"
-import { makePlaces, noPlace } from "./Places.ts"
+import { makePlaces, noPlace, type TurnedAway } from "./Places.ts"
 import { Tabs } from "./Tabs.ts"
 import { Totals } from "./Totals.ts"
 
 export interface BudgetLedger extends Pick<AdminService, "setBudget" | "removeBudget" | "addCredit"> {
   readonly usageRecorded: (usage: Clean<"usageRecorded">) => void
+  readonly turnedAway: TurnedAway
   readonly totals: Pick<Totals, "isKept" | "guardOf">
   /** The budgets in force for a subject, by its whole id. */
   readonly keptFor: (subject: SubjectRef) => Stored<Explanation["kept"]>
@@ -33,7 +36,7 @@ export interface BudgetLedger extends Pick<AdminService, "setBudget" | "removeBu
   readonly forget: (isChosen: (about: About) => boolean, subjects: ReadonlyArray<About>) => void
 }
 
-interface Options extends Omit<Parts, "now" | "places"> {
+interface Options extends Omit<Parts, "now" | "places" | "onClosedPeriod"> {
   readonly warn: Warn
   readonly notes: Notes
   readonly store: StoreService
@@ -71,7 +74,12 @@ export const makeLedger = ({ budgets, costOf, environment, notes, store, warn }:
   // Replicas share the store's clock. That of `memory` would fall behind the calendar whenever the machine slept.
   const now = outbox.isDurable ? () => nowOf(environment) : environment.time.wall
   const places = makePlaces(environment, notes, warn)
-  const parts = { budgets, environment, now, places }
+  const onClosedPeriod = (about: About, count: number) => {
+    Metrics.lateUsages(count)
+    warn("A usage was not counted, because its at lies before the previous period", { scope: about.scope })
+    notes.add(about, "closed_period", "")
+  }
+  const parts = { budgets, environment, now, onClosedPeriod, places }
   const totals = new Totals(environment)
   const tabs = new Tabs(parts, notes, totals)
 
@@ -117,6 +125,14 @@ export const makeLedger = ({ budgets, costOf, environment, notes, store, warn }:
       ({ now, states: [row] }) => row && decodeRow(accounts, row, now, constVoid)
     )
 
+  const lacksRoom = (usage: Clean<"usageRecorded">) =>
+    subjectFields.some(([scope, field]) => {
+      const id = usage[field]
+      if (id === undefined) return false
+      const holder = new Holder(parts, scope, id, undefined)
+      return !totals.budgetsOf({ scope, id }).every((terms) => holder.hasRoomFor(terms))
+    })
+
   return {
     usageRecorded: (usage) => {
       const at = timeOf(usage, now())
@@ -125,6 +141,13 @@ export const makeLedger = ({ budgets, costOf, environment, notes, store, warn }:
       // A refund is often a copy of the usage that it undoes, whose tokens are already in the sum.
       tabs.add(usage, at, usd, usd < 0 ? 0 : tokenCount(usage))
     },
+
+    turnedAway: (items) =>
+      outbox.isDurable || items.length === 0
+        ? Effect.succeed(NONE)
+        : Effect.map(committer.applied, () =>
+            places.isFull() ? items.filter(({ signal }) => lacksRoom(signal)) : NONE
+          ),
 
     setBudget: (subject, written) =>
       Effect.flatMap(readBudget(subject, written), (terms) =>

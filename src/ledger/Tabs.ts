@@ -91,7 +91,7 @@ class Tab implements DeferredUpdate, Posting {
   }
 
   onDropped(): void {
-    this.#tabs.waiting -= this.size
+    if (!this.#posted) this.#tabs.waiting -= this.size
   }
 
   /** Hashes its ids and makes its holders, once. This waits for the commit, to keep it off the request path. */
@@ -124,7 +124,9 @@ class Tab implements DeferredUpdate, Posting {
     const { entries, holders } = this.#post()
     const hasBudget = holders.map((holder) => holder.budgets(transaction).length > 0)
     const isKept = hasBudget.includes(true)
-    const usage = isKept ? entries.filter(({ id }) => id === undefined || transaction.claim(id)) : NONE
+    // An id that no sum has room for stays unclaimed, so that its usage counts if it comes again when there is room.
+    const isCounted = holders.some((holder) => holder.budgets(transaction).some((terms) => holder.hasRoomFor(terms)))
+    const usage = isCounted ? entries.filter(({ id }) => id === undefined || transaction.claim(id)) : NONE
     this.meters.forEach((meter, index) => {
       const holder = holders[index] as Holder
       const room = hasBudget[index] ? holder.use(transaction, usage, this.#team) : ENDLESS

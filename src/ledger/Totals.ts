@@ -34,8 +34,12 @@ export class Totals {
 
   /** With a durable store, this is exact once the total has been committed. */
   isKept(total: Total): boolean {
-    const own = this.#hasKnown ? this.#known[total.scope].get(wholeId(total.id))?.own : undefined
-    return isKept(this.#inForce(total.scope, own), total)
+    return isKept(this.budgetsOf(total), total)
+  }
+
+  /** Those in force for a subject, as far as this process knows. */
+  budgetsOf({ id, scope }: Pick<Total, "scope" | "id">): ReadonlyArray<Terms> {
+    return this.#inForce(scope, this.#hasKnown ? this.#known[scope].get(wholeId(id))?.own : undefined)
   }
 
   guardOf({ about, unit, window }: Report, onRefused: () => void): Guard {

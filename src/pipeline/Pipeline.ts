@@ -116,7 +116,7 @@ export const makePipeline: Effect.Effect<Pipeline, never, Config | Coalescer | T
       return outbox.recent()
     }
     const ingest = makeIngest(environment, door.signals, store)
-    const takeTraces = makeTraces(environment, door.signals.usageRecorded, makeWarn(tasks, 1))
+    const takeTraces = makeTraces(environment, door.signals.usageRecorded, ledger.turnedAway, makeWarn(tasks, 1))
     const takeReports = store.reports ? yield* followReports(environment, ingest, store.reports, tasks) : Effect.void
     return {
       environment,

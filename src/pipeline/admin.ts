@@ -11,6 +11,7 @@ import {
   type TargetStatus,
   type TestOptions,
   type TestResult,
+  turnedAway,
   UnknownTarget
 } from "../Admin.ts"
 import { type ConfigError, configError } from "../config/ConfigError.ts"
@@ -104,6 +105,7 @@ export const makeAdmin = (pipeline: Pipeline): Effect.Effect<AdminService, never
       ...Struct.pick(pipeline.ledger, "setBudget", "removeBudget", "addCredit"),
       ingest,
       [isKeptTotal]: (total) => pipeline.ledger.totals.isKept(total),
+      [turnedAway]: pipeline.ledger.turnedAway,
       [takeTraces]: pipeline.takeTraces,
       ready: Effect.sync(outbox.isReachable),
       targets: Effect.map(outbox.settle, () => settings().targets.map((route) => statusOf(targetOf(route)))),

@@ -158,6 +158,7 @@ const ofNote = ({ at, detail, reason }: Note): Reason => {
     no_budget: "A usage was not counted, since no subject that it named had a budget in the file or from setBudget.",
     no_room:
       "A usage was not counted, since the memory store holds no more sums: raise max_subjects, or use a durable store.",
+    closed_period: "A usage was not counted, since its at lies before the previous period.",
     no_subscriber: `No target took its ${detail} event.`,
     not_callers_doing: `A refusal with the reason ${detail} was not the caller's doing, and made no event.`,
     unpriced_model: `The model ${detail} has no price, so its usage added no dollars. Add it to notifications.prices.`

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { Admin, isKeptTotal, takeTraces } from "../Admin.ts"
+import { Admin, takeTraces } from "../Admin.ts"
 import { Config } from "../config/Config.ts"
 import type { StoreError } from "../store/Store.ts"
 import { TraceState } from "../telemetry/ActiveSpan.ts"
@@ -17,7 +17,7 @@ import { shape } from "./litellm/record.ts"
 import { makeRecordTaker } from "./litellm/take.ts"
 import { makeRepeatable } from "./repeats.ts"
 import { makeRoom, roomFor } from "./room.ts"
-import { readSignals, type Route, type Submitted, withoutKept } from "./signals.ts"
+import { readSignals, type Route, type Submitted, withoutRefused } from "./signals.ts"
 import { makeTraceTaker, MAX_TRACES_BYTES, type TracesTaken } from "./traces/take.ts"
 import { type BadBody, type Refusal, refusal } from "./wire/refusal.ts"
 import type { Accepted, RecordsTaken } from "./wire/signals.ts"
@@ -100,10 +100,10 @@ const make: Effect.Effect<IntakeService, never, Admin | Config> = Effect.gen(fun
       const read = Either.flatMap(jsonText(body), (text) => readSignals(text, route, eventTypes))
       if (Either.isLeft(read)) return read
       const request = { signals: read.right.signals, body, key: keyOf(headers) }
-      return Effect.flatMap(
-        whileOn(() => underTraceparent(ingestOnce(request), headers)),
-        () => replyTo(withoutKept(read.right, admin[isKeptTotal]))
+      const taken = whileOn(() =>
+        Effect.flatMap(underTraceparent(ingestOnce(request), headers), () => withoutRefused(read.right, admin))
       )
+      return Effect.flatMap(taken, replyTo)
     })
 
   const json = (body: Buffer): Either.Either<unknown, BadBody> =>

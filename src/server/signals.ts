@@ -1,7 +1,9 @@
 /** From the text of a request to signals. Only the listed fields are read. */
+import * as Effect from "effect/Effect"
 import * as Either from "effect/Either"
 import * as Predicate from "effect/Predicate"
 import { camelToSnake } from "effect/String"
+import { type AdminService, isKeptTotal, turnedAway } from "../Admin.ts"
 import { capText } from "../events/bounds.ts"
 import { NOT_A_TOTAL } from "../events/Budget.ts"
 import { misses } from "../events/fields.ts"
@@ -9,6 +11,7 @@ import { JsonText } from "../events/JsonText.ts"
 import { DECLARED, type Declarations } from "../events/own.ts"
 import { type Clean, fieldsOf, namedSignals, readSignal, signalNames, takeFaults } from "../events/readSignal.ts"
 import type { SignalType, TypedSignal } from "../events/Signal.ts"
+import type { Stored } from "../store/Store.ts"
 import { membersAsWritten, notJson, parseJson } from "./json.ts"
 import { type BadBody, type Problem, refusal } from "./wire/refusal.ts"
 
@@ -87,6 +90,8 @@ const itemsOf = (text: string): Items | undefined => {
 const isTotal = (type: SignalType, _signal: object): _signal is Clean<"budgetSettled"> =>
   type === "budgetSettled" || type === "budgetAdjusted"
 
+const isUsage = (type: SignalType, _signal: object): _signal is Clean<"usageRecorded"> => type === "usageRecorded"
+
 const indexIn = ({ path }: Problem) => Number.parseInt(path.slice(1))
 
 const tooMany = refusal("too_large", `The request holds more than the limit of ${MAX_SIGNALS} signals.`)
@@ -99,6 +104,7 @@ export interface Submitted {
   readonly problems: ReadonlyArray<Problem>
   /** The accepted items that are a budget's total. */
   readonly totals: ReadonlyArray<{ readonly index: number; readonly signal: Clean<"budgetSettled"> }>
+  readonly usages: ReadonlyArray<{ readonly index: number; readonly signal: Clean<"usageRecorded"> }>
   readonly ignoredFields: ReadonlyArray<string>
 }
 
@@ -110,6 +116,7 @@ export const readSignals = (text: string, route: Route, declared: Declarations):
   const signals: Array<TypedSignal> = []
   const problems: Array<Problem> = []
   const totals: Array<Submitted["totals"][number]> = []
+  const usages: Array<Submitted["usages"][number]> = []
   const ignored = new Set<string>()
 
   const problem = (index: number, field: string, message: string) =>
@@ -132,21 +139,30 @@ export const readSignals = (text: string, route: Route, declared: Declarations):
     if (fault) problem(index, `.${camelToSnake(fault.field)}`, `must be ${fault.expected}`)
     else if (known === ownEvent && !declared.has(String(item.type))) problem(index, ".type", `must be ${DECLARED}`)
     else if (isTotal(type, signal)) totals.push({ index, signal })
+    else if (isUsage(type, signal)) usages.push({ index, signal })
   })
   return Either.right({
     signals,
     accepted: items.length - problems.length,
     problems,
     totals,
+    usages,
     ignoredFields: [...ignored]
   })
 }
 
-/** Once its signals are stored, it is known which of them were totals of budgets that Tollbell keeps. */
-export const withoutKept = (submitted: Submitted, isKept: (total: Clean<"budgetSettled">) => boolean): Submitted => {
-  const kept = submitted.totals.filter(({ signal }) => isKept(signal))
-  if (kept.length === 0) return submitted
-  const added = kept.map(({ index }) => ({ path: `[${index}]`, message: `must be ${NOT_A_TOTAL}` }))
-  const problems = [...submitted.problems, ...added].sort((a, b) => indexIn(a) - indexIn(b))
-  return { ...submitted, accepted: submitted.accepted - kept.length, problems }
-}
+const NO_ROOM = "is not counted, since the memory store holds no more sums: raise max_subjects, or use a durable store"
+
+const saying =
+  (message: string) =>
+  ({ index }: { readonly index: number }): Problem => ({ path: `[${index}]`, message })
+
+/** Once its signals are stored, it is known which of them the ledger refused. */
+export const withoutRefused = (submitted: Submitted, admin: AdminService): Stored<Submitted> =>
+  Effect.map(admin[turnedAway](submitted.usages), (uncounted) => {
+    const kept = submitted.totals.filter(({ signal }) => admin[isKeptTotal](signal))
+    const added = [...kept.map(saying(`must be ${NOT_A_TOTAL}`)), ...uncounted.map(saying(NO_ROOM))]
+    if (added.length === 0) return submitted
+    const problems = [...submitted.problems, ...added].sort((a, b) => indexIn(a) - indexIn(b))
+    return { ...submitted, accepted: submitted.accepted - added.length, problems }
+  })

@@ -61,6 +61,10 @@ export const liteLlmRecords: (outcome: string) => Series = labelled(
 
 export const unpriced: Series = series(counter("notification_unpriced_total", "Usages whose model has no price"))
 
+export const lateUsages: Series = series(
+  counter("notification_late_usages_total", "Usages that a budget left out, because their period is closed")
+)
+
 export const unownedCalls: Series = series(
   counter("notification_unowned_calls_total", "Model calls in traces that named no subject")
 )

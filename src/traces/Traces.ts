@@ -1,5 +1,5 @@
 /** Makes usages of spans. What is known of each trace is a state in the store, so any replica can take its next spans. */
-import type { NonEmptyReadonlyArray } from "effect/Array"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
@@ -8,6 +8,7 @@ import { wholeId } from "../events/bounds.ts"
 import type { About } from "../events/Envelope.ts"
 import { readSignal, takeFaults } from "../events/readSignal.ts"
 import { subjectFields, type UsageRecorded } from "../events/Signal.ts"
+import { NOT_COUNTED, type TurnedAway } from "../ledger/Places.ts"
 import type { StateKind } from "../outbox/Offer.ts"
 import { guardOf } from "../runtime/guardOf.ts"
 import { fittingHeap } from "../runtime/heap.ts"
@@ -20,14 +21,16 @@ import { type Settled, settle, type Span } from "./calls.ts"
 export interface Uncounted {
   readonly unowned: number
   readonly malformed: number
+  readonly noRoom: number
 }
 
 /** Takes spans, grouped by trace, and succeeds once the usages are in the sum. After a failure the same spans can be given again. */
-export type TakeTraces = (batch: ReadonlyArray<NonEmptyReadonlyArray<Span>>) => Stored<Uncounted>
+export type TakeTraces = (batch: ReadonlyArray<Arr.NonEmptyReadonlyArray<Span>>) => Stored<Uncounted>
 
 export const complaints: Readonly<Record<keyof Uncounted, string>> = {
   unowned: "A model call's spans name no subject: set tollbell.trace_subjects.",
-  malformed: "A model call's span has a cost or a count of tokens that is not valid."
+  malformed: "A model call's span has a cost or a count of tokens that is not valid.",
+  noRoom: NOT_COUNTED
 }
 
 const KEEP_MS = 60 * 60_000
@@ -88,11 +91,16 @@ export const eraseFromTraces = ({ state }: Environment, subjects: ReadonlyArray<
 const isMalformed = (usage: UsageRecorded) => takeFaults(readSignal.usageRecorded(usage)).length > 0
 
 export const makeTraces =
-  ({ outbox, state }: Environment, record: (usage: UsageRecorded) => void, warn: Warn): TakeTraces =>
+  (
+    { outbox, state }: Environment,
+    record: (usage: UsageRecorded) => void,
+    turnedAway: TurnedAway,
+    warn: Warn
+  ): TakeTraces =>
   (batch) =>
     Effect.gen(function* () {
       const results: Array<Settled> = []
-      const join = (posted: NonEmptyReadonlyArray<Span>) =>
+      const join = (posted: Arr.NonEmptyReadonlyArray<Span>) =>
         state.update({
           of: traces,
           key: keyOf(posted[0].traceId),
@@ -113,5 +121,7 @@ export const makeTraces =
         Metrics.unownedCalls(unowned)
         warn(complaints.unowned, {})
       }
-      return { unowned, malformed: usages.filter(isMalformed).length }
+      const [good, malformed] = Arr.partition(usages, isMalformed)
+      const noRoom = yield* turnedAway(good.map((usage) => ({ signal: readSignal.usageRecorded(usage) })))
+      return { unowned, malformed: malformed.length, noRoom: noRoom.length }
     })

@@ -1,6 +1,7 @@
 /** The budgets that Tollbell keeps, through the whole pipeline on a test clock. */
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
 import * as TestClock from "effect/TestClock"
 import { takeTraces } from "../../src/Admin.ts"
 import { type Admin, makeMemoryStore } from "../../src/index.ts"
@@ -36,6 +37,23 @@ describe.each(stores)("on %s", (store) => {
       }
       expect(told(world)).toEqual(["budget.threshold 80/100 2027-01", "budget.exhausted 100/100 2027-01"])
       expect(yield* totals(world)).toEqual(["k 110/100 usd 2027-01"])
+    })
+  )
+
+  it.scoped("a usage for a closed period is logged, counted in a metric and explained", () =>
+    Effect.gen(function* () {
+      const world = yield* begin(keeping(monthly))
+      const late = Effect.map(Metric.snapshot, (all) => {
+        const found = all.find(({ metricKey }) => metricKey.name === "notification_late_usages_total")
+        return found?.metricState.count ?? 0
+      })
+      const before = yield* late
+      for (const day of ["2026-11-30", "2026-11-30", "2026-12-01"])
+        world.signals.usageRecorded({ keyId: "k", cost: 1, at: Date.parse(day) })
+      yield* pass("1 second")
+      expect((yield* late) - before).toBe(2)
+      expect(world.logs).toContainEqual(expect.stringContaining("before the previous period"))
+      expect(yield* reasonsOf(world)).toContain("closed_period")
     })
   )
 
@@ -399,5 +417,17 @@ it.scoped("on memory, sums past max_subjects are turned away aloud, until others
     yield* pass("3 days")
     use("c", "k", "d")
     expect(yield* totals(world)).toEqual(["c 1/100 usd 1970-01-04", "k 1/5 usd"])
+  })
+)
+
+it.scoped("on memory, a usage that was turned away counts when it comes again and there is room", () =>
+  Effect.gen(function* () {
+    const world = yield* start(notifications({ max_subjects: 1, budgets: [monthly] }, target("app")))
+    const use = (keyId: string) => world.signals.usageRecorded({ keyId, id: keyId, cost: 1 })
+    for (const keyId of ["a", "b"]) use(keyId)
+    yield* pass("1 second")
+    yield* promptly(world.admin.erase({ scope: "key", id: "a" }))
+    use("b")
+    expect(yield* totals(world)).toEqual(["b 1/100 usd 1970-01"])
   })
 )

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest"
 import { onSqlite, patiently, settled, startServer, startWithTarget } from "./harness.ts"
+import { costing, metered, request, span } from "./traces/harness.ts"
 
 it("budgets are listed, explained, reset and erased, whatever their id holds", async () => {
   const { call, receiver } = await startWithTarget({ events: ["budget.*"] })
@@ -95,4 +96,21 @@ it.each(["memory", "sqlite"])("on %s, a total for a kept budget is refused with 
   await call("DELETE /admin/budgets/team/t")
   expect((await call("POST /v1/signals", { body: ofTeam })).status).toBe(202)
   expect((await call("GET /admin/budgets?scope=team")).json.budgets).toMatchObject([{ spent: 1, window: null }])
+})
+
+it("a full memory store names the usages that it could not count, in signals and in traces", async () => {
+  const notifications = { ...metered, max_subjects: 1 }
+  const { call } = await startWithTarget({}, { notifications, tollbell: { trace_subjects: { team: "app.tenant" } } })
+  const body = ["a", "b", "a"].map((team) => ({ type: "usage_recorded", team, cost: 1 }))
+  expect(await call("POST /v1/signals", { body })).toMatchObject({
+    status: 400,
+    json: { accepted: 2, problems: [{ path: "[1]", message: expect.stringContaining("max_subjects") }] }
+  })
+  expect((await call("POST /v1/signals", { body: body[0] })).status).toBe(202)
+
+  const spans = ["a", "b"].map((team) => span({ ...costing(1), "app.tenant": team }))
+  expect((await call("POST /v1/traces", { body: request(spans) })).json).toEqual({
+    partialSuccess: { rejectedSpans: 1, errorMessage: expect.stringContaining("max_subjects") }
+  })
+  expect((await call("GET /admin/budgets")).json.budgets).toMatchObject([{ id: "a", spent: 4 }])
 })

@@ -31,6 +31,7 @@ const labels: Partial<Record<Reason["reason"], readonly [string, Tone]>> = {
   not_callers_doing: ["Not the caller's doing", "plain"],
   unpriced_model: ["Model with no price", "bad"],
   no_budget: ["No budget", "warn"],
+  closed_period: ["Usage came too late", "warn"],
   no_room: ["No room for its sum", "bad"],
   sums_lost: ["Sums lost", "bad"],
   looks_like_cost: ["Not a running total", "bad"],
