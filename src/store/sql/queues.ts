@@ -6,7 +6,7 @@ import type { Attempt, DeliveryState } from "../../events/History.ts"
 import { LEASE_MS, LEASE_SLACK_MS, type QueueRow, type Snapshot } from "../Store.ts"
 import { RECEIVER_MARK } from "../rows.ts"
 import { type Decoder, decoding } from "./codec.ts"
-import { type Database, isSameServer, only, type Query, type Turn, write } from "./Database.ts"
+import { type Database, isSameServer, only, type Query, type Turn, turnTable, write, writeAtOnce } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
 import { append } from "./trail.ts"
 
@@ -109,20 +109,17 @@ export const sync = (db: Database, replica: string, since: number): Query<Snapsh
     }
   })
 
-export const acquire = (db: Database, replica: string, queues: ReadonlyArray<string>): Query<void> =>
-  Effect.gen(function* () {
-    const rows = [...new Set(queues)].map((name) => [toText(name)])
-    yield* renew(db, replica)
-    yield* write(
-      db,
-      {},
-      ({ now, revision }) => db.sql`
-        INSERT INTO tollbell_queues AS t (name, holder, epoch, revision)
-        SELECT name, ${toText(replica)}, 1, ${revision} FROM ${db.given({ name: "text" }, rows)} WHERE true
-        ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, epoch = t.epoch + 1, revision = excluded.revision
-        WHERE NOT EXISTS (SELECT 1 FROM tollbell_leases WHERE replica = t.holder AND ends_at > ${now})`
-    )
-  })
+export const acquire = (db: Database, replica: string, queues: ReadonlyArray<string>): Query<void> => {
+  const { sql } = db
+  const rows = [...new Set(queues)].map((name) => [toText(name)])
+  const take = sql`
+    INSERT INTO tollbell_queues AS t (name, holder, epoch, revision)
+    SELECT name, ${toText(replica)}, 1, revision
+    FROM ${turnTable(db)} CROSS JOIN ${db.given({ name: "text" }, rows)} WHERE true
+    ON CONFLICT (name) DO UPDATE SET holder = excluded.holder, epoch = t.epoch + 1, revision = excluded.revision
+    WHERE NOT EXISTS (SELECT 1 FROM tollbell_leases WHERE replica = t.holder AND ends_at > ${sql.literal(db.now)})`
+  return Effect.asVoid(writeAtOnce(db, {}, [renew(db, replica), take]))
+}
 
 /** A write that other replicas hear of. */
 const writeAloud = (db: Database, statement: (turn: Turn) => Query<unknown>): Query<void> =>
