@@ -85,6 +85,11 @@ const tlsClient = (host: string, context: Effect.Effect<tls.SecureContext, Faile
         // Stated, so that NODE_TLS_REJECT_UNAUTHORIZED in the host's environment cannot turn it off.
         rejectUnauthorized: true
       })
+      // To check the name, Node.js asks for a copy of the whole chain, which costs a sixth of a handshake. The leaf will do.
+      secured.getPeerCertificate = secured.getPeerCertificate.bind(
+        secured,
+        false
+      ) as tls.TLSSocket["getPeerCertificate"]
       secured.on("session", (next: Buffer) => (session = next))
       return Effect.tapError(ready(secured, "secureConnect", tlsFailed), () => Effect.sync(() => (session = undefined)))
     })
