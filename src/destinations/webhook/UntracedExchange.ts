@@ -1,7 +1,7 @@
 /** Hides requests from OpenTelemetry's automatic instrumentation, whose spans would hold the whole URL. */
 import { context } from "@opentelemetry/api"
 import { suppressTracing } from "@opentelemetry/core"
-import { Exchange } from "./connections.ts"
+import { Exchange } from "./Exchange.ts"
 
 export class UntracedExchange extends Exchange {
   // A socket's callbacks inherit the context that it was dialled in, which would silence the caller's own spans too.
