@@ -1,12 +1,8 @@
 /** The memory store's outbox and history. */
-import Denque from "denque"
 import * as Record from "effect/Record"
 import { type About, alertTopic, type Envelope } from "../../events/Envelope.ts"
-import { budgetFires, type Kind, kindOf, kinds } from "../../events/Event.ts"
-import { matchesFilter } from "../../events/filter.ts"
-import type { DeliveryFilter, DeliveryRecord, Handling, Page } from "../../events/History.ts"
-import { sizeOf } from "../../events/own.ts"
-import { MAX_HELD_DATA } from "../../runtime/heap.ts"
+import { type Kind, kindOf, kinds } from "../../events/Event.ts"
+import type { DeliveryFilter, DeliveryRecord, Page } from "../../events/History.ts"
 import {
   type Addition,
   admitted,
@@ -18,67 +14,27 @@ import {
   withJson
 } from "../limits.ts"
 import { targetOfQueue } from "../rows.ts"
-import type { Cursor, PendingDelivery, Progress, QueueProgress, Replayable, Run } from "../Store.ts"
+import type { Cursor, PendingDelivery, QueueProgress, Replayable, Run } from "../Store.ts"
 import type { Touched } from "../trail.ts"
 import { Ascending } from "./Ascending.ts"
+import { type Delivery, matches, sizeOfDelivery, toRecord } from "./Delivery.ts"
+import { Finished } from "./Finished.ts"
 import type { Queues } from "./Queues.ts"
 
-interface Delivery {
-  readonly id: number
-  /** Its id before any replay. */
-  readonly firstId: number
-  readonly envelope: Envelope
-  readonly offeredAt: number
-  queue: string
-  /** Deliveries that fared alike share one. */
-  progress: Omit<Progress, "id">
-  finishedAt: number | undefined
-  handled: Handling | undefined
-}
-
-/** Where history is bounded, each sort of delivery has its own bound, so that no flood displaces a rarer one. */
-const KEPT = { important: 100_000, deadRepeating: 10_000, fires: 1000, others: 1000, droppedRepeating: 0 }
-
-/** And so has the data of each sort's own events. */
-const KEPT_DATA = MAX_HELD_DATA / 4
-
-const sizeOfDelivery = ({ envelope }: Delivery) => sizeOf(envelope)
-
-const sortOf = ({ envelope, progress: { state } }: Delivery): keyof typeof KEPT => {
-  const { name } = envelope.event
-  if (kindOf(name) === "once" && (state !== "delivered" || alertTopic(envelope) !== undefined)) return "important"
-  if (state === "dead") return "deadRepeating"
-  if (state === "dropped") return "droppedRepeating"
-  return budgetFires.some((each) => each === name) ? "fires" : "others"
-}
-
 const UNTRIED: Delivery["progress"] = { state: "pending", attemptCount: 0, attempts: [] }
-
-const toRecord = ({ envelope: { event }, firstId, id, progress, queue, ...rest }: Delivery): DeliveryRecord => {
-  const { state, attemptCount, attempts, backoff } = progress
-  const nextAttemptAt = state === "pending" ? backoff?.dueAt : undefined
-  const [target, replayOf] = [targetOfQueue(queue), firstId === id ? undefined : firstId]
-  return { id, state, attemptCount, attempts, target, event, nextAttemptAt, replayOf, ...rest }
-}
-
-const matches = (delivery: Delivery, filter: DeliveryFilter) =>
-  matchesFilter(toRecord(delivery), delivery.envelope, filter)
 
 export class Deliveries {
   private lastId = 0
   private readonly all = new Ascending<Delivery>()
   /** By queue. An empty one is left out. */
   private readonly pending: Record<Kind, Map<string, Ascending<Delivery>>> = { once: new Map(), repeating: new Map() }
-  /** In the order in which they finished. */
-  private finished = Record.map(KEPT, () => new Denque<Delivery>())
-  private readonly finishedData = Record.map(KEPT, () => 0)
   private readonly alertsByTopic = new Map<string, Set<Delivery>>()
   private readonly queues: Queues
-  private readonly isBounded: boolean
+  private readonly finished: Finished
 
   constructor(queues: Queues, isBounded: boolean) {
     this.queues = queues
-    this.isBounded = isBounded
+    this.finished = new Finished(isBounded, (delivery) => this.forget(delivery))
   }
 
   offer({ envelopes, kind, queue }: Addition, now: number): Run {
@@ -205,13 +161,7 @@ export class Deliveries {
 
   /** Says whether there is more to do. */
   prune(cutoff: number, now: number): boolean {
-    let budget = PRUNE_ROWS
-    for (const list of Object.values(this.finished)) {
-      while ((list.peekFront()?.finishedAt ?? now) < cutoff) {
-        if (budget-- === 0) return true
-        this.forget(list.shift())
-      }
-    }
+    if (this.finished.prune(cutoff, PRUNE_ROWS)) return true
     const isStale = ({ offeredAt }: Delivery) => offeredAt < cutoff
     const stale = Object.values(this.pending)
       .flatMap((byQueue) => [...byQueue.values()])
@@ -228,8 +178,7 @@ export class Deliveries {
   erase(isErased: (delivery: Pick<Delivery, "envelope" | "queue">) => boolean, now: number): number {
     const found = this.all.after(0, Infinity, isErased)
     for (const { id } of found) this.end(id, "abandoned", now)
-    for (const delivery of found) this.forget(delivery)
-    this.finished = Record.map(this.finished, (list) => new Denque(list.toArray().filter((each) => !isErased(each))))
+    this.finished.erase(isErased)
     return found.length
   }
 
@@ -283,28 +232,18 @@ export class Deliveries {
   private finish(delivery: Delivery, now: number): void {
     delivery.finishedAt = now
     this.dequeue(delivery)
-    const sort = sortOf(delivery)
-    const list = this.finished[sort]
-    list.push(delivery)
-    this.finishedData[sort] += sizeOfDelivery(delivery)
-    while (this.isBounded && (list.length > KEPT[sort] || this.finishedData[sort] > KEPT_DATA))
-      this.forget(list.shift())
+    this.finished.add(delivery)
   }
 
   /** Undoes `finish`, for a delivery that was given up or expired while an attempt that succeeded was in flight. */
   private reopen(delivery: Delivery): void {
-    const sort = sortOf(delivery)
-    const list = this.finished[sort]
-    list.removeOne(list.toArray().lastIndexOf(delivery))
-    this.finishedData[sort] -= sizeOfDelivery(delivery)
+    this.finished.takeBack(delivery)
     this.queues.tally(delivery.queue, "pending", delivery.progress.state, -1)
     delivery.finishedAt = undefined
   }
 
-  private forget(delivery: Delivery | undefined): void {
-    if (!delivery || !this.all.get(delivery.id)) return
+  private forget(delivery: Delivery): void {
     this.all.delete(delivery.id)
-    this.finishedData[sortOf(delivery)] -= sizeOfDelivery(delivery)
     const topic = alertTopic(delivery.envelope)
     if (topic === undefined) return
     const alerts = this.alertsByTopic.get(topic)
