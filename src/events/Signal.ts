@@ -108,14 +108,17 @@ export interface BudgetRefused extends BudgetSettled {
   readonly count?: Amount
 }
 
-/** What one request used. It adds to the budgets that Tollbell keeps for each subject that it names, one at least. */
-export interface UsageRecorded {
+interface NamedSubjects {
   readonly keyId?: Id
   readonly team?: Id
   readonly group?: Id
   readonly user?: Id
   readonly endUser?: Id
   readonly organization?: Id
+}
+
+/** What one request used. It adds to the budgets that Tollbell keeps for each subject that it names, one at least. */
+export interface UsageRecorded extends NamedSubjects {
   /** A usage with an id counts once, however often it is reported within 24 hours. */
   readonly id?: Id
   /** It counts in the period of this time; now, unless given. */
@@ -171,19 +174,13 @@ export interface StatusReported {
 }
 
 /** An event of one's own. Its subject is `keyId`, with its `team`, or else exactly one of the other scopes' fields. */
-export interface Published {
+export interface Published extends NamedSubjects {
   /** One that `notifications.event_types` declares. */
   readonly type: string
   /** JSON of up to 256 KiB. It is copied during the call. */
   readonly data: unknown
   /** With the type and the subject it gives the event's id, and a repeat makes no second delivery. */
   readonly idempotencyKey?: Id
-  readonly keyId?: Id
-  readonly team?: Id
-  readonly group?: Id
-  readonly user?: Id
-  readonly endUser?: Id
-  readonly organization?: Id
 }
 
 /** Every signal, by the name of the method that takes it. */

@@ -4,7 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { decoder } from "../../src/config/schema/decode.ts"
 import { Field } from "../../src/config/schema/Field.ts"
-import { Id, Name, neverBlank } from "../../src/config/schema/values.ts"
+import { neverBlank } from "../../src/config/schema/annotations.ts"
+import { Id, Name } from "../../src/config/schema/values.ts"
 import { fileOf, refusal, start, url, withTargets } from "./harness.ts"
 
 it("a blank list is absent, unless its Schema says that it may not be blank", () => {

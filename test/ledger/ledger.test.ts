@@ -1,12 +1,12 @@
 /** The budgets that Tollbell keeps, through the whole pipeline on a test clock. */
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
-import * as Metric from "effect/Metric"
 import * as TestClock from "effect/TestClock"
 import { takeTraces } from "../../src/Admin.ts"
 import { type Admin, makeMemoryStore } from "../../src/index.ts"
 import type { Span } from "../../src/traces/calls.ts"
 import { makeWorld, notifications, pass, promptly, start, stores, target } from "../pipeline/harness.ts"
+import { valueOf } from "../support/metrics.ts"
 
 const monthly = { scope: "key", limit: 100, every: "month" }
 const key = { scope: "key", id: "k" } as const
@@ -43,15 +43,11 @@ describe.each(stores)("on %s", (store) => {
   it.scoped("a usage for a closed period is logged, counted in a metric and explained", () =>
     Effect.gen(function* () {
       const world = yield* begin(keeping(monthly))
-      const late = Effect.map(Metric.snapshot, (all) => {
-        const found = all.find(({ metricKey }) => metricKey.name === "notification_late_usages_total")
-        return found?.metricState.count ?? 0
-      })
-      const before = yield* late
+      const before = valueOf("notification_late_usages_total")
       for (const day of ["2026-11-30", "2026-11-30", "2026-12-01"])
         world.signals.usageRecorded({ keyId: "k", cost: 1, at: Date.parse(day) })
       yield* pass("1 second")
-      expect((yield* late) - before).toBe(2)
+      expect(valueOf("notification_late_usages_total") - before).toBe(2)
       expect(world.logs).toContainEqual(expect.stringContaining("before the previous period"))
       expect(yield* reasonsOf(world)).toContain("closed_period")
     })

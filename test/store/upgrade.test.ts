@@ -22,6 +22,7 @@ import {
   until
 } from "./fixtures.ts"
 import { databases, fixture } from "./released.ts"
+import { idsOf, recording, repeatRefusals } from "./reopened.ts"
 import { config, MASTER_KEY, PORT, SECRET, SIGNING_KEY } from "./version1/scene.ts"
 
 const accepting = Layer.succeed(Transport, {
@@ -47,24 +48,11 @@ describe.each(databases)("on %s", (_, fresh) => {
   it.scopedLive("a store of version 1 opens whole", () =>
     Effect.gen(function* () {
       const { address } = yield* version1
-      const sent: Array<{ target: string; headers: Record<string, string>; body: string }> = []
-      const transport = Layer.succeed(Transport, {
-        open: ({ name }) =>
-          Effect.succeed({
-            post: ({ body, headers }) =>
-              Effect.sync(() => {
-                sent.push({ target: name, headers, body: Buffer.from(body).toString() })
-                return { _tag: "Answered", status: 204 } as const
-              })
-          })
-      })
-      const sentTo = (name: string) => sent.filter(({ target }) => target === name)
+      const { sent, sentTo, transport } = recording()
       const webhooks = { url: `http://127.0.0.1:${PORT}/lumen`, allow_http: true, events: ["key.disabled"] }
 
       yield* Effect.gen(function* () {
         const [notifier, admin] = yield* Effect.all([Notifier, Admin])
-        const idsOf = (target: string, state: "delivered" | "dead") =>
-          Effect.map(admin.deliveries({ target, state }, { limit: 99 }), (found) => eventIds(found).toSorted())
         const ids = yield* idsOf("well", "delivered")
         expect(ids).toHaveLength(12)
         expect(yield* idsOf("dead", "dead")).toEqual(ids)
@@ -88,15 +76,7 @@ describe.each(databases)("on %s", (_, fresh) => {
         const monthly = { scope: "key", id: "monthly", team: "acme", limit: 100, period: "2027-01" } as const
         yield* notifier.budgetSettled({ ...monthly, spent: 86 })
         yield* notifier.budgetSettled({ scope: "key", id: "prepaid", spent: 61, limit: 100 })
-        yield* notifier.budgetRefused({
-          scope: "team",
-          id: "acme",
-          spent: 10,
-          limit: 10,
-          unit: "tokens",
-          window: "day"
-        })
-        yield* notifier.rateLimited({ keyId: "monthly", team: "acme", limitType: "rpm" })
+        yield* repeatRefusals
         yield* notifier.keyChanged({ change: "rotated", id: "k".repeat(300), idempotencyKey: "1" })
         yield* notifier.statusReported({ queueDepth: 500 })
         yield* notifier.flush()

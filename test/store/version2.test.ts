@@ -2,32 +2,12 @@
 import { describe, expect, it } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Admin, Notifier, Store, Transport } from "../../src/index.ts"
+import { Admin, Notifier, Store } from "../../src/index.ts"
 import { verify } from "../../src/verify.ts"
-import { eventIds, row, until } from "./fixtures.ts"
+import { row, until } from "./fixtures.ts"
 import { databases } from "./released.ts"
+import { idsOf, recording, repeatRefusals } from "./reopened.ts"
 import { config, MASTER_KEY, SECRET } from "./version2/scene.ts"
-
-const recording = () => {
-  const sent: Array<{ target: string; headers: Record<string, string>; body: string }> = []
-  const transport = Layer.succeed(Transport, {
-    open: ({ name }) =>
-      Effect.succeed({
-        post: ({ body, headers }) =>
-          Effect.sync(() => {
-            sent.push({ target: name, headers, body: Buffer.from(body).toString() })
-            return { _tag: "Answered", status: 204 } as const
-          })
-      })
-  })
-  return { sent, transport, sentTo: (name: string) => sent.filter(({ target }) => target === name) }
-}
-
-const idsOf = (target: string, state: "delivered" | "dead") =>
-  Effect.map(
-    Effect.flatMap(Admin, (admin) => admin.deliveries({ target, state }, { limit: 99 })),
-    (found) => eventIds(found).toSorted()
-  )
 
 const FAR_OFF = 4e12
 
@@ -134,15 +114,7 @@ describe.each(databases)("on %s", (_, fresh) => {
         yield* notifier.budgetSettled({ ...monthly, spent: 61, period: "2026-12" })
         yield* notifier.budgetSettled({ scope: "user", id: "low", spent: 97, limit: 100 })
         yield* notifier.budgetSettled({ scope: "user", id: "fast", spent: 41, limit: 100 })
-        yield* notifier.budgetRefused({
-          scope: "team",
-          id: "acme",
-          spent: 10,
-          limit: 10,
-          unit: "tokens",
-          window: "day"
-        })
-        yield* notifier.rateLimited({ keyId: "monthly", team: "acme", limitType: "rpm" })
+        yield* repeatRefusals
         yield* notifier.budgetSettled({ scope: "user", id: "refunded", spent: 96, limit: 100 })
         yield* notifier.flush("30 seconds")
 
