@@ -6,82 +6,17 @@ import { isDeepStrictEqual } from "node:util"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
-import * as Iterable from "effect/Iterable"
-import type { AuditChange } from "../events/Audit.ts"
-import { Recent } from "../runtime/Recent.ts"
-import { asLines, forTrail } from "./changedFields.ts"
-import type { TargetChanges } from "./Config.ts"
-import type { Problem } from "./ConfigError.ts"
+import { type Committed, reportOf } from "./Committed.ts"
 import type { FileConfig } from "./load.ts"
-import { sectionChanges, targetChanges, targetEntry } from "./masked.ts"
+import { sectionChanges } from "./masked.ts"
+import type { Change, Merged, Override, Plan, Resolved, Sealed } from "./Plan.ts"
 import type { Route, Settings, Target } from "./Settings.ts"
 import { WEBHOOKS } from "./target/blocks.ts"
 import { asRouteOnly, type Globals, type TargetDefinition } from "./target/definition.ts"
 import { type StoredKey, takesSigningKey, withSigningKey } from "./target/signingKey.ts"
-import {
-  faultLines,
-  logLine,
-  NONE,
-  type Outlined,
-  sectionWarnings,
-  signingWarnings,
-  targetWarnings
-} from "./warnings.ts"
+import { Unsealed } from "./Unsealed.ts"
+import { logLine, NONE, sectionWarnings, signingWarnings, targetWarnings } from "./warnings.ts"
 
-/** With `faults`, `definition` is only fit to route to. With neither, the file's target of that name is off. */
-export interface Resolved {
-  readonly definition?: TargetDefinition | undefined
-  readonly faults: ReadonlyArray<Problem>
-}
-
-/** A stored target, read under the file's shared settings. */
-export interface Override {
-  /** `grantor` is the file's target of that name, if it may reach private networks. */
-  readonly read: (globals: Globals, grantor?: TargetDefinition) => Resolved
-  /** Far quicker than `read`, and nothing if it takes `read` to tell how the target stands. */
-  readonly outline: (globals: Globals) => Outlined | undefined
-}
-
-export interface Change {
-  readonly file?: FileConfig
-  /** By target name. `undefined` takes an override away. */
-  readonly overrides?: ReadonlyMap<string, Override | undefined>
-  readonly signingKey?: StoredKey
-  readonly storeVersion?: number
-}
-
-/** A stored target whose outline is all that has been read. */
-interface Sealed extends Outlined {
-  readonly target: Route
-  /** The present shared settings and then earlier ones, so that a faulty target can keep its last good ones. */
-  readonly globals: Arr.NonEmptyReadonlyArray<Globals>
-}
-
-/** How one target name stands. */
-export interface Merged {
-  readonly override: Override | undefined
-  /** Undefined while the target is off. */
-  readonly route: Route | undefined
-  /** What it runs as. Left out for a stored target that is still sealed: `definitionOf` reads that. */
-  readonly running?: TargetDefinition | undefined
-  readonly sealed?: Sealed
-  /** Why it cannot run as it is now written. */
-  readonly faults: ReadonlyArray<Problem>
-  readonly warnings: ReadonlyArray<Problem>
-}
-
-export interface Plan {
-  readonly file: FileConfig
-  readonly signingKey: StoredKey
-  readonly storeVersion: number
-  /** The names that the change concerns. */
-  readonly targets: ReadonlyMap<string, Merged>
-  /** How many targets would be on. */
-  readonly count: number
-}
-
-/** So many stored targets stay unsealed after their last use. */
-const KEPT_UNSEALED = 500
 /** How far back a sealed target looks for shared settings that it can run under. */
 const GLOBALS_KEPT = 16
 
@@ -100,11 +35,6 @@ const grantorIn = ({ definitions }: FileConfig, name: string): TargetDefinition 
   return definition?.masked.allow_private_network ? definition : undefined
 }
 
-function* lazily<A, Line>(first: Iterable<Line>, items: Iterable<A>, linesOf: (item: A) => Iterable<Line>) {
-  yield* first
-  for (const item of items) yield* linesOf(item)
-}
-
 /** Only the route says so. The definition keeps its secrets, so that this process can still change a stored target. */
 const asDelivered = <Given extends Route>({ process }: FileConfig, route: Given): Given =>
   process.deliver ? route : { ...route, routeOnly: true }
@@ -113,9 +43,6 @@ const isSameTarget = (one: Target, other: Target): boolean =>
   one.fingerprint === other.fingerprint &&
   one.timeZone === other.timeZone &&
   one.ownEvents.join() === other.ownEvents.join()
-
-const logLinesOf = (merged: Merged | undefined): ReadonlyArray<string> =>
-  merged ? [...faultLines(merged.faults, merged.running?.target), ...merged.warnings.map(logLine)] : NONE
 
 const settingsOf = (file: FileConfig, targets: Settings["targets"], storeVersion = 0): Settings => ({
   enabled: file.on.notifications || file.on.alerts || targets.length > 0,
@@ -127,17 +54,6 @@ const settingsOf = (file: FileConfig, targets: Settings["targets"], storeVersion
   process: file.process,
   storeVersion
 })
-
-/** What a commit has to say, worked out only as far as it is read. */
-export interface Committed {
-  readonly changes: Iterable<string>
-  /** What has changed in the file, for the audit trail. */
-  readonly trail: Iterable<AuditChange>
-  /** The warnings that have just become true. */
-  readonly warnings: Iterable<string>
-  /** Left out after a change of the file. */
-  readonly targets: TargetChanges | undefined
-}
 
 /** Up to this many changes are patched into a copy of the list, which is far quicker than listing all targets again. */
 const FEW_CHANGES = 16
@@ -158,12 +74,13 @@ export class MergedConfig {
   #warnings: ReadonlyArray<string> = []
   /** The shared settings that have been in force, the latest first. */
   #globals: ReadonlyArray<Globals> = []
-  readonly #unsealed = new Recent<{ override: Override; globals: unknown; running: TargetDefinition }>(KEPT_UNSEALED)
-  readonly #warn: (line: string) => void
+  readonly #unsealed: Unsealed
 
   /** It has no target until the first commit. `warn` hears of the faults that show only once a target is unsealed. */
   constructor(file: FileConfig, warn: (line: string) => void = constVoid) {
-    this.#warn = warn
+    this.#unsealed = new Unsealed((line) => {
+      if (this.file.process.deliver) warn(line)
+    })
     this.file = file
     this.settings = settingsOf(file, [])
   }
@@ -183,20 +100,8 @@ export class MergedConfig {
 
   #definition(name: string, merged: Merged | undefined): TargetDefinition | undefined {
     return merged?.sealed && merged.override
-      ? this.#unseal(name, merged.override, merged.sealed.globals)
+      ? this.#unsealed.get(name, merged.override, merged.sealed.globals)
       : merged?.running
-  }
-
-  #unseal(name: string, override: Override, globals: Sealed["globals"]): TargetDefinition {
-    const known = this.#unsealed.get(name)
-    if (known?.override === override && known.globals === globals) return known.running
-    const { definition, faults } = override.read(globals[0])
-    const earlier = faults.length > 0 ? globals.slice(1).map((each) => override.read(each)) : NONE
-    const running = earlier.find((each) => each.faults.length === 0)?.definition ?? definition
-    if (!running) throw new Error("A stored target has an outline, but cannot be read")
-    if (this.file.process.deliver) faultLines(faults, running.target).forEach(this.#warn)
-    this.#unsealed.set(name, { override, globals, running })
-    return running
   }
 
   #sealed(name: string, override: Override, file: FileConfig, globals: Sealed["globals"]): Merged | undefined {
@@ -204,7 +109,7 @@ export class MergedConfig {
     const before = this.#targets.get(name)
     const isSame = before?.override === override && file.globals === this.file.globals
     const outlined = name === WEBHOOKS || isSame ? undefined : override.outline(file.globals)
-    const unseal = (): Target => asDelivered(this.file, this.#unseal(name, override, globals).target)
+    const unseal = (): Target => asDelivered(this.file, this.#unsealed.get(name, override, globals).target)
     // A spread would give each route a hidden class of its own, which is a fifth of all that an idle target takes.
     const sealed = outlined
       ? {
@@ -303,29 +208,7 @@ export class MergedConfig {
     this.file = file
     this.#signingKey = signingKey
     this.#warnings = warnings
-    return {
-      targets: isOfFile ? undefined : new Map(changed.map(({ after, name }) => [name, after.route])),
-      trail: Iterable.filter(
-        lazily(
-          [{ action: "configuration.reload", object: {}, changes: forTrail(changes) }],
-          changed,
-          ({ after, before, name }): Array<AuditChange> =>
-            after.override ? [] : [targetEntry(name, before?.running, after.running)]
-        ),
-        (entry) => entry.changes === undefined || Object.keys(entry.changes).length > 0
-      ),
-      changes: lazily(asLines(changes), pairs, ({ after, before, name }) =>
-        // Telling what new shared settings mean for each sealed target would take unsealing them all.
-        isOfFile && after.sealed
-          ? NONE
-          : targetChanges(name, this.#definition(name, before), this.#definition(name, after))
-      ),
-      warnings: lazily(fresh, pairs, ({ after, before }) =>
-        // A process that sends nothing has no use for the secrets that it cannot read.
-        !file.process.deliver && after.running?.target.routeOnly
-          ? NONE
-          : Arr.difference(logLinesOf(after), logLinesOf(before))
-      )
-    }
+    const definitionOf = (name: string, merged: Merged | undefined) => this.#definition(name, merged)
+    return reportOf({ file, isOfFile, sections: changes, fresh, pairs, changed, definitionOf })
   }
 }

@@ -9,7 +9,7 @@ import type { TargetDefinition } from "./target/definition.ts"
 import { takesSigningKey } from "./target/signingKey.ts"
 import { obstacle } from "./target/subscription.ts"
 import { nearest } from "./schema/suggest.ts"
-import { spellPercent } from "./schema/values.ts"
+import { spellPercent } from "./schema/thresholds.ts"
 
 export const targetPath = (name: string): string => `target ${JSON.stringify(name)}`
 

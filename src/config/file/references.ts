@@ -8,7 +8,7 @@ import type * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import { readText, type Stamps } from "./files.ts"
 import type { Field } from "../schema/Field.ts"
-import { isSecret, type Secret } from "../schema/values.ts"
+import { isSecret, type Secret } from "../schema/secrets.ts"
 
 export const MASK = "<redacted>"
 

@@ -5,7 +5,9 @@ import { scopes, type SubjectScope } from "../../events/Signal.ts"
 import { parseIso } from "../../events/time.ts"
 import type { Settings } from "../Settings.ts"
 import type { Field } from "./Field.ts"
-import { Id, oneOf, optional, TimeZone, toNumber, toTrimmed, value } from "./values.ts"
+import { value } from "./annotations.ts"
+import { toNumber, toTrimmed } from "./tidy.ts"
+import { Id, oneOf, optional, TimeZone } from "./values.ts"
 
 const MAX_AMOUNT = 1e15
 

@@ -12,7 +12,9 @@ import type { Field } from "./Field.ts"
 import { nearest, suggest } from "./suggest.ts"
 import type { Interpolate } from "../file/references.ts"
 import { TAGGED } from "../file/syntax.ts"
-import { describe, isSecret, isTemplate, tidyOf, whenBlank } from "./values.ts"
+import { describe, tidyOf, whenBlank } from "./annotations.ts"
+import { isSecret } from "./secrets.ts"
+import { isTemplate } from "./values.ts"
 
 type Decoder<A = unknown> = (input: unknown, field: Field, interpolate?: Interpolate) => A
 

@@ -9,8 +9,11 @@ import * as Schema from "effect/Schema"
 import { builtinFormats, destinationFields, destinationSharedFields } from "../../destinations/all.ts"
 import { scopes } from "../../events/Signal.ts"
 import { referenceFinder } from "../file/references.ts"
+import { neverBlank } from "./annotations.ts"
 import { WrittenBudget } from "./budgets.ts"
 import { DAY_MS } from "./durations.ts"
+import { Secret, Verbatim } from "./secrets.ts"
+import { Threshold } from "./thresholds.ts"
 import * as Value from "./values.ts"
 import { duration, Flag, oneOf, optional, orOff, whole } from "./values.ts"
 
@@ -26,17 +29,17 @@ const Concurrency = whole(1, 10_000)
 const FormatName = Value.Name.annotations({ examples: builtinFormats.map(({ name }) => name) as NonEmptyArray<string> })
 
 /** A filter whose last id was commented out would otherwise open the target to every customer's events. */
-const Ids = Value.neverBlank(Schema.Array(Value.Id), "list the ids, or remove it")
+const Ids = neverBlank(Schema.Array(Value.Id), "list the ids, or remove it")
 
 /** `batch: null` reads as "none", and must not change the bodies that a receiver gets. */
-const Batch = Value.neverBlank(
+const Batch = neverBlank(
   Schema.Struct({ max_events: optional(whole(1, 1000)), max_wait: optional(duration(0, 60_000)) }),
   "write {} to send batches, or remove it"
 )
 
 /** What `notifications` sets for all targets, and a target for itself. */
 export const Shared = Schema.Struct({
-  thresholds: listOf(Value.Threshold),
+  thresholds: listOf(Threshold),
   max_queue: optional(Capacity),
   concurrency: optional(Concurrency),
   shutdown: optional(Schema.Struct({ drain: optional(duration(0)), in_flight: optional(oneOf("finish", "abort")) })),
@@ -80,7 +83,7 @@ const lumenFields = {
   retry_base_ms: optional(whole(1, 24 * DAY_MS))
 }
 
-const fileFields = targetFields(Value.Secret)
+const fileFields = targetFields(Secret)
 
 const Webhooks = Schema.Struct({ enabled: optional(Flag), ...fileFields, ...lumenFields })
 
@@ -151,13 +154,13 @@ const Alerts = Schema.Struct({
 })
 
 const Process = Schema.Struct({
-  store: optional(Value.Secret),
+  store: optional(Secret),
   deliver: optional(Flag),
   host: optional(Value.Name),
   port: optional(whole(0, 65_535)),
-  master_key: optional(Value.Secret),
-  previous_master_key: optional(Value.Secret),
-  ingest_token: optional(Value.Secret),
+  master_key: optional(Secret),
+  previous_master_key: optional(Secret),
+  ingest_token: optional(Secret),
   retention: optional(duration(1, TEN_YEARS_MS)),
   trace_subjects: optional(
     Schema.Struct(Record.fromIterableWith(scopes, (scope) => [scope, optional(Value.Attribute)]))
@@ -169,11 +172,11 @@ const Process = Schema.Struct({
       url: optional(Value.Url),
       return_url: optional(Value.Link),
       max_targets: optional(whole(0, 100)),
-      formats: optional(Value.neverBlank(Schema.Array(FormatName), "list the formats, or remove it")),
+      formats: optional(neverBlank(Schema.Array(FormatName), "list the formats, or remove it")),
       allowed_networks: listOf(Value.Network)
     })
   ),
-  otlp: optional(Schema.Struct({ endpoint: Value.Secret, headers: fileFields.headers }))
+  otlp: optional(Schema.Struct({ endpoint: Secret, headers: fileFields.headers }))
 })
 
 /** The sections that Tollbell reads. */
@@ -185,9 +188,9 @@ export const Document = Schema.Struct({
 })
 export type Document = typeof Document.Type
 
-export const referencesOf: (document: Document) => ReadonlyArray<Value.Secret> = referenceFinder(Document)
+export const referencesOf: (document: Document) => ReadonlyArray<Secret> = referenceFinder(Document)
 
-const apiFields = targetFields(Value.Verbatim)
+const apiFields = targetFields(Verbatim)
 
 export const ApiTarget = Schema.Struct({ ...apiFields, signing_key_env: lumenFields.signing_key_env })
 

@@ -1,75 +1,18 @@
-/**
- * The Schemas of single values. Each is strict, so that the JSON Schema suggests one spelling, and may carry a `tidy`
- * step that takes the other spellings people type. A description completes the sentence "must be …".
- */
+/** The Schemas of single values. Each is strict, so that the JSON Schema suggests one spelling, and tidies the others. */
 import * as DateTime from "effect/DateTime"
 import * as Either from "effect/Either"
-import { identity } from "effect/Function"
 import * as Option from "effect/Option"
-import * as ParseResult from "effect/ParseResult"
-import * as Predicate from "effect/Predicate"
-import * as Record from "effect/Record"
-import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
-import { eventNames, type Threshold as DecodedThreshold } from "../../events/Event.ts"
+import { eventNames } from "../../events/Event.ts"
 import { OWN_PATTERN } from "../../events/own.ts"
-import { UNIT_PATTERN, units } from "../../events/Signal.ts"
+import { describe, parsed, tidyOf, value } from "./annotations.ts"
 import { DAY_MS, parseDuration, parseRate, spellDuration, spellRate } from "./durations.ts"
-
-type Tidy = (input: unknown) => unknown
-
-const TidyId = Symbol.for("tollbell/config/Tidy")
-
-export const tidyOf = (ast: AST.AST): Tidy => Option.getOrElse(AST.getAnnotation<Tidy>(ast, TidyId), () => identity)
-
-export const describe = (ast: AST.AST): string =>
-  Option.getOrElse(AST.getDescriptionAnnotation(ast), () => "something else")
-
-const WhenBlankId = Symbol.for("tollbell/config/WhenBlank")
-
-/** The mend for a list or section that is left blank, if that is an error. */
-export const whenBlank = (ast: AST.AST): string | undefined =>
-  Option.getOrUndefined(AST.getAnnotation<string>(ast, WhenBlankId))
-
-export const neverBlank = <A, I>(schema: Schema.Schema<A, I>, mend: string): Schema.Schema<A, I> =>
-  schema.annotations({ [WhenBlankId]: mend })
+import { percentOf, toNumber, toTrimmed, toUnitText, toWord } from "./tidy.ts"
 
 export const optional = <A, I>(
   schema: Schema.Schema<A, I>
 ): Schema.optionalWith<Schema.Schema<A, I>, { exact: true }> => Schema.optionalWith(schema, { exact: true })
-
-export const value = <A, I>(
-  schema: Schema.Schema<A, I>,
-  description: string,
-  tidy: Tidy = identity
-): Schema.Schema<A, I> => schema.annotations({ description, [TidyId]: tidy })
-
-const parsed = <I>(
-  from: Schema.Schema<I>,
-  parse: (input: I) => Either.Either<number, string>,
-  spell: (decoded: number) => I
-): Schema.Schema<number, I> =>
-  Schema.transformOrFail(from, Schema.Number, {
-    decode: (input, _, ast) => Either.mapLeft(parse(input), (cause) => new ParseResult.Type(ast, input, cause)),
-    encode: (decoded) => Either.right(spell(decoded))
-  })
-
-const toWord: Tidy = (input) => (typeof input === "string" ? input.trim().toLowerCase() : input)
-
-const toText: Tidy = (input) => (Number.isSafeInteger(input) || typeof input === "bigint" ? String(input) : input)
-
-export const toTrimmed: Tidy = (input) => (typeof input === "string" ? input.trim() : toText(input))
-
-const NUMERAL = /^[+-]?(\d{1,24}(_\d{3}){0,8}(\.\d*)?|\.\d+)(e[+-]?\d+)?$/i
-
-export const toNumber: Tidy = (input) =>
-  typeof input === "string" && NUMERAL.test(input.trim()) ? Number(input.replaceAll("_", "")) : input
-
-const percentOf = (input: unknown): number | undefined => {
-  const amount = typeof input === "string" && input.trim().endsWith("%") ? toNumber(input.trim().slice(0, -1)) : null
-  return typeof amount === "number" ? amount : undefined
-}
 
 const flags = new Map<unknown, boolean>([
   ...["true", "yes", "on", "1", 1].map((word) => [word, true] as const),
@@ -216,8 +159,6 @@ export const Variable: Schema.Schema<string> = value(
 
 const TextOrZero = Schema.Union(Schema.String, Schema.Literal(0))
 
-const toUnitText: Tidy = (input) => (typeof input === "number" ? String(input) : input)
-
 /** Decodes to milliseconds. The default bound is what a Node timer can wait. */
 export const duration = (leastMs: number, mostMs: number = 24 * DAY_MS): Schema.Schema<number, string | 0> => {
   const range = `must be from ${spellDuration(leastMs)} to ${spellDuration(mostMs)}`
@@ -236,83 +177,3 @@ export const Rate: Schema.Schema<number, string | 0> = value(
   'a rate such as "1/s" or "30/m", or 0 for no limit',
   toUnitText
 )
-
-const inPercent = (percent: number | undefined): Either.Either<number, string> =>
-  percent !== undefined && percent > 0 && percent <= 1000
-    ? Either.right(percent)
-    : Either.left("must be a percentage above 0 and up to 1000, such as 80 or 12.5%")
-
-export const spellPercent = (percent: number): number | string => (percent > 1 ? percent : `${percent}%`)
-
-const Spent = parsed(
-  Schema.Union(Schema.Number, Schema.String),
-  (input) =>
-    typeof input === "number" && input > 0 && input <= 1
-      ? Either.left(
-          `is ambiguous, a fraction or a percentage: write "${Number((input * 100).toPrecision(12))}%" or "${input}%"`
-        )
-      : inPercent(typeof input === "number" ? input : percentOf(input)),
-  spellPercent
-)
-
-const Amount = Schema.Number.pipe(Schema.between(0, Number.MAX_SAFE_INTEGER))
-
-const Unit = value(
-  Schema.String.pipe(Schema.pattern(UNIT_PATTERN)),
-  `one of ${units.join(", ")}, or a currency's three-letter code`,
-  toWord
-)
-
-const Seconds = Schema.transform(duration(1000, 366 * DAY_MS), Schema.Number, {
-  decode: (ms) => ms / 1000,
-  encode: (seconds) => Math.round(seconds * 1000)
-})
-
-export const Threshold: Schema.Schema<
-  DecodedThreshold,
-  Exclude<DecodedThreshold, { readonly runs_out_within: number }> | string | { readonly runs_out_within: string | 0 }
-> = value(
-  Schema.Union(
-    Spent,
-    Schema.Struct({ remaining: Amount, unit: optional(Unit) }),
-    Schema.Struct({ spent: Amount, unit: optional(Unit) }),
-    Schema.Struct({ runs_out_within: Seconds })
-  ),
-  "a percentage such as 80, { remaining: N } or { spent: N } with N at least 0 and perhaps a unit such as usd or tokens, or { runs_out_within: 2h }",
-  (input) =>
-    Predicate.isRecord(input)
-      ? Record.map(input, (field, name) => (name === "runs_out_within" ? toUnitText(field) : toNumber(toWord(field))))
-      : toNumber(input)
-)
-
-export const spellThreshold: (threshold: DecodedThreshold) => typeof Threshold.Encoded = Schema.encodeSync(Threshold)
-
-/** A value that may be secret: text, text that holds `${VAR}`, a pointer to a variable or a file, or the value itself. */
-export type Secret = string | { readonly env: string } | { readonly file: string } | Redacted.Redacted
-
-/** Only a program can give one, so the JSON Schema has none. */
-const RedactedText = Schema.declare(
-  (input): input is Redacted.Redacted => Redacted.isRedacted(input) && typeof Redacted.value(input) === "string",
-  { [AST.SurrogateAnnotationId]: AST.neverKeyword }
-)
-
-export const Secret: Schema.Schema<Secret> = value(
-  Schema.Union(
-    Schema.String,
-    Schema.Struct({ env: Variable }),
-    Schema.Struct({ file: Schema.NonEmptyString }),
-    RedactedText
-  ),
-  "text, ${VAR}, { env: VAR } or { file: PATH }",
-  toText
-).annotations({ identifier: "Secret" })
-
-export const isSecret = (ast: AST.AST): boolean => Option.contains(AST.getIdentifierAnnotation(ast), "Secret")
-
-/** What the API takes in place of a `Secret`. */
-export const Verbatim: Schema.Schema<string> = value(Schema.String, "text: the API follows no reference")
-
-export const oneOrMany = <A>(secret: Schema.Schema<A>): Schema.Schema<A | ReadonlyArray<A>> =>
-  value(Schema.Union(secret, Schema.Array(secret)), `one value or a list, each ${describe(secret.ast)}`, (input) =>
-    Array.isArray(input) ? input.map(toText) : toText(input)
-  )

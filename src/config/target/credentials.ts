@@ -7,7 +7,7 @@ import * as Record from "effect/Record"
 import type { Format } from "../../destinations/Format.ts"
 import { type Expand, MASK, reveal } from "../file/references.ts"
 import type { Field } from "../schema/Field.ts"
-import type { Secret } from "../schema/values.ts"
+import type { Secret } from "../schema/secrets.ts"
 
 type Credential = string | ReadonlyArray<string> | Readonly<Record<string, string>>
 

@@ -16,7 +16,7 @@ import type { TargetBody, WrittenTarget } from "../schema/schema.ts"
 import type { Target } from "../Settings.ts"
 import { filterOf, readEvents, readSubjects, readThresholds } from "./subscription.ts"
 import { suggest } from "../schema/suggest.ts"
-import { spellThreshold } from "../schema/values.ts"
+import { spellThreshold } from "../schema/thresholds.ts"
 
 /** A target, with what it takes to show it, compare it and restore its masks. */
 export interface TargetDefinition {

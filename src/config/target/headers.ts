@@ -1,7 +1,7 @@
 import * as Record from "effect/Record"
 import type { Field } from "../schema/Field.ts"
 import { type Expand, MASK, reveal } from "../file/references.ts"
-import type { Secret } from "../schema/values.ts"
+import type { Secret } from "../schema/secrets.ts"
 
 const NAME = /^[\w!#$%&'*+.^`|~-]{1,256}$/
 const VALUE = /^[\t\x20-\x7e]{1,8192}$/

@@ -1,6 +1,6 @@
 /** One destination, and what was sent to any. */
 import type { VNode } from "preact"
-import type { Threshold } from "../../config/schema/values.ts"
+import type { Threshold } from "../../config/schema/thresholds.ts"
 import { formatAmount } from "../../events/money.ts"
 import type { Session } from "../../server/wire/portal.ts"
 import type { Target } from "../../server/wire/targets.ts"
