@@ -549,3 +549,15 @@ test("an adjustment just after the return from a higher limit that came late nee
   ]
   passes({}, { steps })
 })
+
+test("an adjustment to a smaller plan need not re-arm if a later report brings that limit first", () => {
+  const [full, smaller] = [budget("budgetSettled", 90, 100), budget("budgetAdjusted", 0, 50, { isUntold: true })]
+  const steps = [
+    at(1, full),
+    at(30, smaller),
+    at(31, budget("budgetAdjusted", 47, 50)),
+    at(33, late(smaller)),
+    at(100, budget("budgetSettled", 48, 50))
+  ]
+  passes({}, { steps })
+})

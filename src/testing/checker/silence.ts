@@ -107,11 +107,13 @@ const endsDip = (budget: Budget, level: Level, fires: ReadonlyArray<Fire>, repor
 
   // Without versions, it must be an adjustment that follows the event, or come a window after it.
   const isFar = (at: number) => Math.abs(at - fact.bookedAt) > DOUBT_MS
-  const isAlone = limitChangesOf(budget).every(
-    ([, b]) =>
-      b.booking === fact.booking ||
-      (isFar(b.bookedAt) &&
-        firstToShow(budget, b).every((first) => first.fact.booking >= fact.booking || isFar(first.at)))
+  // If a later report brings its lower limit first, it arrives within a window of that change.
+  const isOvertaken = budget.reports.some((other) => other.fact.booking > fact.booking && !precedes(report, other))
+  const isAlone = limitChangesOf(budget).every(([a, b]) =>
+    b.booking === fact.booking
+      ? !(isOvertaken && b.limit < a.limit && b.run === a.run)
+      : isFar(b.bookedAt) &&
+        firstToShow(budget, b).every((first) => first.fact.booking >= fact.booking || isFar(first.at))
   )
   // A mistyped period in between changes no limit.
   const previous = budget.bookings.findLast(({ booking, run }) => run === fact.run && booking < fact.booking)
