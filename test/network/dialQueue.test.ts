@@ -25,18 +25,35 @@ const setUp = (pace: Pace) => {
 }
 
 it("admits a crowd eight a turn, the oldest and the newest by turns", async () => {
-  const { started, turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 8 })
+  const { started, turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 8, saved: 200 })
   for (const name of "abcdefghijklmnopqr") want(name)
   expect(started.splice(0).join("")).toBe("abcdefgh")
   expect([await turn(1), await turn(1), await turn(1)]).toEqual(["irjqkplo", "mn", ""])
 })
 
 it("after a burst, admits slowly while the thread is busy, and quickly once it is idle", async () => {
-  const { started, turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 1000 })
+  const { started, turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 1000, saved: 200 })
   want("a", 1000)
   expect(started.splice(0)).toHaveLength(200)
-  expect([await turn(25), await turn(25), await turn(0, 2)]).toEqual(["", "a", "aa"])
+  expect([await turn(250), await turn(250), await turn(0, 2)]).toEqual(["", "a", "aa"])
   expect(await turn(0, 60_000)).toHaveLength(200)
+})
+
+it("gives a crowd ten times as much of a busy thread as one target, and no more", async () => {
+  const { turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 1000, saved: 200 })
+  want("a", 200)
+  await turn(0)
+  for (let target = 0; target < 100; target++) want("b")
+  expect(await turn(500)).toHaveLength(10)
+})
+
+it("saves nothing up while the thread is busy and nobody waits", async () => {
+  const { started, turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 1000, saved: 2 })
+  want("a", 2)
+  expect(await turn(60_000)).toBe("aa")
+  want("b")
+  expect(started).toEqual([])
+  expect(await turn(0, 1)).toBe("b")
 })
 
 it.scopedLive("a channel waits only for a new connection, and never behind those of a higher rank", () =>

@@ -11,10 +11,12 @@ export interface Pace {
   readonly busyMs: number
   readonly idleMs: number
   readonly perTurn: number
+  /** How many it may save up for a burst. */
+  readonly saved: number
 }
 
-/** For a burst. */
-const MAX_SAVED = 200
+/** Busy time earns in full only while so many wait, so that one target cannot take from the host what a crowd may. */
+const CROWD = 10
 
 /**
  * A TLS handshake holds the thread for as long as twenty requests, so a thousand at once would stop the host for
@@ -24,7 +26,7 @@ export class DialQueue {
   readonly #waiting = new Line<() => void>()
   readonly #pace: Pace
   readonly #clock: LoopClock
-  #earned = MAX_SAVED
+  #earned: number
   #earnedUntil: ReturnType<LoopClock>
   #dialsThisTurn = 0
   #isAwaitingTurn = false
@@ -32,6 +34,7 @@ export class DialQueue {
   constructor(pace: Pace, clock: LoopClock = loopClock) {
     this.#pace = pace
     this.#clock = clock
+    this.#earned = pace.saved
     this.#earnedUntil = clock()
   }
 
@@ -60,8 +63,9 @@ export class DialQueue {
   #beginTurn(): void {
     const [from, to] = [this.#earnedUntil, this.#clock()]
     const idle = to.idle - from.idle
-    const earned = (to.now - from.now - idle) / this.#pace.busyMs + idle / this.#pace.idleMs
-    this.#earned = Math.min(this.#earned + earned, MAX_SAVED)
+    const busy = (to.now - from.now - idle) * Math.min(this.#waiting.size / CROWD, 1)
+    const { busyMs, idleMs, saved } = this.#pace
+    this.#earned = Math.min(this.#earned + busy / busyMs + idle / idleMs, saved)
     this.#earnedUntil = to
     this.#dialsThisTurn = 0
     this.#isAwaitingTurn = false
