@@ -5,7 +5,8 @@ import { createNotifier } from "tollbell/plain"
 import { answer, configOf } from "../support/inProbe.ts"
 import { range } from "../support/numbers.ts"
 
-const WARM_UP_MS = 4000
+/** The backlog lasts this long for the target that connects first. */
+const BACKLOG_MS = 28_000
 /** Two of the default timeouts, so that the hung targets give up and dial again while the clock runs. */
 const TIMED_MS = 10_000
 
@@ -19,8 +20,10 @@ export const measure = async (input: { origin: string; well: number; hung: numbe
   const wellOnes = () => Object.values(notifier.stats().targets).slice(0, well)
   const progress = () => [wellOnes().reduce((sum, each) => sum + each.delivered, 0), performance.now()] as const
 
-  for (const _ of range((2 * (WARM_UP_MS + TIMED_MS)) / replyMs)) notifier.rateLimited({ limitType: "rpm" })
-  await sleep(WARM_UP_MS)
+  for (const _ of range(BACKLOG_MS / replyMs)) notifier.rateLimited({ limitType: "rpm" })
+  // A thousand first handshakes take seconds, and are not what is measured.
+  do await sleep(500)
+  while (wellOnes().some((ledger) => ledger.delivered === 0))
   const [before, startedAt] = progress()
   await sleep(TIMED_MS)
   const [delivered, endedAt] = progress()
