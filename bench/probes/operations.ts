@@ -77,7 +77,11 @@ export const measure = async (input: Input) => {
     assert(response.ok, `${route} answers ${response.status}`)
     return JSON.parse(await response.text())
   }
-  const { token } = await plain.portalLink({ tenant: "acme", teams: ["team-7", "TEAM#"] })
+  const linkTo = (more: ReadonlyArray<string>) =>
+    plain.portalLink({ tenant: "acme", teams: ["team-7", "TEAM#", ...more] })
+  // The target's history is nearly all of other teams. The wide link has those of its latest deliveries, as is usual.
+  const { token } = await linkTo([])
+  const wide = await linkTo(range(20).map((back) => teamOf(budgets - 100 * (back + 1))))
   await call(token, "PUT /portal/targets/hook", { url })
   await plain.pause(TARGET)
   const running = await startNotifier(config)
@@ -131,6 +135,7 @@ export const measure = async (input: Input) => {
     for (const name of Record.keys(calls)) times[name] = await timed(calls[name][way])
     return times
   }
+  const deliveriesOf = async (link: string) => (await call(link, "GET /portal/deliveries")).deliveries
   const sum = (times: Record<string, number>) => Object.values(times).reduce((all, each) => all + each)
 
   return {
@@ -138,7 +143,8 @@ export const measure = async (input: Input) => {
     plain: sum(await through("plain")),
     ...(await through("http")),
     portalBudgets: await timed(async () => (await call(token, "GET /portal/budgets")).budgets.length === 96),
-    portalDeliveries: await timed(async () => (await call(token, "GET /portal/deliveries")).deliveries.length > 0),
+    portalDeliveries: await timed(async () => (await deliveriesOf(wide.token)).length > 10),
+    portalSparse: await timed(async () => (await deliveriesOf(token)).length > 0),
     portalPut: await timed(async (turn) => {
       await call(token, "PUT /portal/targets/hook", { url, thresholds: [50, 60 + turn] })
       return (await call(token, "GET /portal/targets")).targets.length === 1

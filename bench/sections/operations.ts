@@ -85,6 +85,7 @@ export const operations: Section = async ({ runs, size }) => {
       row("Erase a team with a twentieth of the keys", "eraseLarge"),
       row("Portal: budgets", "portalBudgets"),
       row("Portal: deliveries", "portalDeliveries"),
+      row("Portal: deliveries, when the link opens hardly any", "portalSparse"),
       row("Portal: a PUT and the list", "portalPut"),
       row("The longest stall of the event loop in these", "stall"),
       row(`LiteLLM: ${show(size(5120))} records of 20 KB`, "liteLlm"),
