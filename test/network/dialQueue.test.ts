@@ -35,11 +35,11 @@ it("after a burst, admits slowly while the thread is busy, and quickly once it i
   const { started, turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 1000, saved: 200 })
   want("a", 1000)
   expect(started.splice(0)).toHaveLength(200)
-  expect([await turn(250), await turn(250), await turn(0, 2)]).toEqual(["", "a", "aa"])
+  expect([await turn(100), await turn(100), await turn(0, 2)]).toEqual(["", "a", "aa"])
   expect(await turn(0, 60_000)).toHaveLength(200)
 })
 
-it("gives a crowd ten times as much of a busy thread as one target, and no more", async () => {
+it("gives a crowd four times as much of a busy thread as one target, and no more", async () => {
   const { turn, want } = setUp({ busyMs: 50, idleMs: 1, perTurn: 1000, saved: 200 })
   want("a", 200)
   await turn(0)

@@ -16,7 +16,7 @@ export interface Pace {
 }
 
 /** Busy time earns in full only while so many wait, so that one target cannot take from the host what a crowd may. */
-const CROWD = 10
+const CROWD = 4
 
 /**
  * A TLS handshake holds the thread for as long as twenty requests, so a thousand at once would stop the host for

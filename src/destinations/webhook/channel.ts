@@ -45,7 +45,7 @@ const PACES: ReadonlyArray<Pace> = [
   // A further one spares a wait. That is worth it in a burst, but not while deliveries wait for the thread itself.
   { busyMs: 50, idleMs: 1, perTurn: 8, saved: 200 },
   // One to a receiver that gave no answer is likely wasted, and each brings a full garbage collection nearer.
-  { busyMs: 50, idleMs: 20, perTurn: 1, saved: 50 }
+  { busyMs: 150, idleMs: 20, perTurn: 1, saved: 50 }
 ]
 
 /** Opens channels that share a TLS context, made on first use, wherever their settings are equal. */
