@@ -24,6 +24,8 @@ export interface Holdings {
   readonly enqueue: (target: string) => void
   /** Whether a target is in line, and there is room for it. */
   readonly canWake: () => boolean
+  /** Whether the queue's actor had yet to start an attempt. Only then can its feedback make room. */
+  readonly wasStarting: (queue: StoredQueue) => boolean
   /** Starts actors for the next in line, or with `all` for everybody. */
   readonly wake: (all: boolean) => Stored<void>
 }
@@ -179,5 +181,7 @@ export const makeHoldings = (options: Options): Holdings => {
       }
     })
 
-  return { unreviewed, follow, review, enqueue, canWake, wake }
+  const wasStarting = ({ actors: { present } }: StoredQueue) => present !== undefined && starting.has(present)
+
+  return { unreviewed, follow, review, enqueue, canWake, wasStarting, wake }
 }

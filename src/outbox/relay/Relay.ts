@@ -70,8 +70,8 @@ interface Options extends Pick<QueueOptions, "onUnwanted"> {
   readonly onHealthChange: HealthListener
 }
 
-/** Outcomes gather for this long, so that they are saved in groups. */
-const LINGER_MS = 100
+/** Outcomes gather before they are saved. The more queues had some, the longer, since each is a row to write and read. */
+const lingerMsAfter = (queues: number) => Math.min(Math.max(100, queues), 300)
 const WARNINGS_PER_WINDOW = 10
 /** Shared among the queues, so that a thousand backlogs do not make one huge reply. */
 const ROWS_PER_LOAD = 5000
@@ -109,6 +109,7 @@ export const makeRelay = (options: Options): Relay => {
   let refreshNeeded = 0
   let refreshesAsked = 0
   let refreshesDone = 0
+  let lastSaved = 0
   let waiters = 0
   let isLingering = false
   let wakesAll = false
@@ -122,7 +123,7 @@ export const makeRelay = (options: Options): Relay => {
   const refreshSoon = () => {
     if (isLingering) return
     isLingering = true
-    tasks.after(LINGER_MS, () => {
+    tasks.after(lingerMsAfter(lastSaved), () => {
       isLingering = false
       refresh()
     })
@@ -133,7 +134,7 @@ export const makeRelay = (options: Options): Relay => {
     if (!queue.hasLoaded) unreviewed.add(queue.target)
     if (!queue.actors.present || (waiters > 0 && !queue.hasLoaded)) refresh()
     else if (queue.hasUnsaved) refreshSoon()
-    if (queue.wantsRead || holdings.canWake()) chore.wake()
+    if (queue.wantsRead || (holdings.wasStarting(queue) && holdings.canWake())) chore.wake()
   }
 
   const queues = new Map<string, StoredQueue>()
@@ -171,6 +172,7 @@ export const makeRelay = (options: Options): Relay => {
     const taken = Array.from(active, (queue) => queue.takeProgress()).filter((each) => each !== undefined)
     const news = taken.map((each) => each.news)
     for (const { queue } of news) unreviewed.add(targetOfQueue(queue))
+    lastSaved = taken.length
     if (taken.length === 0) return Effect.void
     return onFailure(store.saveProgress(clock.replica, news), () => taken.forEach(({ undo }) => undo()))
   })
