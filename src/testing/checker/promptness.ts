@@ -3,7 +3,7 @@ import { backoffMs, mayBeProbing } from "./attempts.ts"
 import { type Book, type Delivery, label, type Rule, type Sent, type Stint, stintsOf } from "./Book.ts"
 import { madeUnder, SIDE_BY_SIDE_MS, sideBySideMs, wasFailing } from "./changes.ts"
 import { type Finding, judge } from "./Finding.ts"
-import type { Period } from "./History.ts"
+import type { Period, Trouble } from "./History.ts"
 import {
   endOf,
   gapsIn,
@@ -67,13 +67,19 @@ const mayHold = (request: Sent, since: number): boolean => {
   return isGone(request.settings, request) || endOf(request) + longestMs >= since
 }
 
+const isLimping = ({ type }: Trouble): boolean => type === "flaky" || type === "slow"
+
 /** The waits for the backlog of one of `urls` to move, each from when a process with that URL was last in touch. */
 const movesOf = (book: Book, next: Sent, urls: ReadonlyArray<string>): ReadonlyArray<Period> => {
   if (book.history.setup.usesApi) return []
   const { by, target, url } = next
   const others = sendersOf(book, target, urls).filter(({ settings }) => settings?.url !== url)
   const moveMs = sideBySideMs(book, next, others) > SIDE_BY_SIDE_MS - MOVE_MS ? Infinity : MOVE_MS
-  return inTouchDuring(book, others).map(({ to }) => ({
+  // A process whose store only limps can still show that it runs.
+  const limping = others.filter((stint) =>
+    spellsOf(book, stint.by).some((spell) => isLimping(spell) && spell.from <= stint.to && stint.to <= spell.to)
+  )
+  return [...inTouchDuring(book, others), ...limping].map(({ to }) => ({
     from: to,
     to: inTouchBy(book, by, Math.max(to, lifeOf(book, by)?.startedAt ?? 0), moveMs)
   }))
@@ -128,7 +134,7 @@ const troublesOf = (book: Book, { cause }: Delivery, { target, url }: Sent): Rea
   const able = inTouchDuring(book, sendersOf(book, target, [url]))
   const spells = book.lives.flatMap(({ name }) => spellsOf(book, name))
   return [
-    ...spells.flatMap((spell) => (["flaky", "slow"].includes(spell.type) ? andALease(spell) : gapsIn(spell, able))),
+    ...spells.flatMap((spell) => (isLimping(spell) ? andALease(spell) : gapsIn(spell, able))),
     ...spells.map(({ from, to }) => ({ from, to: Math.min(to, andALease({ from, to: from }).to) })),
     ...(cause ? [{ from: cause.at, to: inTouchBy(book, cause.by, cause.at, SAVE_MS) - SAVE_MS }] : [])
   ]
