@@ -17,7 +17,7 @@ import { migrate } from "./sql/schema.ts"
 import { makeSqlStore } from "./sql/store.ts"
 import type { StoreError, StoreService } from "./Store.ts"
 
-const arrayTypes = { integer: "int8[]", real: "float8[]", text: "text[]", json: "text[]" }
+const arrayTypes = { integer: "int8[]", real: "float8[]", text: "text[]", json: "text[]", long: "text[]" }
 
 /**
  * Cells as one parameter, a line each, with a tab for NULL. Column text holds neither character, so unlike an array

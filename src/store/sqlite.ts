@@ -12,8 +12,9 @@ import * as Scope from "effect/Scope"
 import { makeMemoryStore } from "./memory.ts"
 import { explained } from "./sql/Database.ts"
 import { makeLoad } from "./sql/load.ts"
-import { planCommit } from "./sql/offers.ts"
+import { deliveryColumns, planCommit } from "./sql/offers.ts"
 import { explain } from "./sqlite/errors.ts"
+import { packRows } from "./sqlite/given.ts"
 import { type Message, type Method, OPENING, pack, type Reply, type Request, unpack } from "./sqlite/protocol.ts"
 import { type CommitResult, StoreError, type StoreService } from "./Store.ts"
 
@@ -138,7 +139,7 @@ export const openSqlite = (given: string, lazily: boolean): Effect.Effect<StoreS
       commit: (changeset) =>
         Effect.suspend(() => {
           const { plan, rows } = planCommit(changeset)
-          return writing("commit")<CommitResult>(JSON.stringify(plan), JSON.stringify(rows))
+          return writing("commit")<CommitResult>(JSON.stringify(plan), packRows(deliveryColumns, rows))
         }),
       sync: reading("sync"),
       acquire: writing("acquire"),

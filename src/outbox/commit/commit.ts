@@ -63,7 +63,7 @@ const limited = (writes: ReadonlyArray<Write>, most: number): ReadonlyArray<Writ
 
 const keysOf = ({ guard, key }: Update) => (guard ? [key, guard.key] : key)
 
-const postingsOf = (writes: ReadonlyArray<Write>) => writes.flatMap(({ content }) => ("run" in content ? content : []))
+const postingsOf = (writes: ReadonlyArray<Write>) => writes.map(({ content }) => content).filter((it) => "run" in it)
 
 /** Says how many of the writes it took. */
 const decide = (writes: ReadonlyArray<Write>, draft: Draft, tasks: Tasks): number => {
@@ -147,9 +147,8 @@ export const makeCommit = (options: CommitOptions, tasks: Tasks): Commit => {
 
   const read = (cache: StateCache, draft: Draft, writes: ReadonlyArray<Write>) =>
     Effect.gen(function* () {
-      const keys = writes.flatMap(({ content }) =>
-        "run" in content ? content.keys() : "key" in content ? keysOf(content) : []
-      )
+      const changes = writes.map(({ content }) => content).filter((it) => "run" in it || "key" in it)
+      const keys = changes.flatMap((change) => ("run" in change ? change.keys() : keysOf(change)))
       const wasWrong = yield* refresh(cache, draft, keys)
       const furtherKeys = postingsOf(writes).flatMap((posting) => posting.furtherKeys(draft))
       const wasWrongFurther = yield* refresh(cache, draft, furtherKeys)

@@ -12,10 +12,15 @@ export type Query<A> = Effect.Effect<A, SqlError>
 export type ColumnType = "integer" | "real" | "text"
 
 /** A `json` column is text, whose cells are given as values: a driver serialises each just once. */
-export type CellType = ColumnType | "json"
+export type CellType = ColumnType | "json" | "long"
+
+/** At most one is `long`: text that is never empty, and that may be large. */
+export type Columns = Readonly<Record<string, CellType>>
 
 /** A string has been through `toText` or `toLabel`. */
 export type Cell = string | number | object | null
+
+export type Rows = ReadonlyArray<ReadonlyArray<Cell>>
 
 export type Statements = ReadonlyArray<Statement<object>>
 
@@ -40,7 +45,7 @@ export interface Database {
   /** A query that has a row if `tollbell_migrations` exists. */
   readonly migrationsTable: string
   /** Many rows as a table named `given`. The statement's text does not depend on how many there are. */
-  readonly given: (columns: Readonly<Record<string, CellType>>, rows: ReadonlyArray<ReadonlyArray<Cell>>) => Fragment
+  readonly given: (columns: Columns, rows: Rows) => Fragment
   /** Follows an expression, and tests that it is among `values`. */
   readonly among: (values: ReadonlyArray<Cell>) => Fragment
   /** The same for the results of a subquery, which runs first. */

@@ -34,7 +34,7 @@ const envelopeColumns = {
 } as const
 
 /** An own event's data is kept apart from its envelope, so that a row can be read without it. */
-export const deliveryColumns = { ...envelopeColumns, data_size: "integer", data: "text" } as const
+export const deliveryColumns = { ...envelopeColumns, data_size: "integer", data: "long" } as const
 
 /** New deliveries for one queue, in consecutive places. */
 interface Range {

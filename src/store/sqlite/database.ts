@@ -5,15 +5,15 @@ import * as Reactivity from "@effect/experimental/Reactivity"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
 import type { SqlClient } from "@effect/sql/SqlClient"
 import type { SqlError } from "@effect/sql/SqlError"
-import type { Fragment } from "@effect/sql/Statement"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Time from "../../runtime/Time.ts"
-import { type CellType, codeOf, type Database, explained, type Pipeline } from "../sql/Database.ts"
+import { codeOf, type Database, explained, type Pipeline } from "../sql/Database.ts"
 import { migrate } from "../sql/schema.ts"
 import { StoreError } from "../Store.ts"
 import { explain } from "./errors.ts"
+import { givenPacked, packRows } from "./given.ts"
 
 /** How long a call waits for other processes to finish writing. */
 const BUSY_MS = 10_000
@@ -31,14 +31,6 @@ const pragmas = [
 ]
 
 const isBusy = (error: unknown) => codeOf(error)?.startsWith("SQLITE_BUSY") ?? false
-
-/** As `Database.given`, for rows that are JSON already. */
-export const givenAsJson = (sql: SqlClient, columns: Readonly<Record<string, CellType>>, json: string): Fragment => {
-  const cells = Object.entries(columns).map(([name, type], index) =>
-    type === "json" ? `nullif(cells.value -> ${index}, 'null') AS ${name}` : `cells.value ->> ${index} AS ${name}`
-  )
-  return sql`(SELECT ${sql.literal(cells.join())} FROM jsonb_each(${json}) AS cells) AS given`
-}
 
 export const makeDatabase = (sql: SqlClient, path: string, time: Time.Time): Database => {
   const oneAtATime = Effect.unsafeMakeSemaphore(1).withPermits(1)
@@ -59,7 +51,7 @@ export const makeDatabase = (sql: SqlClient, path: string, time: Time.Time): Dat
     now: "CAST(round(unixepoch('subsec') * 1000) AS INTEGER)",
     migrationLock: "SELECT 1",
     migrationsTable: "SELECT 1 FROM sqlite_schema WHERE name = 'tollbell_migrations'",
-    given: (columns, rows) => givenAsJson(sql, columns, JSON.stringify(rows)),
+    given: (columns, rows) => givenPacked(sql, columns, packRows(columns, rows)),
     among: (values) => sql`IN (SELECT value FROM json_each(${JSON.stringify(values)}))`,
     amongResults: (query) => sql`IN (${query})`,
     changes: (...statements) =>

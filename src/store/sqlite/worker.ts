@@ -8,8 +8,9 @@ import { explained } from "../sql/Database.ts"
 import { commit, deliveryColumns } from "../sql/offers.ts"
 import { makeSqlStore } from "../sql/store.ts"
 import type { StoreError } from "../Store.ts"
-import { givenAsJson, openFile } from "./database.ts"
+import { openFile } from "./database.ts"
 import { explain } from "./errors.ts"
+import { givenPacked, type PackedRows } from "./given.ts"
 import { meetNeighbours } from "./neighbours.ts"
 import { type Message, type Method, OPENING, pack, type Packed, type Request, unpack } from "./protocol.ts"
 
@@ -24,8 +25,8 @@ const serve = Effect.gen(function* () {
   const sqlStore = makeSqlStore(db)
   const store = {
     ...sqlStore,
-    commit: (plan: string, rows: string) =>
-      db.run(commit(db, JSON.parse(plan), givenAsJson(db.sql, deliveryColumns, rows))),
+    commit: (plan: string, rows: PackedRows) =>
+      db.run(commit(db, JSON.parse(plan), givenPacked(db.sql, deliveryColumns, rows))),
     sync: (replica: string, since: number) => Effect.zipRight(announce(replica), sqlStore.sync(replica, since)),
     acquire: (replica: string, queues: ReadonlyArray<string>) =>
       Effect.zipRight(announce(replica), sqlStore.acquire(replica, queues))

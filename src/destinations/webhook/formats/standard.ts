@@ -35,12 +35,15 @@ export const payloadOf = (event: BuiltinEvent): StandardPayload => {
   }
 }
 
-const bodyOf = (event: Event): string =>
-  isOwn(event)
-    ? stringifyWith({ type: event.name, timestamp: isoMillis(event.occurredAt) }, "data", event.json)
-    : JSON.stringify(payloadOf(event))
+/** Ids, names and times need no escaping, and `JSON.stringify` is slow for each character that it is given. */
+const membersOf = (event: Event): string => {
+  const data = isOwn(event) ? event.json : JSON.stringify(payloadOf(event).data)
+  return `"type":"${event.name}","timestamp":"${isoMillis(event.occurredAt)}","data":${data}`
+}
 
-export const bodyWithId = (event: Event): string => `{"id":${JSON.stringify(event.id)},${bodyOf(event).slice(1)}`
+const bodyOf = (event: Event): string => `{${membersOf(event)}}`
+
+export const bodyWithId = (event: Event): string => `{"id":"${event.id}",${membersOf(event)}}`
 
 const batchOf = (events: ReadonlyArray<Event>): string => {
   const timestamp = isoMillis(Math.max(...events.map(({ occurredAt }) => occurredAt)))
