@@ -8,6 +8,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberId from "effect/FiberId"
+import { constVoid } from "effect/Function"
 import * as Redacted from "effect/Redacted"
 import type { FailureClass } from "../../events/History.ts"
 import { tlsFault } from "../../network/tls.ts"
@@ -54,12 +55,13 @@ type Routing = Effect.Effect<Route, Failed, Resolver>
 /** One step in setting a socket up. If it fails, the caller destroys the socket. */
 type Step = Effect.Effect<Socket, Failed>
 
-/** The error listener stays for good, because an error that nobody hears would end the process. */
+/** An error that nobody hears would end the process, so one listener stays. The others would keep the fiber alive. */
 const ready = (socket: Socket, event: string, failure: (code: string | undefined) => Failed): Step =>
   Effect.async((resume) => {
     const fail = (error?: NodeJS.ErrnoException) => resume(Effect.fail(failure(error?.code)))
-    socket.on("error", fail).once("close", () => fail())
-    socket.once(event, () => resume(Effect.succeed(socket)))
+    const close = () => fail()
+    socket.on("error", constVoid).on("error", fail).on("close", close)
+    socket.once(event, () => resume(Effect.succeed(socket.off("error", fail).off("close", close))))
   })
 
 const openTcp = (address: string, port: number, onOpen: (socket: Socket) => void): Step =>
