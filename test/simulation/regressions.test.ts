@@ -522,42 +522,60 @@ test("a backlog moves to a new URL although no process with it lives for a minut
   expect(passes({ stored, replicas: 2, versions }, plan)).toMatch(/ 8\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
 
+/** A report that is made as it is booked. */
+const booked = (seconds: number, ...[type, spent, limit, more]: Parameters<typeof budget>) =>
+  at(seconds, budget(type, spent, limit, { ...more, bookedAt: seconds * 1000 }))
+
 test("an adjustment just after the return from a mistyped limit need not re-arm, however late that return is believed", () => {
   const steps = [
-    at(1, budget("budgetSettled", 10, 100)),
-    at(30, budget("budgetSettled", 10, 10, { isWrong: true })),
-    at(31, budget("budgetSettled", 90, 100)),
-    at(70, budget("budgetSettled", 91, 100)),
-    at(71, budget("budgetAdjusted", 60, 100)),
-    at(75, budget("budgetSettled", 85, 100)),
-    at(200, budget("budgetSettled", 86, 100))
+    booked(1, "budgetSettled", 10, 100),
+    booked(30, "budgetSettled", 10, 10, { isWrong: true }),
+    booked(31, "budgetSettled", 90, 100),
+    booked(70, "budgetSettled", 91, 100),
+    booked(71, "budgetAdjusted", 60, 100),
+    booked(75, "budgetSettled", 85, 100),
+    booked(200, "budgetSettled", 86, 100)
   ]
   passes({}, { steps })
 })
 
 test("an adjustment just after the return from a higher limit that came late need not re-arm", () => {
-  const higher = budget("budgetSettled", 10, 200, { isUntold: true })
+  const first = booked(1, "budgetSettled", 10, 100)
+  const higher = budget("budgetSettled", 10, 200, { isUntold: true, bookedAt: 30_000 })
   const steps = [
-    at(1, budget("budgetSettled", 10, 100)),
+    first,
     at(30, higher),
-    at(31, budget("budgetSettled", 10, 50)),
+    booked(31, "budgetSettled", 10, 50),
     at(35, late(higher)),
-    at(100, budget("budgetSettled", 45, 50)),
-    at(101, budget("budgetAdjusted", 0, 50)),
-    at(105, budget("budgetSettled", 46, 50)),
-    at(200, budget("budgetSettled", 47, 50))
+    booked(100, "budgetSettled", 45, 50),
+    booked(101, "budgetAdjusted", 0, 50),
+    booked(105, "budgetSettled", 46, 50),
+    booked(200, "budgetSettled", 47, 50)
   ]
   passes({}, { steps })
 })
 
 test("an adjustment to a smaller plan need not re-arm if a later report brings that limit first", () => {
-  const [full, smaller] = [budget("budgetSettled", 90, 100), budget("budgetAdjusted", 0, 50, { isUntold: true })]
+  const [full, smaller] = [
+    budget("budgetSettled", 90, 100),
+    budget("budgetAdjusted", 0, 50, { isUntold: true, bookedAt: 30_000 })
+  ]
   const steps = [
-    at(1, full),
+    at(28, full),
     at(30, smaller),
-    at(31, budget("budgetAdjusted", 47, 50)),
+    booked(31, "budgetAdjusted", 47, 50),
     at(33, late(smaller)),
-    at(100, budget("budgetSettled", 48, 50))
+    booked(100, "budgetSettled", 48, 50)
   ]
   passes({}, { steps })
+})
+
+test("a raise counts from a total that a mistyped period kept from being believed", () => {
+  const steps = [
+    booked(1, "budgetSettled", 85, 100),
+    booked(60, "budgetSettled", 86, 100, { period: "2072", run: 45, isWrong: true }),
+    booked(61, "budgetSettled", 95, 100),
+    booked(62, "budgetAdjusted", 96, 110)
+  ]
+  expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold".*"period":"2027"/g)).toHaveLength(1)
 })

@@ -61,6 +61,13 @@ const hasPeriodEnded = (periods: ReadonlyArray<Period>, latest: Period, report: 
       [report, latest].every((stamp) => order(stamp, { at: since, version }, windowMs) <= 0)
   )
 
+/** What a period was last heard to have spent. A rise was not believed if the period seemed to have ended. */
+const lastSpentIn = (latest: Period, budget: Budget | undefined): number =>
+  budget?.ignored?.find(
+    ({ at, period = "", reason, spent }) =>
+      reason === "earlier_period" && at > latest.at && spent > latest.spent && isSamePeriod(period, latest.period ?? "")
+  )?.spent ?? latest.spent
+
 const isBeforeLimitChange = (latest: Period, report: Reading, windowMs: number): boolean => {
   if (report.limit === latest.limit || haveVersions(report, latest)) return false
   const isFormer = isNearLimitChange(latest, report, windowMs) && report.limit <= (latest.limitChange?.highest ?? 0)
@@ -149,7 +156,11 @@ export const step = (before: Budget | undefined, reading: Reading, rules: Rules)
   const covered = cover(latest, levels, unit, firstId)
   const period = periodOf(covered)
   // A period that seems to have ended may go on, if the next was mistyped. So its reports still re-arm.
-  period.marks = rearm(covered, report, windowMs, isBeforeChange)
+  period.marks = rearm(covered, report, {
+    windowMs,
+    isOutdated: isBeforeChange,
+    lastSpent: lastSpentIn(latest, before)
+  })
   if (!reason) believe(period, report, windowMs)
   // An old report can only show that the latest total, which arrived before it, was in a new dip.
   const total = isOld
