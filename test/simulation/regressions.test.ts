@@ -570,11 +570,17 @@ test("an adjustment to a smaller plan need not re-arm if a later report brings t
   passes({}, { steps })
 })
 
-test("a raise counts from a total that a mistyped period kept from being believed", () => {
-  const steps = [
+test("a raise counts from the highest total that a mistyped period kept from being believed", () => {
+  const before = [
     booked(1, "budgetSettled", 85, 100),
-    booked(60, "budgetSettled", 86, 100, { period: "2072", run: 45, isWrong: true }),
+    booked(60, "budgetSettled", 86, 100, { period: "2072", run: 45, isWrong: true })
+  ]
+  const lower = budget("budgetSettled", 87, 100, { isUntold: true, bookedAt: 60_500 })
+  const steps = [
+    ...before,
+    at(60.5, lower),
     booked(61, "budgetSettled", 95, 100),
+    at(61.5, late(lower)),
     booked(62, "budgetAdjusted", 96, 110)
   ]
   expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold".*"period":"2027"/g)).toHaveLength(1)

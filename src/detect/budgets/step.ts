@@ -61,12 +61,14 @@ const hasPeriodEnded = (periods: ReadonlyArray<Period>, latest: Period, report: 
       [report, latest].every((stamp) => order(stamp, { at: since, version }, windowMs) <= 0)
   )
 
-/** What a period was last heard to have spent. A rise was not believed if the period seemed to have ended. */
-const lastSpentIn = (latest: Period, budget: Budget | undefined): number =>
-  budget?.ignored?.find(
-    ({ at, period = "", reason, spent }) =>
-      reason === "earlier_period" && at > latest.at && spent > latest.spent && isSamePeriod(period, latest.period ?? "")
-  )?.spent ?? latest.spent
+/** A period's total, or the highest that was ignored since because the period seemed to have ended. */
+const lastSpentIn = (latest: Period, budget: Budget | undefined): number => {
+  const since = (budget?.ignored ?? NONE).filter(
+    ({ at, period = "", reason }) =>
+      reason === "earlier_period" && at > latest.at && isSamePeriod(period, latest.period ?? "")
+  )
+  return Math.max(latest.spent, ...since.map(({ spent }) => spent))
+}
 
 const isBeforeLimitChange = (latest: Period, report: Reading, windowMs: number): boolean => {
   if (report.limit === latest.limit || haveVersions(report, latest)) return false
