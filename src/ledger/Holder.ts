@@ -111,7 +111,7 @@ export class Holder {
           const at = used.second * 1000
           if (at >= present.from) inPresent += used[unit]
           else if (covers(spanAt(terms, present.from - 1), at)) inLast += used[unit]
-          // A refund is no request.
+          // An entry may stand for many usages. A refund is one, though it has no `requests`.
           else tooLate += Math.max(1, used.requests)
         }
         if (tooLate > 0) transaction.onCommit(() => this.#parts.onClosedPeriod(this.about, tooLate))

@@ -81,7 +81,7 @@ export const readSubmission = (
     field.at("signing_key_env").problem(`is only for the target named ${WEBHOOKS}: give signing_secret`)
   }
   const isOverreach = written.allow_private_network && !mayBePrivate(written.url, options)
-  // A stored target only loses it. A fault would leave it running on its last good settings.
+  // A stored target loses the grant without a fault, which would keep it on its last good settings, grant and all.
   if (isOverreach && options.isNew) {
     field.at("allow_private_network").problem("cannot be set through the API: use allowed_networks, in the file")
   }

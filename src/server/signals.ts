@@ -151,7 +151,8 @@ export const readSignals = (text: string, route: Route, declared: Declarations):
   })
 }
 
-const NO_ROOM = "is not counted, since the memory store holds no more sums: raise max_subjects, or use a durable store"
+const NO_ROOM =
+  "is not counted for a new subject, since the memory store holds no more sums: raise max_subjects, or use a durable store"
 
 const saying =
   (message: string) =>

@@ -15,7 +15,7 @@ export interface Pace {
   readonly saved: number
 }
 
-/** Busy time earns in full only while so many wait, so that one target cannot take from the host what a crowd may. */
+/** Busy time earns dials in proportion to the targets that wait, up to this many, so that one alone costs the host little. */
 const CROWD = 4
 
 /**

@@ -87,7 +87,7 @@ export class Receivers {
       this.#warnOf(target, queue, backlogs.filter(isFree))
       if (queue === undefined) continue
 
-      // Every process has a stored target alike, so there is nobody to ask.
+      // A stored target is the same in every process, and its queue has its name. With nobody to ask, it has no `own`.
       const own = queue === target ? undefined : this.#ownOf(target, queue)
       const row = leases.rowOf(queue)
       if (own && (own.announcedAt === Infinity || (isContested && this.#ageOf(row.beside?.to) >= HEARTBEAT_MS / 2)))
@@ -141,11 +141,13 @@ export class Receivers {
     const wasReplaced = seenAt < (this.#replacedAt.get(name) ?? -Infinity) + APART_MS
     if (!beside || wasReplaced) return false
     if (this.#isApart(row)) return true
-    // An outage of the store silences everybody, so the minute begins again after one. A new process cannot know of one.
     const { leasedSince, regainedAt } = this.#options.leases
-    const mayReturn = this.#ageOf(Math.max(beside.to, regainedAt)) < RETURN_MS || this.#ageOf(leasedSince) < ANSWER_MS
+    // An outage of the store silences everybody, so the minute begins again after one.
+    const mayReturn = this.#ageOf(Math.max(beside.to, regainedAt)) < RETURN_MS
+    // A new process cannot tell whether an outage has just ended, so it gives the others time to answer.
+    const isNewHere = this.#ageOf(leasedSince) < ANSWER_MS
     const stoppedBesideAnother = seenAt - beside.to < RETURN_MS
-    return stoppedBesideAnother && mayReturn
+    return stoppedBesideAnother && (mayReturn || isNewHere)
   }
 
   #extended(row: QueueRow): Span {

@@ -70,7 +70,7 @@ interface Options extends Pick<QueueOptions, "onUnwanted"> {
   readonly onHealthChange: HealthListener
 }
 
-/** Outcomes gather before they are saved. The more queues had some, the longer, since each is a row to write and read. */
+/** How long outcomes gather for a save. Each queue in it is a row to write and read, so a large save puts off the next. */
 const lingerMsAfter = (queues: number) => Math.min(Math.max(100, queues), 300)
 const WARNINGS_PER_WINDOW = 10
 /** Shared among the queues, so that a thousand backlogs do not make one huge reply. */

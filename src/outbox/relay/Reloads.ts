@@ -51,7 +51,7 @@ export class Reloads {
 
   outdatedUpTo(target: string, { lastMovedId, name, tail }: QueueRow): number {
     if (!this.isSynced(target)) return Infinity
-    // Every process has such a target alike, and no row is newer than this one's settings.
+    // A stored target is the same in every process, and no row is newer than this one's settings.
     if (name === target) return Math.max(tail.once, tail.repeating, lastMovedId)
     const atStart = this.#wasAlone ? (this.#startedAt ?? 0) : 0
     return Math.max(lastMovedId, this.#reloadedAt.get(target) ?? 0, atStart)

@@ -6,11 +6,11 @@ import type { Cell, Columns, Rows } from "../sql/Database.ts"
 export interface PackedRows {
   /** Where each column is in a row. Finding a cell costs as much as storing it, so one that all rows share is left out. */
   readonly paths: ReadonlyArray<string | null>
-  /** A JSON array with the cell of each such column. */
+  /** A JSON array, by column, of the cells that all rows share. */
   readonly shared: string
   /** A JSON array of the rows. */
   readonly json: string
-  /** The text of the `long` cells, which so needs no escaping. In the JSON, each is its start and its length. */
+  /** The text of the `long` cells, kept out of the JSON to spare its escaping. There, each is a start and a length. */
   readonly bytes: Uint8Array
 }
 
