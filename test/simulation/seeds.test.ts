@@ -8,7 +8,7 @@ import { type Excuse, excuses } from "../../src/testing/checker/Finding.ts"
 import type { BudgetFact, Setup } from "../../src/testing/checker/History.ts"
 import type { Plan } from "../../src/testing/simulator/plan.ts"
 import { program } from "../support/bundles.ts"
-import { at, budget, excusesOf, ill, late, limited, revisions, rotated } from "./script.ts"
+import { at, budget, excusesOf, ill, late, limited, revisions, rotated, status } from "./script.ts"
 
 /** The last four have what is rare: two crowds, and two forecasts. CI also runs the rest up to 500. */
 const SEEDS = [...Arr.range(1, 150), 173, 235, 309, 428]
@@ -100,6 +100,18 @@ const scripts: Partial<Record<Excuse, readonly [Partial<Setup>, Partial<Plan>]>>
   "reload under way": [
     { stored, replicas: 2, versions: revisions({}, { filter: { keys: ["k2"], teams: [], groups: [] } }) },
     { steps: [at(1, rotated("k2")), at(5, reload), at(5.5, rotated("k0"), 1)], storeFaults: [down(4.5, 6)] }
+  ],
+  "same instant": [
+    { stored, replicas: 3, versions: revisions({ events: ["alert.firing", "alert.resolved"] }) },
+    {
+      steps: [
+        at(1, stop(10), 2),
+        at(1, stop(20), 1),
+        at(115, status(false), 2),
+        at(115.001, status(true), 1),
+        at(300, status(false))
+      ]
+    }
   ],
   "set aside": [
     { stored, versions: revisions({ maxQueue: 1, concurrency: 1 }) },

@@ -14,6 +14,7 @@ export const excuses = [
   "old total",
   "past the window",
   "joined late",
+  "same instant",
   "two URLs",
   "takeover",
   "set aside",

@@ -24,7 +24,7 @@ import {
 import { judge } from "./Finding.ts"
 import type { BudgetFact, Life, Target } from "./History.ts"
 import { groupBy, isForecast, pairs, REORDER_WINDOW_MS } from "./terms.ts"
-import { clockErrorAt, mayBeLost, wasOutOfTouch } from "./troubles.ts"
+import { clockErrorAt, mayBeForgotten, mayBeLost, wasOutOfTouch } from "./troubles.ts"
 
 export interface Fire extends Level {
   readonly delivery: Delivery
@@ -181,6 +181,16 @@ const wasUnwanted = (book: Book, { finishedAt = Infinity, id, offeredAt, state, 
   return state === "abandoned" && !wasSurelyGivenUp
 }
 
+/** A process whose filter excludes it may have abandoned it, before another's success was saved. */
+const seemedUnwanted = (book: Book, delivery: Delivery): boolean =>
+  delivery.attempts.some(
+    (request) =>
+      mayBeForgotten(book, request) &&
+      stintsOf(book, delivery.target, request.at, delivery.finishedAt).some(
+        ({ settings }) => settings && !isTaken(settings, delivery)
+      )
+  )
+
 const firstOfEach = <A>(items: ReadonlyArray<A>, keyOf: (item: A) => string): ReadonlyArray<A> =>
   Array.from(groupBy(items, keyOf).values(), ([first]) => first)
 
@@ -206,8 +216,12 @@ export const crossing: Rule = function* (book) {
       yield judge(isWanted, `${label(delivery)} tells of a level that its target never asked for`)
 
       const said = fires.slice(0, index).filter((each) => hearerOf(book, each.delivery) === hearerOf(book, delivery))
-      const isRepeat = (each: Fire) => each.delivery.event.id === delivery.event.id && !wasUnwanted(book, each.delivery)
-      yield judge(!said.some(isRepeat), `${label(delivery)} repeats an id`)
+      const repeated = said.filter(
+        (each) => each.delivery.event.id === delivery.event.id && !wasUnwanted(book, each.delivery)
+      )
+      yield judge(repeated.length === 0, `${label(delivery)} repeats an id`, {
+        "unsaved outcome": () => repeated.every((each) => seemedUnwanted(book, each.delivery))
+      })
       const isSibling = (each: Fire) => canJump(each) && each.report === report
       if (revisions[0]?.onJump === "highest" && canJump(fire)) {
         const isSecond = said.some(
@@ -221,10 +235,13 @@ export const crossing: Rule = function* (book) {
       for (const [first, second] of successionsIn(book, line)) {
         const complaint = `${label(second.delivery)} is a second id for the dip of ${label(first.delivery)}`
         const isBetween = ({ serial }: Report) => serial >= first.report.serial && serial <= second.report.serial
+        // A target that joined during a dip heard of it late, so a raise before that counts too.
+        const origin = line.find(({ delivery }) => delivery.event.id === first.delivery.event.id) ?? first
+        const hasEndedForOthers = () => hasJoined(book, first, origin.report) && hasDipEnded(budget, origin, second)
         yield judge(hasDipEnded(budget, first, second), complaint, {
           "looks like a top-up": () => looksLikeTopUp(budget, first, second),
           "old total": () => wasRaisedOverOldTotal(budget, first, second),
-          "joined late": () => wasOfEndedDip(book, budget, first),
+          "joined late": () => wasOfEndedDip(book, budget, first) || hasEndedForOthers(),
           "past the window": () => budget.reports.some((report) => isBetween(report) && isPastWindow(book, report))
         })
       }

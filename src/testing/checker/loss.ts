@@ -2,7 +2,7 @@
 import { type Book, isTaken, label, type Rule, settingsIn, stintsOf, steadyTargets } from "./Book.ts"
 import { judge } from "./Finding.ts"
 import { EVALUATION_MS, OWN_EVENT, type Signal, type Target } from "./History.ts"
-import { groupBy, isSuccess, NEWS_MS, takes } from "./terms.ts"
+import { CLOCK_ERROR_MS, groupBy, isSuccess, NEWS_MS, takes } from "./terms.ts"
 import { clockErrorAt, inTouchBy, mayBeLost, mayBeUnconfirmed, SAVE_MS, spanOf } from "./troubles.ts"
 
 /** The settings that a target may have had from when a signal was made until it was stored. */
@@ -86,6 +86,11 @@ const hasLasted = (book: Book, report: Signal, others: ReadonlyArray<Signal>): b
   return evaluations.length > 0 && !others.some(isRival)
 }
 
+/** Whether another process got a good report so close to a bad one that their clocks cannot tell which came last. */
+const isTied = (report: Signal, others: ReadonlyArray<Signal>): boolean =>
+  isBad(report) &&
+  others.some((other) => !isBad(other) && other.by !== report.by && Math.abs(other.at - report.at) <= CLOCK_ERROR_MS)
+
 /** An alert fires and resolves at least as often as reports that lasted say, and at most as often as all of them do. */
 export const alerts: Rule = function* (book) {
   const takesBoth = steadyTargets(book, (target) =>
@@ -100,7 +105,9 @@ export const alerts: Rule = function* (book) {
       const told = own.map(({ event }) => event.name === "alert.firing")
       const turns = turnsIn(told)
       yield judge(turns >= least, `${name} heard of ${turns} turns of the alert of ${source}, and ${least} lasted`)
-      yield judge(turns <= 2 * breaches, `${name} heard of ${turns} turns for ${breaches} breaches of ${source}`)
+      yield judge(turns <= 2 * breaches, `${name} heard of ${turns} turns for ${breaches} breaches of ${source}`, {
+        "same instant": () => turns <= 2 * (breaches + reports.filter((each) => isTied(each, reports)).length)
+      })
       const isInTurn = told.every((isFiring, index) => isFiring || told[index - 1] === true)
       yield judge(isInTurn, `${name} was told that the alert of ${source} is resolved when it was not firing`)
       if (book.isLast) yield judge(!told.at(-1), `${name} was never told that the alert of ${source} is resolved`)

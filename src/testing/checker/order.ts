@@ -3,8 +3,8 @@ import { mostPaid } from "./attempts.ts"
 import { type Book, type Delivery, label, type Rule, type Sent, stintsOf } from "./Book.ts"
 import { madeUnder } from "./changes.ts"
 import { type Finding, judge } from "./Finding.ts"
-import { endOf, groupBy, isRejection, isRepeating, isSuccess, MOVE_MS, pairs } from "./terms.ts"
-import { lifeOf, mayBeForgotten, mayBeLost } from "./troubles.ts"
+import { endOf, groupBy, INHERIT_MS, isRejection, isRepeating, isSuccess, MOVE_MS, pairs } from "./terms.ts"
+import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost } from "./troubles.ts"
 
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
@@ -21,12 +21,13 @@ const waitsFor = (book: Book, request: Sent, earlier: Delivery): Finding => {
     isSuccess(each) ||
     isRejection(each) ||
     mostPaid(book, before.slice(0, index + 1)).length >= each.settings.maxAttempts
+  const isNewcomer = request.at <= inTouchBy(book, request.by, lifeOf(book, request.by)?.startedAt ?? 0, INHERIT_MS)
   return judge(isInTurn, `request ${request.number} overtook ${label(earlier)}`, {
     "unsaved outcome": () => before.some((each, index) => seemedOver(each, index) && mayBeForgotten(book, each)),
-    // Its queue has yet to join this one, since another process had its URL until now.
+    // Its queue has yet to join this one, since another process had its URL until now, or for all that the sender knows.
     "two URLs": () =>
       last?.url !== request.url &&
-      stintsOf(book, request.target, request.at - MOVE_MS, request.at).some(
+      stintsOf(book, request.target, isNewcomer ? 0 : request.at - MOVE_MS, request.at).some(
         ({ by, settings }) =>
           by !== request.by &&
           settings?.url !== request.url &&

@@ -8,6 +8,7 @@ import {
   endOf,
   gapsIn,
   groupBy,
+  INHERIT_MS,
   isGone,
   isRejection,
   isSuccess,
@@ -21,8 +22,6 @@ import { inTouchBy, inTouchDuring, lifeOf, mayBeLost, SAVE_MS, spanOf, spellsOf,
 
 /** A few trips to the store, or with none a few requests about the same subject. */
 const PROMPT_MS = { stored: 1000, direct: 100 }
-/** After a change of URL, new events wait this long for the old backlog to join them. */
-const INHERIT_MS = 12_000
 const SET_ASIDE_MS = 12_000
 /** What is set aside is read again within this long of the rest of its queue, which may have been held up. */
 const REVISIT_MS = 2000

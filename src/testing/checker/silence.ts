@@ -155,9 +155,16 @@ const lastEnd = (book: Book, budget: Budget, due: Due, fires: ReadonlyArray<Fire
         isJumped(book, target, level, fire.report.fact) &&
         !precedes(fire.report, end)
     )
-  return earlier.findLast(
-    (other) => isHeard(other) && !wasStoodIn(other) && !mayBeOvertaken(other) && endsDip(budget, level, own, other)
-  )
+  // A top-up that names an event is too late once that dip has ended, and a higher threshold has stood in for the next.
+  const answersOldDip = ({ fact }: Report) => {
+    const named = own.find(({ delivery }) => delivery.event.id === fact.topUpFor)?.report.fact.booking ?? Infinity
+    const since = earlier.filter((other) => other.fact.booking > named && other.fact.booking < fact.booking)
+    const endedAt = since.findIndex((other) => endsDip(budget, level, own, other))
+    const next = endedAt === -1 ? [] : since.slice(endedAt)
+    return !isUnder(level, fact) && next.some((other) => isJumped(book, target, level, other.fact))
+  }
+  const isInVain = (end: Report) => wasStoodIn(end) || mayBeOvertaken(end) || answersOldDip(end)
+  return earlier.findLast((other) => isHeard(other) && endsDip(budget, level, own, other) && !isInVain(other))
 }
 
 /** A report that owes a target an event, and the reports of its period up to it, in the ledger's order. */

@@ -38,6 +38,8 @@ export const REORDER_WINDOW_MS = 10_000
 
 export const PROBE_MS = 10_000
 export const TAKEOVER_MS = 10_000
+/** After a change of URL, new events wait this long for the old backlog to join them. */
+export const INHERIT_MS = 12_000
 /** The backlog of a URL whose last process has gone moves on after about a minute. */
 export const MOVE_MS = 75_000
 
