@@ -63,6 +63,7 @@ describe.each(Object.entries(whole))("the documented Schema and the checks of %s
       expect(read({ type, ...spelled, messages: ["hello"], api_key: "sk-1" })).toEqual({
         signals: [{ type: snakeToCamel(type), signal }],
         totals: expect.any(Array),
+        usages: expect.any(Array),
         accepted: 1,
         problems: [],
         ignoredFields: ["messages", "api_key"]

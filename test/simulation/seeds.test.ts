@@ -97,6 +97,13 @@ const scripts: Partial<Record<Excuse, readonly [Partial<Setup>, Partial<Plan>]>>
     { steps: [...deploy, at(20, stop(900)), at(30, rotated("k0"), 1)], illnesses: [ill("500", 0, 25)] }
   ],
   "absent owner": [twoUrls, { steps: deploy, illnesses: [ill("500", 0, 300)], storeFaults: [down(20, 400)] }],
+  "unheard news": [
+    { stored, usesApi: true, replicas: 2, versions: revisions({ spacingMs: 1000 }, { url: "https://app.test/1" }) },
+    {
+      steps: [...["k0", "k1", "k2", "k3"].map((id) => at(1, rotated(id))), at(2, reload, 1)],
+      storeFaults: [down(1.5, 5)]
+    }
+  ],
   "reload under way": [
     { stored, replicas: 2, versions: revisions({}, { filter: { keys: ["k2"], teams: [], groups: [] } }) },
     { steps: [at(1, rotated("k2")), at(5, reload), at(5.5, rotated("k0"), 1)], storeFaults: [down(4.5, 6)] }
