@@ -585,3 +585,10 @@ test("a raise counts from the highest total that a mistyped period kept from bei
   ]
   expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold".*"period":"2027"/g)).toHaveLength(1)
 })
+
+test("what a reload abandoned stays unsent when a failover brings it back", () => {
+  const versions = revisions({}, { filter: { keys: ["k2"], teams: [], groups: [] } })
+  const plan = { steps: [at(1, rotated("k0")), at(3, reload)], illnesses: [ill("500", 0, 2)] }
+  const trace = passes({ stored, versions, failover: { from: 2500, to: 32_500 } }, plan)
+  expect(trace.match(/request \d+ to/g)).toHaveLength(1)
+})

@@ -9,7 +9,7 @@ export class Reloads {
   readonly #leases: Leases
   /** The targets that have changed since the last sync began, each with the number of its change. */
   readonly #unsynced = new Map<string, number>()
-  /** By target, the highest delivery id when this process last changed it. */
+  /** By target, the highest delivery id when this process last changed it. A failover can bring those deliveries back. */
   readonly #reloadedAt = new Map<string, number>()
   /** The highest delivery id when this process started. */
   #startedAt: number | undefined = undefined
@@ -36,14 +36,14 @@ export class Reloads {
   beginSync(): () => ReadonlyArray<string> {
     const before = this.#changes
     return () => {
-      const { backlogged, isAlone, lastId } = this.#leases
+      const { isAlone, lastId } = this.#leases
       const synced = [...this.#unsynced].filter(([, change]) => change < before)
       this.#startedAt ??= lastId
       this.#wasAlone ||= isAlone
-      if (backlogged.size === 0) this.#reloadedAt.clear()
       for (const [target, change] of synced) {
         this.#unsynced.delete(target)
-        if (change > 0) this.#reloadedAt.set(target, lastId)
+        const hasFileQueue = this.#leases.rowsOf(target).some(({ name }) => name !== target)
+        if (change > 0 && hasFileQueue) this.#reloadedAt.set(target, lastId)
       }
       return synced.map(([target]) => target)
     }
