@@ -195,6 +195,17 @@ function* duesOf(book: Book, budget: Budget): Generator<Due> {
   }
 }
 
+/** While the report waited for the store, a process that lacks its target stored a total from over a window later. */
+const becameStraggler = (book: Book, { reports }: Budget, { report, target }: Due): boolean =>
+  reports.some(
+    (other) =>
+      other.by !== report.by &&
+      other.at > report.at + REORDER_WINDOW_MS &&
+      other.at <= report.heardAt &&
+      report.heardAt < Infinity &&
+      !targetsAt(book, other).includes(target)
+  )
+
 export const silence: Rule = function* (book) {
   for (const budget of budgetsOf(book)) {
     const all = firesOf(book, budget).fires
@@ -226,7 +237,8 @@ export const silence: Rule = function* (book) {
       yield judge(isTold, `s${report.serial} reached ${nameOf(level)}, and ${target.name} was not offered it${since}`, {
         unconfirmed: () => mayBeUnconfirmed(book, report),
         "lost commit": () => mayBeLost(book.history, end?.at ?? report.at, dueAt),
-        "past the window": () => [end, report].some((each) => each && isPastWindow(book, each))
+        "past the window": () =>
+          [end, report].some((each) => each && isPastWindow(book, each)) || becameStraggler(book, budget, due)
       })
     }
   }
