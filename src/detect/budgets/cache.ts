@@ -122,7 +122,7 @@ export class BudgetCache {
       id, home, spent: 0, limit: 0, period: undefined, at: 0, version: undefined, quietBelow: -Infinity, team: undefined,
       routes: undefined, sampleDueAt: 0, sampledSpent: 0, isRefused: false, isInUse: false, isRefusalQuiet: false,
       isSampleQuiet: false, unsaved: undefined, since: 0, intervals: NONE, resetsAt: undefined,
-      limitChange: undefined, marks: NONE, past: undefined, subject: undefined,
+      limitChange: undefined, ignoredSpent: undefined, marks: NONE, past: undefined, subject: undefined,
       number: ++this.#lastNumber, older: undefined, newer: undefined
     }
     const series = scope === "team" && !this.#gauged.has(id) ? Metrics.utilization(capId(id)) : undefined

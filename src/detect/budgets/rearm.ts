@@ -37,20 +37,8 @@ export const isClear = (mark: Mark, report: Standing & Pick<Reading, "kind" | "u
 export const isNearLimitChange = (period: Period, report: Reading, windowMs: number): boolean =>
   period.limitChange !== undefined && !haveVersions(report, period) && order(report, period.limitChange, windowMs) <= 0
 
-interface Circumstances {
-  readonly windowMs: number
-  /** Then the report counts only as a top-up that names its event. */
-  readonly isOutdated: boolean
-  /** The total that a raise counts from. */
-  readonly lastSpent: number
-}
-
-/** The marks of `latest` after `report`. */
-export const rearm = (
-  latest: Period,
-  report: Reading,
-  { isOutdated, lastSpent, windowMs }: Circumstances
-): ReadonlyArray<Mark> => {
+/** The marks of `latest` after `report`. One that `isOutdated` counts only as a top-up that names its event. */
+export const rearm = (latest: Period, report: Reading, windowMs: number, isOutdated: boolean): ReadonlyArray<Mark> => {
   const { limit, spent, unit } = report
   const isAdjustment = report.kind === "adjusted"
   const isVersioned = haveVersions(report, latest)
@@ -59,7 +47,7 @@ export const rearm = (
   // A gap in the versions stands for reports still to come, which will tell what the total was at the raise.
   // That holds however long the budget was quiet before them.
   const hasGap = report.version !== undefined && latest.version !== undefined && report.version !== latest.version + 1
-  const atRaise = { limit, spent: raises && !hasGap ? Math.min(spent, lastSpent) : spent }
+  const atRaise = { limit, spent: raises && !hasGap ? Math.min(spent, latest.ignoredSpent ?? latest.spent) : spent }
 
   const next = (mark: Mark): Mark => {
     const { fired, point, rearmed: end } = mark

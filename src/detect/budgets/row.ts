@@ -44,6 +44,7 @@ const Period = Struct({
   isRefused: Schema.Boolean,
   resetsAt: optional(Numeral),
   limitChange: optional(Struct({ at: Numeral, highest: Limit })),
+  ignoredSpent: optional(Numeral),
   marks: List(Mark),
   sampledSpent: Numeral,
   sampleDueAt: Numeral,

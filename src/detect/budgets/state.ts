@@ -40,6 +40,8 @@ export interface Period extends Standing, Stamp, Pace {
   readonly resetsAt?: number
   /** When its limit last changed, and the highest that it had just before or since. */
   readonly limitChange?: { readonly at: number; readonly highest: number }
+  /** The highest total since its latest report, if some were ignored because the period seemed to have ended. */
+  readonly ignoredSpent?: number
   readonly marks: ReadonlyArray<Mark>
 }
 
@@ -121,10 +123,10 @@ export const LONG_AGO: Stamp = { at: -1e12, version: undefined }
 /** Every field of a period, given or not, and no other. Copies made by spreading are many times slower to add to. */
 export const periodOf = (from: Period): Mutable<Period> => {
   const { at, intervals, isRefused, limit, limitChange, marks, period, resetsAt, since, spent, version } = from
-  const { sampledSpent, sampleDueAt } = from
+  const { ignoredSpent, sampledSpent, sampleDueAt } = from
   // oxfmt-ignore
   return {
-    period, since, at, version, spent, limit, isRefused, resetsAt, limitChange, marks,
+    period, since, at, version, spent, limit, isRefused, resetsAt, limitChange, ignoredSpent, marks,
     sampledSpent, sampleDueAt, intervals
   }
 }

@@ -49,6 +49,7 @@ const believe = (period: Mutable<Period>, report: Reading, windowMs: number): vo
   period.limit = limit
   period.period = report.period ?? period.period
   period.resetsAt = report.resetsAt ?? period.resetsAt
+  period.ignoredSpent = undefined
   advance(period, report.kind, report.spent, report)
 }
 
@@ -60,15 +61,6 @@ const hasPeriodEnded = (periods: ReadonlyArray<Period>, latest: Period, report: 
       isEarlierPeriod(report.period, period) &&
       [report, latest].every((stamp) => order(stamp, { at: since, version }, windowMs) <= 0)
   )
-
-/** A period's total, or the highest that was ignored since because the period seemed to have ended. */
-const lastSpentIn = (latest: Period, budget: Budget | undefined): number => {
-  const since = (budget?.ignored ?? NONE).filter(
-    ({ at, period = "", reason }) =>
-      reason === "earlier_period" && at > latest.at && isSamePeriod(period, latest.period ?? "")
-  )
-  return Math.max(latest.spent, ...since.map(({ spent }) => spent))
-}
 
 const isBeforeLimitChange = (latest: Period, report: Reading, windowMs: number): boolean => {
   if (report.limit === latest.limit || haveVersions(report, latest)) return false
@@ -95,6 +87,7 @@ const firstPeriod = ({ at, limit, period, spent, version }: Reading): Period => 
   isRefused: false,
   resetsAt: undefined,
   limitChange: undefined,
+  ignoredSpent: undefined,
   marks: NONE,
   ...firstPace(at, spent)
 })
@@ -158,12 +151,9 @@ export const step = (before: Budget | undefined, reading: Reading, rules: Rules)
   const covered = cover(latest, levels, unit, firstId)
   const period = periodOf(covered)
   // A period that seems to have ended may go on, if the next was mistyped. So its reports still re-arm.
-  period.marks = rearm(covered, report, {
-    windowMs,
-    isOutdated: isBeforeChange,
-    lastSpent: lastSpentIn(latest, before)
-  })
+  period.marks = rearm(covered, report, windowMs, isBeforeChange)
   if (!reason) believe(period, report, windowMs)
+  else if (hasEnded && at > latest.at) period.ignoredSpent = Math.max(spent, latest.ignoredSpent ?? latest.spent)
   // An old report can only show that the latest total, which arrived before it, was in a new dip.
   const total = isOld
     ? period
