@@ -575,12 +575,15 @@ test("a raise counts from the highest total that a mistyped period kept from bei
     booked(1, "budgetSettled", 85, 100),
     booked(60, "budgetSettled", 86, 100, { period: "2072", run: 45, isWrong: true })
   ]
-  const lower = budget("budgetSettled", 87, 100, { isUntold: true, bookedAt: 60_500 })
+  // More than `why` remembers, and all arrive after the highest.
+  const lower = [1, 2, 3, 4, 5, 6].map((n) =>
+    budget("budgetSettled", 86 + n / 10, 100, { isUntold: true, bookedAt: 60_000 + n * 100 })
+  )
   const steps = [
     ...before,
-    at(60.5, lower),
+    ...lower.map((report, n) => at(60.1 + n / 10, report)),
     booked(61, "budgetSettled", 95, 100),
-    at(61.5, late(lower)),
+    ...lower.map((report) => at(61.5, late(report))),
     booked(62, "budgetAdjusted", 96, 110)
   ]
   expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold".*"period":"2027"/g)).toHaveLength(1)
@@ -591,4 +594,19 @@ test("what a reload abandoned stays unsent when a failover brings it back", () =
   const plan = { steps: [at(1, rotated("k0")), at(3, reload)], illnesses: [ill("500", 0, 2)] }
   const trace = passes({ stored, versions, failover: { from: 2500, to: 32_500 } }, plan)
   expect(trace.match(/request \d+ to/g)).toHaveLength(1)
+})
+
+test("an adjustment just after the return from a former limit that passed for a cut need not re-arm", () => {
+  const former = budget("budgetSettled", 70, 100, { isUntold: true, bookedAt: 1000 })
+  const steps = [
+    at(1, former),
+    booked(2, "budgetAdjusted", 50, 125),
+    at(3, late(former)),
+    booked(4, "budgetSettled", 60, 125),
+    booked(100, "budgetSettled", 105, 125),
+    booked(101, "budgetAdjusted", 0, 125),
+    booked(105, "budgetSettled", 106, 125),
+    booked(200, "budgetSettled", 107, 125)
+  ]
+  passes({}, { steps })
 })

@@ -77,7 +77,7 @@ const limitChangesOf = (budget: Budget) => changesOf(budget).filter(([a, b]) => 
 /**
  * The reports by which the sender may have learnt of a change of limit. That is long after it, if its own report was
  * lost, was ignored for going back to a former limit within a window of the change before, or was undone by a straggler
- * with a higher limit.
+ * that passes for a raise or, if no report of its limit came first, for a cut.
  */
 const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyArray<Report> => {
   const since = budget.reports.filter(({ fact }) => fact.booking >= booking)
@@ -85,9 +85,17 @@ const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyAr
   const lastShown = last?.some((fact) => fact.limit >= limit) ? firstToShow(budget, last[1]) : []
   const mayBeIgnored = ({ fact }: Report) =>
     lastShown.some((shown) => shown.fact.booking < booking && fact.bookedAt <= shown.at + WINDOW_MS)
-  const higher = budget.reports.filter(({ fact }) => fact.booking < booking && fact.limit > limit)
+  const former = budget.reports.filter(({ fact }) => fact.booking < booking && fact.limit !== limit)
+  const undoes = (late: Report, report: Report) => {
+    const isKnown = former.some((other) => other.fact.limit === late.fact.limit && precedes(other, report))
+    const passesForCut = late.fact.spent >= report.fact.spent && !isKnown
+    return report.at - late.at < DOUBT_MS && !precedes(late, report) && (late.fact.limit > limit || passesForCut)
+  }
+  // The true limit is then a former one, and so is ignored for a window.
   const mayBeUndone = (report: Report) =>
-    higher.some((late) => report.at - late.at < DOUBT_MS && !precedes(late, report))
+    former.some(
+      (late) => undoes(late, report) || (report.at <= late.at + WINDOW_MS && since.some((each) => undoes(late, each)))
+    )
   const lasting = since.filter((report) => !mayBeIgnored(report) && !mayBeUndone(report))
   return since.filter((report) => !lasting.some((other) => precedes(other, report)))
 }
