@@ -522,6 +522,13 @@ test("a backlog moves to a new URL although no process with it lives for a minut
   expect(passes({ stored, replicas: 2, versions }, plan)).toMatch(/ 8\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
 
+test("a replay goes to the new URL once the last process with the old one has reloaded, however late", () => {
+  const versions = revisions({ maxAttempts: 1 }, { url: "https://app.test/1" })
+  const steps = [at(2, reload), at(20, rotated("k0"), 1), at(700, reload, 1)]
+  const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 25)] })
+  expect(trace.match(/(?<=request \d+ to https:\/\/app.test\/)\d/g)).toEqual(["0", "1"])
+})
+
 /** A report that is made as it is booked. */
 const booked = (seconds: number, ...[type, spent, limit, more]: Parameters<typeof budget>) =>
   at(seconds, budget(type, spent, limit, { ...more, bookedAt: seconds * 1000 }))

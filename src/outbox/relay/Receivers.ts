@@ -80,8 +80,8 @@ export class Receivers {
       const route = routeOf(target)
       const queue = route && queueOf(route)
       const others = leases.rowsOf(target).filter(({ name }) => name !== queue)
-      const backlogs =
-        route?.routeOnly || leases.isRemoved(target) ? [] : others.filter(({ ledger }) => ledger.pending > 0)
+      const movable = route?.routeOnly || leases.isRemoved(target) ? [] : others
+      const backlogs = movable.filter(({ ledger }) => ledger.pending > 0)
       const isContested = queue !== undefined && queue !== target && others.some((row) => this.#isLive(row))
       include(this.unsettled, target, isContested || backlogs.length > 0)
       this.#warnOf(target, queue, backlogs.filter(isFree))
@@ -94,9 +94,14 @@ export class Receivers {
         announcements.set(own, { name: queue, beside: isContested ? this.#extended(row) : undefined })
 
       const unreserved = backlogs.filter((each) => !own || !this.#isReserved(each))
+      // A move ends a queue's reservation. So a reload moves even an empty one, or a replay would wait there for good.
+      const empty = movable.filter(
+        (each) => each.ledger.pending === 0 && this.#isApart(each) && !this.#isReserved(each)
+      )
+      if (empty.length > 0) this.unsettled.add(target)
       const hasWaited = !own || this.#ageOf(own.announcedAt) >= ANSWER_MS
       const isAbandoned = (each: QueueRow) => !own || leases.isAlone || (hasWaited && !this.#isLive(each))
-      const abandoned = unreserved.filter((each) => isAbandoned(each) && isFree(each))
+      const abandoned = [...unreserved, ...empty].filter((each) => isAbandoned(each) && isFree(each))
       for (const { name } of abandoned) moves.push(store.move(name, queue))
       const isUnanswered = ({ seenAt = -Infinity }: QueueRow) => !own || (!hasWaited && seenAt <= own.announcedAt)
       include(this.inheriting, target, abandoned.length > 0 || unreserved.some(isUnanswered))
