@@ -47,7 +47,8 @@ export const rearm = (latest: Period, report: Reading, windowMs: number, isOutda
   // A gap in the versions stands for reports still to come, which will tell what the total was at the raise.
   // That holds however long the budget was quiet before them.
   const hasGap = report.version !== undefined && latest.version !== undefined && report.version !== latest.version + 1
-  const atRaise = { limit, spent: raises && !hasGap ? Math.min(spent, latest.ignoredSpent ?? latest.spent) : spent }
+  const lastSpent = Math.max(latest.spent, latest.ignoredSpent ?? -Infinity)
+  const atRaise = { limit, spent: raises && !hasGap ? Math.min(spent, lastSpent) : spent }
 
   const next = (mark: Mark): Mark => {
     const { fired, point, rearmed: end } = mark
@@ -90,6 +91,7 @@ export const reset = (budget: Budget, now: number): Budget => ({
     since: LONG_AGO.at,
     version: undefined,
     limitChange: undefined,
+    ignoredSpent: undefined,
     marks: period.marks.map((mark) => rearmed(mark, LONG_AGO, derivedId(mark.id, now)))
   }))
 })

@@ -153,7 +153,7 @@ export const step = (before: Budget | undefined, reading: Reading, rules: Rules)
   // A period that seems to have ended may go on, if the next was mistyped. So its reports still re-arm.
   period.marks = rearm(covered, report, windowMs, isBeforeChange)
   if (!reason) believe(period, report, windowMs)
-  else if (hasEnded && at > latest.at) period.ignoredSpent = Math.max(spent, latest.ignoredSpent ?? latest.spent)
+  else if (hasEnded && at > latest.at) period.ignoredSpent = Math.max(spent, latest.ignoredSpent ?? spent)
   // An old report can only show that the latest total, which arrived before it, was in a new dip.
   const total = isOld
     ? period

@@ -90,7 +90,8 @@ export const reporting = (
 
 /**
  * The reports of one budget that were no news to the cache. The store must hear of them too, because it may know
- * better. It hears the first, which may be a fall, and the last settle and refusal, and the last few stragglers.
+ * better. It hears the first, which may be a fall, and the last settle and refusal. Of the stragglers it hears the last
+ * few, and the highest, from which a raise may count.
  */
 export class UnsavedReports implements DeferredUpdate {
   readonly #onTaken: (seen: ReadonlyArray<Seen>) => Update | undefined
@@ -104,7 +105,8 @@ export class UnsavedReports implements DeferredUpdate {
 
   add(report: Report, wasIgnored: boolean): void {
     const alike = this.#seen.slice(1).filter(([other, ignored]) => ignored === wasIgnored && other.kind === report.kind)
-    const replaced = alike.at(wasIgnored ? -IGNORED_KEPT : -1)
+    const highest = wasIgnored && alike.toSorted(([a], [b]) => b.spent - a.spent)[0]
+    const replaced = alike.filter((seen) => seen !== highest).at(wasIgnored ? -IGNORED_KEPT : -1)
     this.#seen = [...this.#seen.filter((seen) => seen !== replaced), [report, wasIgnored]]
     this.#last = wasIgnored || this.#seen.length === 1 ? undefined : report
   }
