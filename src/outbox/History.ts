@@ -96,7 +96,7 @@ export const makeHistory = ({
     const keptSince = clock.toShared(tasks.time.monotonic()) - retentionMs()
     const isStale = alertTopic(envelope) !== undefined && envelope.event.occurredAt < keptSince
     if (!route || superseded || isStale || !routes.stillTakes(route.name, envelope)) return []
-    return { id, queue: receivers.isClaimed(leases.rowOf(queue)) ? queue : relay.queueOf(route) }
+    return { id, queue: receivers.claimantOf(leases.rowOf(queue)) ?? relay.queueOf(route) }
   }
 
   /** A replayed event that dies again gets a new id, so the pages end at the newest id of the start. */

@@ -76,9 +76,9 @@ export interface StoreService {
   readonly release: (replica: string, queues: ReadonlyArray<string>) => Stored<void>
   /** Ends the replica's lease. */
   readonly leave: (replica: string) => Stored<void>
-  /** Tells other replicas that a process has these queues' receivers. A `beside` that is given replaces the row's. */
-  readonly announce: (queues: ReadonlyArray<Pick<Rows.QueueRow, "name" | "beside">>) => Stored<void>
-  /** Moves a bounded number of one queue's oldest pending deliveries to another, and clears the first one's `beside`. */
+  /** Tells other replicas that a process has these queues' receivers. A field that is left out keeps its value. */
+  readonly announce: (queues: ReadonlyArray<Rows.Announcement>) => Stored<void>
+  /** Moves a bounded number of one queue's oldest pending deliveries to another. */
   readonly move: (from: string, to: string) => Stored<void>
   /** One list per cursor, oldest first. */
   readonly load: (cursors: ReadonlyArray<Rows.Cursor>) => Stored<ReadonlyArray<ReadonlyArray<Rows.PendingDelivery>>>

@@ -139,8 +139,8 @@ export const makeMemoryStandby = ({ durable }: Options): Effect.Effect<Standby> 
       leave: (replica) => atomically(() => queues.leave(replica)).pipe(Effect.zipRight(hint)),
       announce: (announced) =>
         atomically((seenAt) => {
-          for (const { beside, name } of announced)
-            queues.update(name, (row) => ({ seenAt, beside: beside ?? row.beside }))
+          for (const { beside, name, replaced } of announced)
+            queues.update(name, (row) => ({ seenAt, beside: beside ?? row.beside, replaced: replaced ?? row.replaced }))
         }).pipe(Effect.zipRight(hint)),
       move: (from, to) => atomically(() => deliveries.move(from, to)).pipe(Effect.zipRight(hint)),
       load: (cursors) => atomically(() => cursors.map((cursor) => deliveries.load(cursor))),

@@ -160,6 +160,8 @@ export interface QueueRow {
   readonly seenAt?: number
   /** When a process with its receiver last ran beside one with another receiver for the same target. */
   readonly beside?: Span
+  /** The queues that processes left by a reload on their way to this one, and when. */
+  readonly replaced?: Readonly<Record<string, number>>
   /** This and `resumedAt` hold for all the target's queues, and are in the row that has the target's name. */
   readonly pause?: "operator" | "removed"
   /** Deliveries that last failed before this time are due, whatever their backoff. It rises with each resume. */
@@ -167,6 +169,8 @@ export interface QueueRow {
   /** In the row that has the target's name. */
   readonly lastTest?: Attempt
 }
+
+export type Announcement = Pick<QueueRow, "name" | "beside" | "replaced">
 
 export const blankRow = (name: string): QueueRow => ({
   name,

@@ -522,11 +522,30 @@ test("a backlog moves to a new URL although no process with it lives for a minut
   expect(passes({ stored, replicas: 2, versions }, plan)).toMatch(/ 8\d\.\d+ p\d request \d+ to https:\/\/app.test\/1/)
 })
 
-test("a replay goes to the new URL once the last process with the old one has reloaded, however late", () => {
+const urlsIn = (trace: string) => trace.match(/(?<=request \d+ to https:\/\/app.test\/)\d/g)
+
+test.each([
+  ["goes on", []],
+  ["stops at once", [at(701, { type: "stop", downMs: 1000 }, 1)]]
+])("a replay goes to the new URL if the last process with the old one reloads late, and %s", (_, after) => {
   const versions = revisions({ maxAttempts: 1 }, { url: "https://app.test/1" })
-  const steps = [at(2, reload), at(20, rotated("k0"), 1), at(700, reload, 1)]
+  const steps = [at(2, reload), at(20, rotated("k0"), 1), at(700, reload, 1), ...after]
   const trace = passes({ stored, replicas: 2, versions }, { steps, illnesses: [ill("500", 0, 25)] })
-  expect(trace.match(/(?<=request \d+ to https:\/\/app.test\/)\d/g)).toEqual(["0", "1"])
+  expect(urlsIn(trace)).toEqual(["0", "1"])
+})
+
+test("staging stays apart from production after it has tried another URL and gone back", () => {
+  const versions = revisions({}, { url: "https://app.test/1" }, { url: "https://app.test/2" }, {})
+  const steps = [
+    at(2, reload),
+    at(690, rotated("k0"), 1),
+    at(700, { type: "reload", version: 2 }, 1),
+    at(730, { type: "reload", version: 3 }, 1),
+    at(769, rotated("k1"), 1),
+    at(770, { type: "stop", downMs: 200_000 }, 1)
+  ]
+  const illnesses = [ill("500", 690, 705), ill("500", 769, 771)]
+  expect(urlsIn(passes({ stored, replicas: 2, versions }, { steps, illnesses }))).not.toContain("1")
 })
 
 /** A report that is made as it is booked. */
@@ -577,7 +596,7 @@ test("an adjustment to a smaller plan need not re-arm if a later report brings t
   passes({}, { steps })
 })
 
-test("a raise counts from the highest total that a mistyped period kept from being believed", () => {
+test.each([false, true])("a raise counts from the highest total that a mistyped period hid (stored: %s)", (stored) => {
   const before = [
     booked(1, "budgetSettled", 85, 100),
     booked(60, "budgetSettled", 86, 100, { period: "2072", run: 45, isWrong: true })
@@ -589,11 +608,12 @@ test("a raise counts from the highest total that a mistyped period kept from bei
   const steps = [
     ...before,
     ...lower.map((report, n) => at(60.1 + n / 10, report)),
+    booked(60.9, "budgetSettled", 87, 100),
     booked(61, "budgetSettled", 95, 100),
-    ...lower.map((report) => at(61.5, late(report))),
+    ...lower.map((report) => at(61.01, late(report))),
     booked(62, "budgetAdjusted", 96, 110)
   ]
-  expect(passes({}, { steps }).match(/request \d+ to .*"budget.threshold".*"period":"2027"/g)).toHaveLength(1)
+  expect(passes({ stored }, { steps }).match(/request \d+ to .*"budget.threshold".*"period":"2027"/g)).toHaveLength(1)
 })
 
 test("what a reload abandoned stays unsent when a failover brings it back", () => {

@@ -6,11 +6,14 @@
  * `seenAt`. A queue that is no longer seen moves to a live receiver.
  *
  * Two receivers are either a deploy that changes a URL, or two deployments that share a store. Only time tells them
- * apart: a deploy soon ends. So each row says for how long its receiver ran `beside` another.
+ * apart: a deploy soon ends. So each row says for how long its receiver ran `beside` another. A reload leaves no doubt,
+ * so the new queue's row says which ones it `replaced`.
  */
 import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
 import type { Route } from "../../config/Settings.ts"
 import type { Time } from "../../runtime/Time.ts"
+import { type Announcement, targetOfQueue } from "../../store/rows.ts"
 import type { QueueRow, Span, Stored, StoreService } from "../../store/Store.ts"
 import type { Warn } from "../../telemetry/warn.ts"
 import type { SharedClock } from "../Offer.ts"
@@ -50,7 +53,15 @@ interface Own {
   readonly queue: string
   /** When it was first announced under the present lease, or Infinity. */
   announcedAt: number
+  /** What its row says, and what this process has yet to tell it. */
+  replaced: NonNullable<QueueRow["replaced"]>
 }
+
+/** Whether a reload replaced the queue's receiver, unless another process was still seen with it long after. */
+const wasReplaced = (
+  { beside, name, seenAt = beside?.to ?? 0 }: QueueRow,
+  by: Pick<QueueRow, "replaced"> | undefined
+) => seenAt < (by?.replaced?.[name] ?? -Infinity) + APART_MS
 
 const include = (set: Set<string>, item: string, isIncluded: boolean) => (isIncluded ? set.add(item) : set.delete(item))
 
@@ -62,8 +73,6 @@ export class Receivers {
 
   readonly #options: Options
   readonly #own = new Map<string, Own>()
-  /** When a reload of this process left each of these queues. */
-  readonly #replacedAt = new Map<string, number>()
   readonly #warned = new Set<string>()
 
   constructor(options: Options) {
@@ -73,15 +82,15 @@ export class Receivers {
   /** What the store must do about these targets now. */
   review(targets: ReadonlyArray<string>): ReadonlyArray<Stored<void>> {
     const { clock, isFree, leases, queueOf, routeOf, store, time } = this.#options
-    const announcements = new Map<Own, Pick<QueueRow, "name" | "beside">>()
+    const announcements = new Map<Own, Announcement>()
     const moves: Array<Stored<void>> = []
 
     for (const target of targets) {
       const route = routeOf(target)
       const queue = route && queueOf(route)
       const others = leases.rowsOf(target).filter(({ name }) => name !== queue)
-      const movable = route?.routeOnly || leases.isRemoved(target) ? [] : others
-      const backlogs = movable.filter(({ ledger }) => ledger.pending > 0)
+      const backlogs =
+        route?.routeOnly || leases.isRemoved(target) ? [] : others.filter(({ ledger }) => ledger.pending > 0)
       const isContested = queue !== undefined && queue !== target && others.some((row) => this.#isLive(row))
       include(this.unsettled, target, isContested || backlogs.length > 0)
       this.#warnOf(target, queue, backlogs.filter(isFree))
@@ -90,18 +99,15 @@ export class Receivers {
       // A stored target is the same in every process, and its queue has its name. With nobody to ask, it has no `own`.
       const own = queue === target ? undefined : this.#ownOf(target, queue)
       const row = leases.rowOf(queue)
-      if (own && (own.announcedAt === Infinity || (isContested && this.#ageOf(row.beside?.to) >= HEARTBEAT_MS / 2)))
-        announcements.set(own, { name: queue, beside: isContested ? this.#extended(row) : undefined })
+      if (own && (own.announcedAt === Infinity || (isContested && this.#ageOf(row.beside?.to) >= HEARTBEAT_MS / 2))) {
+        const replaced = Record.isEmptyReadonlyRecord(own.replaced) ? undefined : own.replaced
+        announcements.set(own, { name: queue, beside: isContested ? this.#extended(row) : undefined, replaced })
+      }
 
       const unreserved = backlogs.filter((each) => !own || !this.#isReserved(each))
-      // A move ends a queue's reservation. So a reload moves even an empty one, or a replay would wait there for good.
-      const empty = movable.filter(
-        (each) => each.ledger.pending === 0 && this.#isApart(each) && !this.#isReserved(each)
-      )
-      if (empty.length > 0) this.unsettled.add(target)
       const hasWaited = !own || this.#ageOf(own.announcedAt) >= ANSWER_MS
       const isAbandoned = (each: QueueRow) => !own || leases.isAlone || (hasWaited && !this.#isLive(each))
-      const abandoned = [...unreserved, ...empty].filter((each) => isAbandoned(each) && isFree(each))
+      const abandoned = unreserved.filter((each) => isAbandoned(each) && isFree(each))
       for (const { name } of abandoned) moves.push(store.move(name, queue))
       const isUnanswered = ({ seenAt = -Infinity }: QueueRow) => !own || (!hasWaited && seenAt <= own.announcedAt)
       include(this.inheriting, target, abandoned.length > 0 || unreserved.some(isUnanswered))
@@ -115,9 +121,11 @@ export class Receivers {
     return [announce, ...moves]
   }
 
-  /** Whether a process with the queue's receiver runs, or is expected back. */
-  isClaimed(row: QueueRow): boolean {
-    return this.#isLive(row) || this.#isReserved(row)
+  /** The queue, or one that replaced it, if a process with that receiver runs or is expected back. */
+  claimantOf(row: QueueRow): string | undefined {
+    const heirs = this.#options.leases.rowsOf(targetOfQueue(row.name)).filter((each) => wasReplaced(row, each))
+    const candidates = heirs.length > 0 && !this.#isLive(row) ? heirs : [row]
+    return candidates.find((each) => this.#isLive(each) || this.#isReserved(each))?.name
   }
 
   isDisputed(target: string, queue: string): boolean {
@@ -142,9 +150,7 @@ export class Receivers {
   /** Whether the queue is kept for a process that may come back. */
   #isReserved(row: QueueRow): boolean {
     const { beside, name, seenAt = beside?.to ?? 0 } = row
-    // A reload here replaced the receiver, unless another process was still seen with it long after.
-    const wasReplaced = seenAt < (this.#replacedAt.get(name) ?? -Infinity) + APART_MS
-    if (!beside || wasReplaced) return false
+    if (!beside || wasReplaced(row, this.#own.get(targetOfQueue(name)))) return false
     if (this.#isApart(row)) return true
     const { leasedSince, regainedAt } = this.#options.leases
     // An outage of the store silences everybody, so the minute begins again after one.
@@ -162,14 +168,21 @@ export class Receivers {
   }
 
   #ownOf(target: string, queue: string): Own {
-    const { leasedSince, snapshot } = this.#options.leases
+    const { leases } = this.#options
     const before = this.#own.get(target)
-    if (before?.queue === queue && before.announcedAt >= leasedSince) return before
-    if (before) this.#replacedAt.set(before.queue, snapshot.now)
-    this.#replacedAt.delete(queue)
-    const own = { queue, announcedAt: Infinity }
+    const isAnnounced = before?.queue === queue && before.announcedAt >= leases.leasedSince
+    const own = isAnnounced ? before : { queue, announcedAt: Infinity, replaced: this.#replacedBy(queue, before) }
+    const { replaced } = leases.rowOf(queue)
+    if (replaced) own.replaced = Record.union(own.replaced, replaced, Math.max)
     this.#own.set(target, own)
     return own
+  }
+
+  /** A reload also passes on what the last queue had replaced, for as long as that can have events. */
+  #replacedBy(queue: string, before: Own | undefined): Own["replaced"] {
+    const { leases, retentionMs } = this.#options
+    const all = before ? { ...before.replaced, [before.queue]: leases.snapshot.now } : {}
+    return Record.filter(all, (at, name) => name !== queue && this.#ageOf(at) < retentionMs())
   }
 
   /** Each warning is logged once for as long as it is true. */
@@ -181,7 +194,7 @@ export class Receivers {
       include(this.#warned, key, isSo)
     }
     const isAway = (row: QueueRow) => this.#isApart(row) && this.#isReserved(row) && !this.#isLive(row)
-    warnIf("stranded", queue === undefined && unsent.some((row) => !this.isClaimed(row)))
+    warnIf("stranded", queue === undefined && unsent.some((row) => this.claimantOf(row) === undefined))
     warnIf("away", queue !== undefined && unsent.some(isAway))
     warnIf("disputed", queue !== undefined && this.isDisputed(target, queue))
   }

@@ -9,7 +9,7 @@ export class Reloads {
   readonly #leases: Leases
   /** The targets that have changed since the last sync began, each with the number of its change. */
   readonly #unsynced = new Map<string, number>()
-  /** By target, the highest delivery id when this process last changed it. A failover can bring those deliveries back. */
+  /** By target, the highest delivery id when this process last changed it. It stays, since a failover can undo a sweep. */
   readonly #reloadedAt = new Map<string, number>()
   /** The highest delivery id when this process started. */
   #startedAt: number | undefined = undefined
@@ -42,6 +42,7 @@ export class Reloads {
       this.#wasAlone ||= isAlone
       for (const [target, change] of synced) {
         this.#unsynced.delete(target)
+        // Stored targets can be many, and need no entry.
         const hasFileQueue = this.#leases.rowsOf(target).some(({ name }) => name !== target)
         if (change > 0 && hasFileQueue) this.#reloadedAt.set(target, lastId)
       }

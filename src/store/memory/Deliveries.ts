@@ -79,7 +79,7 @@ export class Deliveries {
     const moved = this.oldest(from, Infinity)
     const merged = [...moved, ...this.oldest(to, Infinity)].sort((a, b) => a.id - b.id)
     this.queues.tally(from, "new", "pending", -moved.length)
-    this.queues.update(from, ({ epoch }) => ({ epoch: epoch + 1, beside: undefined }))
+    this.queues.update(from, ({ epoch }) => ({ epoch: epoch + 1 }))
     if (moved.length === 0) return
     for (const delivery of merged) this.dequeue(delivery)
     for (const delivery of merged) this.enqueue(delivery, to)

@@ -9,7 +9,7 @@ import { alertTypes, troubles } from "../../events/Event.ts"
 import type { AlertRecord, Attempt, DeliveryState } from "../../events/History.ts"
 import { isOwnName } from "../../events/own.ts"
 import { scopes } from "../../events/Signal.ts"
-import type { Progress, SharedHealth } from "../Store.ts"
+import type { Progress, QueueRow, SharedHealth } from "../Store.ts"
 import type { Database } from "./Database.ts"
 import { guardOf } from "../../runtime/guardOf.ts"
 
@@ -76,6 +76,8 @@ const StoredHealth: Schema.Schema<SharedHealth> = Struct({
   inFlight: Schema.Array(Struct({ id: Number, since: Number }))
 })
 
+const StoredTimes = Schema.Record({ key: String, value: Number })
+
 const StoredAlert: Schema.Schema<AlertRecord> = Struct({ v, id: String, ...alert })
 
 /** A store logs this many unreadable rows, each once. */
@@ -86,12 +88,13 @@ export interface Decoder {
   /** The column is NULL until there is something to tell. Unreadable progress counts as none. */
   readonly progress: (id: number, state: DeliveryState, text: string | null) => Progress
   readonly health: (queue: string, text: string) => SharedHealth | undefined
+  readonly replaced: (queue: string, text: string) => QueueRow["replaced"]
   readonly test: (target: string, text: string) => Attempt | undefined
   readonly alert: (id: number, text: string) => AlertRecord | undefined
 }
 
 const [isEnvelope, isProgress, isAlert] = [guardOf(StoredEnvelope), guardOf(StoredProgress), guardOf(StoredAlert)]
-const [isHealth, isAttempt] = [guardOf(StoredHealth), guardOf(StoredAttempt)]
+const [isHealth, isAttempt, isTimes] = [guardOf(StoredHealth), guardOf(StoredAttempt), guardOf(StoredTimes)]
 
 /** It names the rows that it could not decode in `unreadable`. */
 export const makeDecoder = (unreadable: Array<string>): Decoder => {
@@ -107,6 +110,7 @@ export const makeDecoder = (unreadable: Array<string>): Decoder => {
   return {
     envelope: (id, text) => parse("event of delivery", isEnvelope, id, text),
     health: (queue, text) => parse("health of target", isHealth, queue, text),
+    replaced: (queue, text) => parse("former queues of target", isTimes, queue, text),
     test: (target, text) => parse("test of target", isAttempt, target, text),
     alert: (id, text) => parse("alert", isAlert, id, text),
     progress: (id, state, text) => {

@@ -124,7 +124,7 @@ export const move = (db: Database, from: string, to: string): Query<void> =>
         RETURNING delivery, span`
       const [count, lastId] = [countOf(moved), Math.max(0, ...moved.map(({ delivery }) => delivery))]
       yield* sql`
-        UPDATE tollbell_queues SET pending = pending - ${count}, beside_from = NULL, epoch = epoch + 1, revision = ${revision}
+        UPDATE tollbell_queues SET pending = pending - ${count}, epoch = epoch + 1, revision = ${revision}
         WHERE name = ${toText(from)}`
       if (count === 0) return
       yield* sql`

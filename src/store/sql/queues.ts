@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { NewEntry } from "../../events/Audit.ts"
 import type { Attempt, DeliveryState } from "../../events/History.ts"
 import { LEASE_MS, LEASE_SLACK_MS, type QueueRow, type Snapshot } from "../Store.ts"
-import { RECEIVER_MARK } from "../rows.ts"
+import { type Announcement, RECEIVER_MARK } from "../rows.ts"
 import { type Decoder, decoding } from "./codec.ts"
 import { type Database, isSameServer, only, type Query, type Turn, turnTable, write, writeAtOnce } from "./Database.ts"
 import { fromText, toText } from "./text.ts"
@@ -24,6 +24,7 @@ interface Row extends Readonly<Record<DeliveryState, number>> {
   readonly seen_at: number | null
   readonly beside_from: number | null
   readonly beside_to: number
+  readonly replaced: string | null
 }
 
 const toQueueRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: Row, decode: Decoder): QueueRow => ({
@@ -38,7 +39,8 @@ const toQueueRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: Ro
   health: row.health === null ? undefined : decode.health(row.name, row.health),
   lastTest: row.last_test === null ? undefined : decode.test(row.name, row.last_test),
   seenAt: row.seen_at ?? undefined,
-  beside: row.beside_from === null ? undefined : { from: row.beside_from, to: row.beside_to }
+  beside: row.beside_from === null ? undefined : { from: row.beside_from, to: row.beside_to },
+  replaced: row.replaced === null ? undefined : decode.replaced(row.name, row.replaced)
 })
 
 /** Tests that a row is of one of the target's queues. */
@@ -136,18 +138,24 @@ export const release = (db: Database, replica: string, queues: ReadonlyArray<str
 export const leave = (db: Database, replica: string): Query<void> =>
   writeAloud(db, () => db.sql`DELETE FROM tollbell_leases WHERE replica = ${toText(replica)}`)
 
-export const announce = (db: Database, queues: ReadonlyArray<Pick<QueueRow, "name" | "beside">>): Query<void> => {
+export const announce = (db: Database, queues: ReadonlyArray<Announcement>): Query<void> => {
   const rows = db.given(
-    { name: "text", beside_from: "integer", beside_to: "integer" },
-    queues.map(({ beside, name }) => [toText(name), beside?.from ?? null, beside?.to ?? null])
+    { name: "text", beside_from: "integer", beside_to: "integer", replaced: "text" },
+    queues.map(({ beside, name, replaced }) => [
+      toText(name),
+      beside?.from ?? null,
+      beside?.to ?? null,
+      replaced ? JSON.stringify(replaced) : null
+    ])
   )
   return writeAloud(
     db,
     ({ now, revision }) => db.sql`
-      INSERT INTO tollbell_queues AS t (name, beside_from, beside_to, seen_at, revision)
-      SELECT name, beside_from, beside_to, ${now}, ${revision} FROM ${rows} WHERE true
+      INSERT INTO tollbell_queues AS t (name, beside_from, beside_to, replaced, seen_at, revision)
+      SELECT name, beside_from, beside_to, replaced, ${now}, ${revision} FROM ${rows} WHERE true
       ON CONFLICT (name) DO UPDATE SET seen_at = excluded.seen_at, revision = excluded.revision,
-        beside_from = coalesce(excluded.beside_from, t.beside_from), beside_to = coalesce(excluded.beside_to, t.beside_to)`
+        beside_from = coalesce(excluded.beside_from, t.beside_from), beside_to = coalesce(excluded.beside_to, t.beside_to),
+        replaced = coalesce(excluded.replaced, t.replaced)`
   )
 }
 

@@ -84,7 +84,7 @@ export const queuesByReceiver = (db: Database): ReadonlyArray<string | Query<voi
   ...["seen_at", "beside_from", "beside_to"].map(
     (column) => `ALTER TABLE tollbell_queues ADD COLUMN ${column} ${db.types.integer}`
   ),
-  `ALTER TABLE tollbell_queues ADD COLUMN last_test ${db.types.text}`,
+  ...["replaced", "last_test"].map((column) => `ALTER TABLE tollbell_queues ADD COLUMN ${column} ${db.types.text}`),
   moveIntoHealth(db),
   moveHealth(db),
   splitByReceiver(db),

@@ -70,17 +70,17 @@ export const targetRules: Rules = {
       expect(yield* store.history({ target: "t" }, { limit: 9 })).toMatchObject([{ target: "t" }, { target: "t" }])
     }),
 
-  "an offer or an announcement shows when a queue was seen, and `beside` stays until it is replaced": (store) =>
+  "an offer or an announcement shows when a queue was seen, and what an announcement leaves out stays": (store) =>
     Effect.gen(function* () {
       const { now } = yield* store.readStates([])
-      const beside = { from: 1, to: 2 }
+      const said = { beside: { from: 1, to: 2 }, replaced: { "t//old": 1 } }
       yield* offer(store, [once("a")], ["t//offered"])
-      yield* store.announce([{ name: "t//announced", beside }])
+      yield* store.announce([{ name: "t//announced", ...said }])
       yield* store.announce([{ name: "t//announced" }])
       yield* store.acquire("a", ["t//acquired"])
       const rows = yield* Effect.forEach(["offered", "announced", "acquired"], (name) => row(store, `t//${name}`))
       expect(rows.map(({ seenAt }) => seenAt >= now)).toEqual([true, true, false])
-      expect(rows[1].beside).toEqual(beside)
+      expect(rows[1]).toMatchObject(said)
     }),
 
   "a move takes a backlog to another queue, in order, and leaves what has ended": (store) =>
@@ -89,12 +89,11 @@ export const targetRules: Rules = {
       yield* offer(store, [once("c")], ["t//new"])
       yield* offer(store, [once("d")], ["t//old"])
       yield* finish(store, { a: "delivered" }, "t//old")
-      yield* store.announce([{ name: "t//old", beside: { from: 1, to: 2 } }])
       yield* store.move("t//old", "t//new")
       const moved = yield* pending(store, "t//new")
       expect([eventIds(moved), yield* pending(store, "t//old")]).toEqual([["b", "c", "d"], []])
       const [from, to] = [yield* row(store, "t//old"), yield* row(store, "t//new")]
-      expect([from.ledger, from.beside]).toEqual([{ ...emptyLedger, offered: 1, delivered: 1 }, undefined])
+      expect(from.ledger).toEqual({ ...emptyLedger, offered: 1, delivered: 1 })
       expect(to).toMatchObject({ ledger: { offered: 3, pending: 3 }, lastMovedId: moved[2].id, epoch: 1 })
     }),
 
