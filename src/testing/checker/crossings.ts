@@ -194,6 +194,9 @@ const seemedUnwanted = (book: Book, delivery: Delivery): boolean =>
 const firstOfEach = <A>(items: ReadonlyArray<A>, keyOf: (item: A) => string): ReadonlyArray<A> =>
   Array.from(groupBy(items, keyOf).values(), ([first]) => first)
 
+const originOf = (line: ReadonlyArray<Fire>, fire: Fire): Fire =>
+  line.find(({ delivery }) => delivery.event.id === fire.delivery.event.id) ?? fire
+
 /** Each id of a level with the next, as they were first told, and as each target heard them: it may have joined late. */
 const successionsIn = (book: Book, line: ReadonlyArray<Fire>): ReadonlyArray<readonly [Fire, Fire]> => {
   const views = [line, ...groupBy(line, ({ delivery }) => hearerOf(book, delivery)).values()]
@@ -236,9 +239,11 @@ export const crossing: Rule = function* (book) {
         const complaint = `${label(second.delivery)} is a second id for the dip of ${label(first.delivery)}`
         const isBetween = ({ serial }: Report) => serial >= first.report.serial && serial <= second.report.serial
         // A target that joined during a dip heard of it late, so a raise before that counts too.
-        const origin = line.find(({ delivery }) => delivery.event.id === first.delivery.event.id) ?? first
+        const origin = originOf(line, first)
         const hasEndedForOthers = () => hasJoined(book, first, origin.report) && hasDipEnded(budget, origin, second)
-        yield judge(hasDipEnded(budget, first, second), complaint, {
+        // A target can hear of an id from a straggler, whose total is older than the dip.
+        const hasEnded = [second, originOf(line, second)].some((next) => hasDipEnded(budget, first, next))
+        yield judge(hasEnded, complaint, {
           "looks like a top-up": () => looksLikeTopUp(budget, first, second),
           "old total": () => wasRaisedOverOldTotal(budget, first, second),
           "joined late": () => wasOfEndedDip(book, budget, first) || hasEndedForOthers(),

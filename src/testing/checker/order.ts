@@ -8,6 +8,22 @@ import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost } from "./troubles.ts"
 
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
+/** An old URL's queue moves once no other process has that URL, for all that the sender knows, and it has drained. */
+const mayBeInOldQueue = (
+  book: Book,
+  { at, by, target, url }: Sent,
+  earlier: Delivery,
+  last: Sent | undefined
+): boolean => {
+  const oldUrls = [...madeUnder(book, earlier), ...(last ? [last] : [])]
+    .map((each) => each.url)
+    .filter((old) => old !== url)
+  const isNewcomer = at <= inTouchBy(book, by, lifeOf(book, by)?.startedAt ?? 0, INHERIT_MS)
+  const others = stintsOf(book, target, isNewcomer ? 0 : at - MOVE_MS, at).filter((stint) => stint.by !== by)
+  const inFlight = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each))
+  return [...others.flatMap(({ settings }) => settings ?? []), ...inFlight].some((each) => oldUrls.includes(each.url))
+}
+
 /** `request` must not go before an earlier delivery that is still to be sent to the same URL. */
 const waitsFor = (book: Book, request: Sent, earlier: Delivery): Finding => {
   const { attempts, id } = earlier
@@ -21,18 +37,9 @@ const waitsFor = (book: Book, request: Sent, earlier: Delivery): Finding => {
     isSuccess(each) ||
     isRejection(each) ||
     mostPaid(book, before.slice(0, index + 1)).length >= each.settings.maxAttempts
-  const isNewcomer = request.at <= inTouchBy(book, request.by, lifeOf(book, request.by)?.startedAt ?? 0, INHERIT_MS)
   return judge(isInTurn, `request ${request.number} overtook ${label(earlier)}`, {
     "unsaved outcome": () => before.some((each, index) => seemedOver(each, index) && mayBeForgotten(book, each)),
-    // Its queue has yet to join this one, since another process had its URL until now, or for all that the sender knows.
-    "two URLs": () =>
-      last?.url !== request.url &&
-      stintsOf(book, request.target, isNewcomer ? 0 : request.at - MOVE_MS, request.at).some(
-        ({ by, settings }) =>
-          by !== request.by &&
-          settings?.url !== request.url &&
-          madeUnder(book, earlier).some((each) => each.url === settings?.url)
-      ),
+    "two URLs": () => last?.url !== request.url && mayBeInOldQueue(book, request, earlier, last),
     "lost commit": () =>
       book.commands.some(
         ({ at, delivery, endedAt }) => delivery === id && at <= request.at && mayBeLost(book.history, at, endedAt)

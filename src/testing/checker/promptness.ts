@@ -118,8 +118,15 @@ const takeoversOf = (book: Book, delivery: Delivery, next: Sent): ReadonlyArray<
   const inherited = madeForOthers(book, next).filter(({ attempts }) =>
     attempts.some((each) => each.by === by && each.number <= number)
   )
+  // A backlog that was taken from an absent owner has to move back.
+  const wasTakenAway = book
+    .deliveriesTo(target)
+    .filter((each) => madeUnder(book, each).some((settings) => settings.url === url))
+    .some(({ attempts }) =>
+      attempts.some((each) => each.url !== url && each.at >= delivery.offeredAt && each.number < number)
+    )
   // A process that starts before the old backlog has moved must ask the others anew.
-  const restart = inherited.length > 0 ? [lifeOf(book, by)?.startedAt ?? 0] : []
+  const restart = inherited.length > 0 || wasTakenAway ? [lifeOf(book, by)?.startedAt ?? 0] : []
   // An event that is stored after its URL has changed starts a wait of its own.
   const stored = inherited.includes(delivery) ? [delivery.offeredAt] : []
   const changes = [...left.map(({ to }) => to), ...restart, ...stored]

@@ -75,9 +75,12 @@ const lasts = (budget: Budget, { fact }: Report, until: number) =>
 const limitChangesOf = (budget: Budget) => changesOf(budget).filter(([a, b]) => a.limit !== b.limit || a.run !== b.run)
 
 /**
- * The reports by which the sender may have learnt of a change of limit. That is long after it, if its own report was
- * lost, was ignored for going back to a former limit within a window of the change before, or was undone by a straggler
- * that passes for a raise or, if no report of its limit came first, for a cut.
+ * The reports by which the sender may have learnt of a change of limit. That is long after it, if its own report:
+ *
+ * - was lost;
+ * - went back to a former limit within a window of the change before;
+ * - had a lower limit and a lower total than one just before, and so looked older;
+ * - was undone by a straggler that passed for a raise or, if no report of its limit came first, for a cut.
  */
 const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyArray<Report> => {
   const since = budget.reports.filter(({ fact }) => fact.booking >= booking)
@@ -96,7 +99,11 @@ const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyAr
     former.some(
       (late) => undoes(late, report) || (report.at <= late.at + WINDOW_MS && since.some((each) => undoes(late, each)))
     )
-  const lasting = since.filter((report) => !mayBeIgnored(report) && !mayBeUndone(report))
+  const looksOlder = ({ at, fact }: Report) =>
+    fact.version === undefined &&
+    fact.type !== "budgetAdjusted" &&
+    former.some((other) => other.fact.limit > fact.limit && other.fact.spent > fact.spent && at - other.at <= WINDOW_MS)
+  const lasting = since.filter((report) => !mayBeIgnored(report) && !mayBeUndone(report) && !looksOlder(report))
   return since.filter((report) => !lasting.some((other) => precedes(other, report)))
 }
 
@@ -207,6 +214,8 @@ function* duesOf(book: Book, budget: Budget): Generator<Due> {
 const becameStraggler = (book: Book, { reports }: Budget, { report, target }: Due): boolean =>
   reports.some(
     (other) =>
+      (report.fact.version === undefined || other.fact.version === undefined) &&
+      other.fact.run === report.fact.run &&
       other.by !== report.by &&
       other.at > report.at + REORDER_WINDOW_MS &&
       other.at <= report.heardAt &&
