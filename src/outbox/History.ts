@@ -88,7 +88,7 @@ export const makeHistory = ({
     })
   })
 
-  /** An event that was made for another live receiver goes there again. */
+  /** An event that was made for another deployment goes there again. */
   const replayOf = ({ envelope, id, queue, superseded }: Replayable) => {
     const routes = registry.unsafeRoutes()
     const route = routes.get(targetOfQueue(queue))

@@ -284,22 +284,6 @@ it.scoped.each(["1 second", "11 minutes"] as const)(
     })
 )
 
-it.scoped("production's replay of staging's event goes to the URL that staging has reloaded with", () =>
-  Effect.gen(function* () {
-    const { store, world } = yield* shared
-    const staging = yield* world.start(at("staging", { retry: { max_attempts: 1 } }), store)
-    const production = yield* world.start(at("prod"), store)
-    world.script(503, 204)
-    staging.signals.keyChanged(rotated("k"))
-    yield* pass("11 minutes")
-    yield* promptly(staging.notifier.reload(at("staging2")))
-    yield* pass("11 minutes")
-    yield* promptly(production.admin.replay({}))
-    yield* pass("5 seconds")
-    expect(places(world)).toEqual(["k staging", "k staging2"])
-  })
-)
-
 it.scoped("a restart under a new URL, with no other process beside it, takes the backlog at once", () =>
   Effect.gen(function* () {
     const { store, world } = yield* shared

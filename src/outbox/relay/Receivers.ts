@@ -53,15 +53,16 @@ interface Own {
   readonly queue: string
   /** When it was first announced under the present lease, or Infinity. */
   announcedAt: number
-  /** What its row says, and what this process has yet to tell it. */
+  /** As in its row, with this process's own reloads. Each announcement stores it. */
   replaced: NonNullable<QueueRow["replaced"]>
 }
 
-/** Whether a reload replaced the queue's receiver, unless another process was still seen with it long after. */
-const wasReplaced = (
-  { beside, name, seenAt = beside?.to ?? 0 }: QueueRow,
-  by: Pick<QueueRow, "replaced"> | undefined
-) => seenAt < (by?.replaced?.[name] ?? -Infinity) + APART_MS
+/** Whether a reload replaced the queue's receiver. It does not count if a process came back to it, or kept it long after. */
+const wasReplaced = (row: QueueRow, by: Pick<QueueRow, "replaced"> | undefined) => {
+  const { beside, name, replaced = {}, seenAt = beside?.to ?? 0 } = row
+  const leftAt = by?.replaced?.[name] ?? -Infinity
+  return seenAt < leftAt + APART_MS && Object.values(replaced).every((cameAt) => cameAt <= leftAt)
+}
 
 const include = (set: Set<string>, item: string, isIncluded: boolean) => (isIncluded ? set.add(item) : set.delete(item))
 
@@ -121,11 +122,15 @@ export class Receivers {
     return [announce, ...moves]
   }
 
-  /** The queue, or one that replaced it, if a process with that receiver runs or is expected back. */
+  /** The queue of another process, running or expected back, to which this queue's events belong. */
   claimantOf(row: QueueRow): string | undefined {
-    const heirs = this.#options.leases.rowsOf(targetOfQueue(row.name)).filter((each) => wasReplaced(row, each))
-    const candidates = heirs.length > 0 && !this.#isLive(row) ? heirs : [row]
-    return candidates.find((each) => this.#isLive(each) || this.#isReserved(each))?.name
+    const target = targetOfQueue(row.name)
+    const own = this.#own.get(target)
+    if (this.#isLive(row)) return row.name
+    if (row.name === own?.queue || wasReplaced(row, own)) return undefined
+    const heirs = this.#options.leases.rowsOf(target).filter((each) => wasReplaced(row, each))
+    const latestFirst = heirs.toSorted((a, b) => (b.seenAt ?? 0) - (a.seenAt ?? 0))
+    return [...latestFirst, row].find((each) => this.#isLive(each) || this.#isReserved(each))?.name
   }
 
   isDisputed(target: string, queue: string): boolean {

@@ -1,0 +1,84 @@
+/** Staging and production share a store, and their URLs change by reloads. Each one's events stay its own. */
+import { expect, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import { makeMemoryStore } from "../../src/index.ts"
+import { makeWorld, notifications, pass, promptly, target } from "./harness.ts"
+
+const LONG = "11 minutes"
+
+/** The first request fails. With one attempt its event is dead, and otherwise it waits. */
+const deployments = (attempts: number) =>
+  Effect.gen(function* () {
+    const store = yield* makeMemoryStore({ durable: true })
+    const world = makeWorld()
+    world.script(503, 204)
+    const retry = { max_attempts: attempts, initial_delay: "1h" }
+    const at = (place: string) =>
+      notifications({}, target("app", { url: `https://hooks.test/${place}`, headers: { "x-place": place }, retry }))
+    const start = (place: string) =>
+      Effect.map(world.start(at(place), store), ({ admin, close, notifier, signals }) => ({
+        report: () => signals.keyChanged({ change: "rotated", id: "k" }),
+        reload: (next: string) => promptly(notifier.reload(at(next))),
+        replay: Effect.zipRight(promptly(admin.replay({})), pass("15 seconds")),
+        close: promptly(close)
+      }))
+    return { start, places: () => world.sent.map(({ headers }) => headers["x-place"]) }
+  })
+
+it.scoped("production's replay of staging's event follows staging through its reloads", () =>
+  Effect.gen(function* () {
+    const { places, start } = yield* deployments(1)
+    const [staging, production] = [yield* start("staging"), yield* start("prod")]
+    staging.report()
+    for (const next of ["staging2", "staging3"]) yield* Effect.zipRight(pass(LONG), staging.reload(next))
+    yield* pass("1 minute")
+    yield* production.replay
+    expect(places()).toEqual(["staging", "staging3"])
+  })
+)
+
+it.scoped("production's replay of staging's event waits for a staging that reloaded and stopped", () =>
+  Effect.gen(function* () {
+    const { places, start } = yield* deployments(1)
+    const [staging, production] = [yield* start("staging"), yield* start("prod")]
+    staging.report()
+    yield* pass(LONG)
+    yield* staging.reload("staging2")
+    yield* pass("20 seconds")
+    yield* staging.close
+    yield* pass("2 minutes")
+    yield* production.replay
+    expect(places()).toEqual(["staging"])
+  })
+)
+
+it.scoped("staging's backlog waits for it, although it once had production's URL by mistake", () =>
+  Effect.gen(function* () {
+    const { places, start } = yield* deployments(2)
+    const [staging] = [yield* start("staging"), yield* start("prod")]
+    yield* pass(LONG)
+    for (const next of ["prod", "staging"]) yield* Effect.zipRight(staging.reload(next), pass("20 seconds"))
+    staging.report()
+    yield* pass("1 second")
+    yield* staging.close
+    yield* pass("2 minutes")
+    expect(places()).toEqual(["staging"])
+  })
+)
+
+it.scoped.each(["prod", "prod2"])(
+  "production at %s replays its own event, although staging began as its copy",
+  (next) =>
+    Effect.gen(function* () {
+      const { places, start } = yield* deployments(1)
+      const [production, staging] = [yield* start("prod"), yield* start("prod")]
+      production.report()
+      yield* pass("5 seconds")
+      yield* staging.reload("staging")
+      yield* pass("20 seconds")
+      yield* production.reload(next)
+      yield* pass("20 seconds")
+      yield* production.replay
+      expect(places()).toEqual(["prod", next])
+    })
+)
