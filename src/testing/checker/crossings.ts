@@ -242,7 +242,9 @@ export const crossing: Rule = function* (book) {
         const origin = originOf(line, first)
         const hasEndedForOthers = () => hasJoined(book, first, origin.report) && hasDipEnded(budget, origin, second)
         // A target can hear of an id from a straggler, whose total is older than the dip.
-        const hasEnded = [second, originOf(line, second)].some((next) => hasDipEnded(budget, first, next))
+        const next = originOf(line, second)
+        const isNextLater = next.report.fact.booking > first.report.fact.booking
+        const hasEnded = hasDipEnded(budget, first, second) || (isNextLater && hasDipEnded(budget, first, next))
         yield judge(hasEnded, complaint, {
           "looks like a top-up": () => looksLikeTopUp(budget, first, second),
           "old total": () => wasRaisedOverOldTotal(budget, first, second),

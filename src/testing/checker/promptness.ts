@@ -118,7 +118,7 @@ const takeoversOf = (book: Book, delivery: Delivery, next: Sent): ReadonlyArray<
   const inherited = madeForOthers(book, next).filter(({ attempts }) =>
     attempts.some((each) => each.by === by && each.number <= number)
   )
-  // A backlog that was taken from an absent owner has to move back.
+  // A backlog that another URL took has to move back. The rule `routing` judges the taking.
   const wasTakenAway = book
     .deliveriesTo(target)
     .filter((each) => madeUnder(book, each).some((settings) => settings.url === url))

@@ -99,10 +99,14 @@ const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyAr
     former.some(
       (late) => undoes(late, report) || (report.at <= late.at + WINDOW_MS && since.some((each) => undoes(late, each)))
     )
-  const looksOlder = ({ at, fact }: Report) =>
-    fact.version === undefined &&
-    fact.type !== "budgetAdjusted" &&
-    former.some((other) => other.fact.limit > fact.limit && other.fact.spent > fact.spent && at - other.at <= WINDOW_MS)
+  const looksOlder = (report: Report) => {
+    const { at, fact } = report
+    const justBefore = former.filter(
+      (other) => other.fact.run === fact.run && !precedes(report, other) && at - other.at <= WINDOW_MS
+    )
+    const isLower = justBefore.some((other) => other.fact.limit > fact.limit && other.fact.spent > fact.spent)
+    return isLower && fact.version === undefined && fact.type !== "budgetAdjusted"
+  }
   const lasting = since.filter((report) => !mayBeIgnored(report) && !mayBeUndone(report) && !looksOlder(report))
   return since.filter((report) => !lasting.some((other) => precedes(other, report)))
 }
