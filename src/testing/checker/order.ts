@@ -8,20 +8,15 @@ import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost } from "./troubles.ts"
 
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
-/** An old URL's queue moves once no other process has that URL, for all that the sender knows, and it has drained. */
-const mayBeInOldQueue = (
-  book: Book,
-  { at, by, target, url }: Sent,
-  earlier: Delivery,
-  last: Sent | undefined
-): boolean => {
-  const oldUrls = [...madeUnder(book, earlier), ...(last ? [last] : [])]
-    .map((each) => each.url)
-    .filter((old) => old !== url)
+/** An event of an old URL may be in any other's queue. That stays while it drains, or another process may have its URL. */
+const mayBeInOldQueue = (book: Book, request: Sent, earlier: Delivery, last: Sent | undefined): boolean => {
+  const { at, by, target } = request
+  const isOther = ({ url }: Pick<Sent, "url">) => url !== request.url
+  if (!(last ? isOther(last) : madeUnder(book, earlier).some(isOther))) return false
   const isNewcomer = at <= inTouchBy(book, by, lifeOf(book, by)?.startedAt ?? 0, INHERIT_MS)
   const others = stintsOf(book, target, isNewcomer ? 0 : at - MOVE_MS, at).filter((stint) => stint.by !== by)
   const inFlight = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each))
-  return [...others.flatMap(({ settings }) => settings ?? []), ...inFlight].some((each) => oldUrls.includes(each.url))
+  return others.flatMap(({ settings }) => settings ?? []).some(isOther) || inFlight.some(isOther)
 }
 
 /** `request` must not go before an earlier delivery that is still to be sent to the same URL. */
@@ -39,7 +34,7 @@ const waitsFor = (book: Book, request: Sent, earlier: Delivery): Finding => {
     mostPaid(book, before.slice(0, index + 1)).length >= each.settings.maxAttempts
   return judge(isInTurn, `request ${request.number} overtook ${label(earlier)}`, {
     "unsaved outcome": () => before.some((each, index) => seemedOver(each, index) && mayBeForgotten(book, each)),
-    "two URLs": () => last?.url !== request.url && mayBeInOldQueue(book, request, earlier, last),
+    "two URLs": () => mayBeInOldQueue(book, request, earlier, last),
     "lost commit": () =>
       book.commands.some(
         ({ at, delivery, endedAt }) => delivery === id && at <= request.at && mayBeLost(book.history, at, endedAt)

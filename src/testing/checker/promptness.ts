@@ -41,7 +41,11 @@ const holdOf = (book: Book, request: Sent, spent: number, next: Sent): Period =>
   if (isSuccess(request)) return { from: at, to: owedUntil }
   const kept = stintsOf(book, target, end, next.at).filter((stint) => stint.settings === settings)
   const leftAt = Math.max(...kept.map(({ to }) => to))
-  const changedAt = next.settings !== settings && leftAt > end ? leftAt : Infinity
+  // A sender that drains has had its change, and another process's does not end its wait.
+  const isDraining = stintsOf(book, target).some(
+    (stint) => stint.by === by && stint.settings === settings && !stint.isLast && stint.to < end
+  )
+  const changedAt = next.settings !== settings && leftAt > end && !isDraining ? leftAt : Infinity
   const backoff = Math.max(backoffMs(settings, spent), mayBeProbing(book, request, end) ? PROBE_MS : 0)
   const isDueThen = book.history.setup.usesApi || wasFailing(book, request, changedAt)
   const failingUntil = isGone(settings, request)

@@ -126,11 +126,13 @@ const endsDip = (budget: Budget, level: Level, fires: ReadonlyArray<Fire>, repor
 
   // Without versions, it must be an adjustment that follows the event, or come a window after it.
   const isFar = (at: number) => Math.abs(at - fact.bookedAt) > DOUBT_MS
-  // If a later report brings its lower limit first, it arrives within a window of that change.
-  const isOvertaken = budget.reports.some((other) => other.fact.booking > fact.booking && !precedes(report, other))
+  // If a later report brings its limit first, it arrives within a window of that change. Only a raise may re-arm then.
+  const overtakers = budget.reports.filter((other) => other.fact.booking > fact.booking && !precedes(report, other))
+  const isOvertakenFrom = ({ limit }: BudgetFact) =>
+    overtakers.some((other) => fact.limit < limit || !isUnder(level, other.fact))
   const isAlone = limitChangesOf(budget).every(([a, b]) =>
     b.booking === fact.booking
-      ? !(isOvertaken && b.limit < a.limit && b.run === a.run)
+      ? !(isOvertakenFrom(a) && b.run === a.run)
       : isFar(b.bookedAt) &&
         firstToShow(budget, b).every((first) => first.fact.booking >= fact.booking || isFar(first.at))
   )
@@ -182,7 +184,17 @@ const lastEnd = (book: Book, budget: Budget, due: Due, fires: ReadonlyArray<Fire
     const next = endedAt === -1 ? [] : since.slice(endedAt)
     return !isUnder(level, fact) && next.some((other) => isJumped(book, target, level, other.fact))
   }
-  const isInVain = (end: Report) => wasStoodIn(end) || mayBeOvertaken(end) || answersOldDip(end)
+  // Of the stragglers that reveal a dip, only the first fires, and its process may lack the target.
+  const wasForestalled = (end: Report) =>
+    !precedes(end, report) &&
+    earlier.some(
+      (other) =>
+        !precedes(other, report) &&
+        !precedes(end, other) &&
+        !targetsAt(book, other).includes(target) &&
+        endsDip(budget, level, own, other)
+    )
+  const isInVain = (end: Report) => wasForestalled(end) || wasStoodIn(end) || mayBeOvertaken(end) || answersOldDip(end)
   return earlier.findLast((other) => isHeard(other) && endsDip(budget, level, own, other) && !isInVain(other))
 }
 
