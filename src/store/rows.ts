@@ -149,8 +149,6 @@ export interface QueueRow {
   readonly ledger: Ledger
   /** The highest delivery id offered so far, or 0. Ids ascend in commit order, so a reader's cursor skips none. */
   readonly tail: Readonly<Record<Kind, number>>
-  /** The highest id that has been moved in from another queue, or 0. */
-  readonly lastMovedId: number
   /** The replica that last acquired it and has not released it, alive or not. */
   readonly holder?: string
   /** Rises when it is acquired anew, and when anyone but its holder ends or moves a delivery: the holder must start over. */
@@ -176,7 +174,6 @@ export const blankRow = (name: string): QueueRow => ({
   name,
   ledger: emptyLedger,
   tail: { once: 0, repeating: 0 },
-  lastMovedId: 0,
   epoch: 0,
   resumedAt: 0
 })
@@ -217,6 +214,8 @@ export interface Progress {
 export interface PendingDelivery extends Progress {
   readonly envelope: Envelope
   readonly isReplay: boolean
+  /** Whether it, or a later one, came from another queue. A read says so, since a move can follow the reader's sync. */
+  readonly mayHaveMoved: boolean
 }
 
 /** What a holder saves about one queue. */

@@ -82,3 +82,39 @@ it.scoped.each(["prod", "prod2"])(
       expect(places()).toEqual(["prod", next])
     })
 )
+
+it.scoped("a backlog that moves between a sync and a read meets the new URL's filter", () =>
+  Effect.gen(function* () {
+    const store = yield* makeMemoryStore({ durable: true })
+    const world = makeWorld()
+    const before = notifications({}, target("app", { retry: { initial_delay: "1h" } }))
+    const after = notifications({}, target("app", { url: "https://hooks.test/new", keys: ["kept"] }))
+    const maySync = yield* Effect.makeLatch(true)
+    let beforeRead = Effect.void
+    const racing: typeof store = {
+      ...store,
+      load: (cursors) => Effect.suspend(() => Effect.zipRight(beforeRead, store.load(cursors))),
+      sync: (replica, since) => maySync.whenOpen(store.sync(replica, since))
+    }
+    const old = yield* world.start(before, store)
+    const [holder, peer] = [yield* world.start(after, racing), yield* world.start(after, store)]
+    const report = ({ signals }: typeof old, id: string) =>
+      Effect.zipRight(
+        Effect.sync(() => signals.keyChanged({ change: "rotated", id })),
+        pass("5 seconds")
+      )
+    world.script(204, 503, 204)
+    yield* report(holder, "kept")
+    yield* report(old, "excluded")
+    yield* promptly(old.close)
+
+    const { queues } = yield* store.sync("observer", 0)
+    const queueWith = (state: "pending" | "delivered") => queues.find(({ ledger }) => ledger[state] > 0)?.name
+    beforeRead = Effect.zipRight(maySync.close, store.move(queueWith("pending"), queueWith("delivered")))
+    yield* report(peer, "kept")
+    beforeRead = Effect.void
+    yield* Effect.zipRight(maySync.open, pass("5 seconds"))
+    expect(world.sent.map(({ body }) => body.subject.key_id)).toEqual(["kept", "excluded", "kept"])
+    expect(yield* store.history({ state: "abandoned" }, { limit: 9 })).toHaveLength(1)
+  })
+)

@@ -50,11 +50,11 @@ export class Reloads {
     }
   }
 
-  outdatedUpTo(target: string, { lastMovedId, name, tail }: QueueRow): number {
+  outdatedUpTo(target: string, { name, tail }: QueueRow): number {
     if (!this.isSynced(target)) return Infinity
     // A stored target is the same in every process, and no row is newer than this one's settings.
-    if (name === target) return Math.max(tail.once, tail.repeating, lastMovedId)
+    if (name === target) return Math.max(tail.once, tail.repeating)
     const atStart = this.#wasAlone ? (this.#startedAt ?? 0) : 0
-    return Math.max(lastMovedId, this.#reloadedAt.get(target) ?? 0, atStart)
+    return Math.max(this.#reloadedAt.get(target) ?? 0, atStart)
   }
 }

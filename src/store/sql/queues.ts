@@ -16,7 +16,6 @@ interface Row extends Readonly<Record<DeliveryState, number>> {
   readonly epoch: number
   readonly pause: NonNullable<QueueRow["pause"]> | null
   readonly resumed_at: number
-  readonly last_moved_id: number
   readonly once_tail: number
   readonly repeating_tail: number
   readonly health: string | null
@@ -35,7 +34,6 @@ const toQueueRow = ({ pending, delivered, dead, dropped, abandoned, ...row }: Ro
   epoch: row.epoch,
   pause: row.pause ?? undefined,
   resumedAt: row.resumed_at,
-  lastMovedId: row.last_moved_id,
   health: row.health === null ? undefined : decode.health(row.name, row.health),
   lastTest: row.last_test === null ? undefined : decode.test(row.name, row.last_test),
   seenAt: row.seen_at ?? undefined,
