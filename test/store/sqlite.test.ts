@@ -2,9 +2,11 @@ import { execFile, spawn } from "node:child_process"
 import { once as event } from "node:events"
 import { existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
+import { setImmediate } from "node:timers/promises"
 import { promisify } from "node:util"
 import * as SqliteClient from "@effect/sql-sqlite-node/SqliteClient"
-import { expect, it } from "@effect/vitest"
+import { expect, it, onTestFinished } from "@effect/vitest"
+import Database from "better-sqlite3"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { createNotifier } from "../../src/plain.ts"
@@ -129,6 +131,24 @@ it.scopedLive("hears of another's commits, and is forgotten by it once closed", 
     )
     expect((yield* store.sync("a", 0)).alive).toEqual(["a"])
     expect(readdirSync(`${path}-replicas`)).toHaveLength(1)
+  })
+)
+
+it.scopedLive("a replica's file is never seen unlocked, so nobody takes a starting replica for a dead one", () =>
+  Effect.gen(function* () {
+    const path = yield* sqlitePath
+    const store = yield* sqlite(path)
+    const lockAtFirstSight = (file: string) =>
+      Effect.promise(async () => {
+        while (!existsSync(file)) await setImmediate()
+        const db = new Database(file, { timeout: 0 })
+        onTestFinished(() => void db.close())
+        expect(() => db.exec("BEGIN EXCLUSIVE; ROLLBACK")).toThrow("locked")
+      })
+    for (const replica of Arr.makeBy(20, (index) => `r${index}`)) {
+      const file = join(`${path}-replicas`, Buffer.from(replica).toString("hex"))
+      yield* Effect.all([store.sync(replica, 0), lockAtFirstSight(file)], { concurrency: 2 })
+    }
   })
 )
 

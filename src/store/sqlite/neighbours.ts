@@ -2,7 +2,7 @@
  * The other processes on the same file. Each replica locks a small file beside the store. The lock ends with its
  * process, so the others can end a dead replica's lease at once instead of waiting for it to run out.
  */
-import { mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs"
+import { mkdirSync, readdirSync, realpathSync, renameSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -28,7 +28,6 @@ export const meetNeighbours = (
     mkdirSync(directory, { recursive: true, mode: 0o700 })
     const own = new Set<string>()
 
-    // The lease goes while the lock is held, so a replica that is just starting cannot lose its first one.
     const endIfDead = (name: string) =>
       Effect.gen(function* () {
         if (!(yield* lock(join(directory, name), 0))) return
@@ -72,6 +71,12 @@ export const meetNeighbours = (
         const name = Buffer.from(toText(replica)).toString("hex")
         if (own.has(name)) return Effect.void
         own.add(name)
-        return Effect.ignore(explained(explain(path))(Scope.extend(lock(join(directory, name), SWEEP_MS), locks)))
+        // The file gets its name once it is locked, or a sweep could take it for a dead replica's and delete it.
+        const file = join(directory, name)
+        return Scope.extend(lock(`${file}.new`, 0), locks).pipe(
+          Effect.map(() => renameSync(`${file}.new`, file)),
+          explained(explain(path)),
+          Effect.ignore
+        )
       })
   }).pipe(explained(explain(path)))
