@@ -2,7 +2,7 @@
  * The other processes on the same file. Each replica locks a small file beside the store. The lock ends with its
  * process, so the others can end a dead replica's lease at once instead of waiting for it to run out.
  */
-import { mkdirSync, readdirSync, realpathSync, renameSync, rmSync } from "node:fs"
+import { linkSync, mkdirSync, readdirSync, realpathSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
@@ -71,10 +71,14 @@ export const meetNeighbours = (
         const name = Buffer.from(toText(replica)).toString("hex")
         if (own.has(name)) return Effect.void
         own.add(name)
-        // The file gets its name once it is locked, or a sweep could take it for a dead replica's and delete it.
-        const file = join(directory, name)
-        return Scope.extend(lock(`${file}.new`, 0), locks).pipe(
-          Effect.map(() => renameSync(`${file}.new`, file)),
+        // An unlocked file looks like a dead replica's, so it is first locked under a name that sweeps ignore.
+        const [draft, file] = [join(directory, `${name}.new`), join(directory, name)]
+        return Scope.extend(lock(draft, 0), locks).pipe(
+          Effect.map(() => {
+            // Windows cannot rename an open file.
+            linkSync(draft, file)
+            rmSync(draft)
+          }),
           explained(explain(path)),
           Effect.ignore
         )
