@@ -214,8 +214,8 @@ export interface Progress {
 export interface PendingDelivery extends Progress {
   readonly envelope: Envelope
   readonly isReplay: boolean
-  /** Whether it, or a later one, came from another queue. A read says so, since a move can follow the reader's sync. */
-  readonly mayHaveMoved: boolean
+  /** Whether it came from another queue, and so has yet to meet this one's filter. */
+  readonly wasMoved: boolean
 }
 
 /** What a holder saves about one queue. */

@@ -118,3 +118,28 @@ it.scoped("a backlog that moves between a sync and a read meets the new URL's fi
     expect(yield* store.history({ state: "abandoned" }, { limit: 9 })).toHaveLength(1)
   })
 )
+
+it.scoped("a moved backlog does not put the holder's filter on what a peer at the new URL accepted", () =>
+  Effect.gen(function* () {
+    const store = yield* makeMemoryStore({ durable: true })
+    const world = makeWorld()
+    const url = "https://hooks.test/new"
+    const old = yield* world.start(notifications({}, target("app", { retry: { initial_delay: "1h" } })), store)
+    const holder = yield* world.start(notifications({}, target("app", { url, keys: ["kept"] })), store)
+    const peer = yield* world.start(notifications({}, target("app", { url })), store)
+    const report = ({ signals }: typeof old, id: string) =>
+      Effect.zipRight(
+        Effect.sync(() => signals.keyChanged({ change: "rotated", id })),
+        pass("5 seconds")
+      )
+    yield* report(holder, "kept")
+    yield* promptly(holder.admin.pause("app"))
+    yield* report(peer, "wide")
+    yield* report(old, "excluded")
+    yield* promptly(old.close)
+    yield* pass("90 seconds")
+    yield* Effect.zipRight(promptly(holder.admin.resume("app")), pass("5 seconds"))
+    expect(world.sent.map(({ body }) => body.subject.key_id)).toEqual(["kept", "wide"])
+    expect(yield* store.history({ state: "abandoned" }, { limit: 9 })).toHaveLength(1)
+  })
+)

@@ -1,6 +1,6 @@
 /**
- * Which deliveries may be older than their target's filter. Only those are checked against it. Any other was accepted by
- * a process whose settings may be the newer ones, so it is sent.
+ * Which deliveries may be older than their target's filter. Those are checked against it, as moved ones are. Any other
+ * was accepted by a process whose settings may be the newer ones, so it is sent.
  */
 import type { QueueRow } from "../../store/Store.ts"
 import type { Leases } from "./Leases.ts"
@@ -52,7 +52,7 @@ export class Reloads {
 
   outdatedUpTo(target: string, { name, tail }: QueueRow): number {
     if (!this.isSynced(target)) return Infinity
-    // A stored target is the same in every process, and no row is newer than this one's settings.
+    // A stored target is the same in every process, and a sync brings its settings along with the row.
     if (name === target) return Math.max(tail.once, tail.repeating)
     const atStart = this.#wasAlone ? (this.#startedAt ?? 0) : 0
     return Math.max(this.#reloadedAt.get(target) ?? 0, atStart)

@@ -63,7 +63,7 @@ interface Position {
 const ROWS_PER_READ = 1000
 const LEAST_SET_ASIDE_MS = 10_000
 
-const UNTRIED = { state: "pending", attemptCount: 0, attempts: [], isReplay: false, mayHaveMoved: false } as const
+const UNTRIED = { state: "pending", attemptCount: 0, attempts: [], isReplay: false, wasMoved: false } as const
 
 const start = (): Position => ({ cursor: 0, taken: 0, tail: 0, hasMore: true, isReading: false })
 
@@ -261,7 +261,7 @@ export class StoredQueue {
       // What was accepted before is never dropped.
       const isForced = !terms.isDurable && (stored.isReplay || wasTaken)
       const fits = isForced || this.#loaded.room > 0 || sizeOf(envelope) === 0
-      const mayBeOutdated = stored.mayHaveMoved || id <= reloads.outdatedUpTo(target, this.row)
+      const mayBeOutdated = stored.wasMoved || id <= reloads.outdatedUpTo(target, this.row)
       if (mayBeOutdated && !registry.unsafeRoutes().stillTakes(target, envelope)) {
         this.#unsaved.add([delivery], "abandoned")
         onUnwanted(target, envelope)

@@ -28,8 +28,6 @@ export class Deliveries {
   private readonly all = new Ascending<Delivery>()
   /** By queue. An empty one is left out. */
   private readonly pending: Record<Kind, Map<string, Ascending<Delivery>>> = { once: new Map(), repeating: new Map() }
-  /** By queue, the highest id that has been moved into it. */
-  private readonly lastMovedIds = new Map<string, number>()
   private readonly alertsByTopic = new Map<string, Set<Delivery>>()
   private readonly queues: Queues
   private readonly finished: Finished
@@ -85,19 +83,16 @@ export class Deliveries {
     if (moved.length === 0) return
     for (const delivery of merged) this.dequeue(delivery)
     for (const delivery of merged) this.enqueue(delivery, to)
-    const lastMovedId = moved.reduce((last, { id }) => Math.max(last, id), this.lastMovedIds.get(to) ?? 0)
-    this.lastMovedIds.set(to, lastMovedId)
+    for (const delivery of moved) delivery.wasMoved = true
     this.queues.tally(to, "new", "pending", moved.length)
     this.queues.update(to, ({ epoch }) => ({ epoch: epoch + 1 }))
   }
 
   load({ queue, kind, after, limit, size }: Cursor): ReadonlyArray<PendingDelivery> {
     const found = this.pending[kind].get(queue)?.after(after, limit) ?? []
-    const lastMovedId = this.lastMovedIds.get(queue) ?? 0
     return upToSize(found, sizeOfDelivery, size).map(
-      ({ envelope, firstId, id, progress: { attemptCount, attempts, backoff, state } }) => {
-        const [isReplay, mayHaveMoved] = [firstId !== id, id <= lastMovedId]
-        return { id, state, attemptCount, attempts, backoff, envelope, isReplay, mayHaveMoved }
+      ({ envelope, firstId, id, progress: { attemptCount, attempts, backoff, state }, wasMoved }) => {
+        return { id, state, attemptCount, attempts, backoff, envelope, isReplay: firstId !== id, wasMoved }
       }
     )
   }
@@ -203,6 +198,7 @@ export class Deliveries {
       envelope,
       offeredAt: now,
       queue,
+      wasMoved: false,
       progress,
       finishedAt: undefined,
       handled: undefined

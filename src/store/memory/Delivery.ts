@@ -13,6 +13,7 @@ export interface Delivery {
   readonly envelope: Envelope
   readonly offeredAt: number
   queue: string
+  wasMoved: boolean
   /** Deliveries that fared alike share one. */
   progress: Omit<Progress, "id">
   finishedAt: number | undefined
@@ -21,11 +22,13 @@ export interface Delivery {
 
 export const sizeOfDelivery = ({ envelope }: Delivery): number => sizeOf(envelope)
 
-export const toRecord = ({ envelope: { event }, firstId, id, progress, queue, ...rest }: Delivery): DeliveryRecord => {
+export const toRecord = (delivery: Delivery): DeliveryRecord => {
+  const { envelope, finishedAt, firstId, handled, id, offeredAt, progress, queue } = delivery
   const { state, attemptCount, attempts, backoff } = progress
   const nextAttemptAt = state === "pending" ? backoff?.dueAt : undefined
   const [target, replayOf] = [targetOfQueue(queue), firstId === id ? undefined : firstId]
-  return { id, state, attemptCount, attempts, target, event, nextAttemptAt, replayOf, ...rest }
+  const { event } = envelope
+  return { id, state, attemptCount, attempts, target, event, nextAttemptAt, replayOf, offeredAt, finishedAt, handled }
 }
 
 export const matches = (delivery: Delivery, filter: DeliveryFilter): boolean =>

@@ -12,20 +12,14 @@ export const LISTED_DATA: string = `CASE WHEN data_size <= ${MAX_LISTED_DATA} TH
 
 /** JSON holds no tab or line feed. A damaged row might, and must not spoil the others. */
 const LINE = `replace(
-  id || '\t' || first_id || '\t' || replace(coalesce(progress, ''), '\t', ' ') || '\t' || replace(envelope, '\t', ' ') ||
+  id || '\t' || first_id || '\t' || was_moved || '\t' ||
+    replace(coalesce(progress, ''), '\t', ' ') || '\t' || replace(envelope, '\t', ' ') ||
     coalesce('\t' || data_size || '\t' || coalesce(${LISTED_DATA}, ''), ''), '\n', ' ')`
 
-/** What one cursor finds. */
-interface Found {
-  /** A line for each delivery, in no order, and perhaps more than the cursor's limit. */
-  readonly lines: string | null
-  /** The highest id that has been moved into its queue. */
-  readonly last_moved_id: number | null
-}
-
-export const readPending = ({ sql, given }: Database, cursors: ReadonlyArray<Cursor>): Query<ReadonlyArray<Found>> =>
+/** For each cursor a line for each delivery, in no order, and perhaps more than its limit. */
+export const readPending = ({ sql, given }: Database, cursors: ReadonlyArray<Cursor>): Query<ReadonlyArray<string>> =>
   Effect.gen(function* () {
-    const found: Array<Found> = cursors.map(() => ({ lines: null, last_moved_id: null }))
+    const texts = cursors.map(() => "")
     // SQLite cannot take a limit from the outer row, so cursors whose limits are within a factor of two share a query.
     const placed = cursors.map((cursor, place) => ({ ...cursor, place }))
     for (const group of Object.values(Arr.groupBy(placed, ({ limit }) => `${Math.clz32(limit)}`))) {
@@ -38,13 +32,11 @@ export const readPending = ({ sql, given }: Database, cursors: ReadonlyArray<Cur
         WHERE state = 'pending' AND addressee = addressed_to AND lane = kind AND delivery + 0 > after_id
           AND id BETWEEN CASE WHEN after_id < delivery - span THEN delivery - span ELSE after_id + 1 END AND delivery
         ORDER BY delivery + 0, id LIMIT ${group.reduce((most, { limit }) => Math.max(most, limit), 0)}`
-      const rows = yield* sql<Found & { place: number }>`
-        SELECT place, (SELECT string_agg(line, '\n') FROM (${page}) AS page) AS lines,
-          (SELECT last_moved_id FROM tollbell_queues WHERE name = addressed_to) AS last_moved_id
-        FROM ${wanted}`
-      for (const row of rows) found[row.place] = row
+      const rows = yield* sql<{ place: number; lines: string | null }>`
+        SELECT place, (SELECT string_agg(line, '\n') FROM (${page}) AS page) AS lines FROM ${wanted}`
+      for (const { lines, place } of rows) texts[place] = lines ?? ""
     }
-    return found
+    return texts
   })
 
 /** The data that was too large for its line. */
@@ -65,7 +57,7 @@ export const skipUnreadable = (db: Database, rows: ReadonlyArray<string>, ids: R
 
 /** The steps of `load` that need the database. */
 export interface Loader {
-  readonly readPending: (cursors: ReadonlyArray<Cursor>) => Effect.Effect<ReadonlyArray<Found>, StoreError>
+  readonly readPending: (cursors: ReadonlyArray<Cursor>) => Effect.Effect<ReadonlyArray<string>, StoreError>
   readonly readData: (ids: ReadonlyArray<number>) => Effect.Effect<ReadonlyArray<DataRow>, StoreError>
   readonly skipUnreadable: (
     rows: ReadonlyArray<string>,
@@ -79,10 +71,10 @@ interface Line {
   readonly size: number
 }
 
-const decodeLines = ({ last_moved_id, lines }: Found, decode: Decoder, onUnreadable: (id: number) => void) => {
+const decodeLines = (text: string, decode: Decoder, onUnreadable: (id: number) => void) => {
   const list: Array<Line> = []
-  for (const line of lines?.split("\n") ?? []) {
-    const [idText, firstId, progress, envelopeText = "", size = 0, data] = line.split("\t")
+  for (const line of text === "" ? [] : text.split("\n")) {
+    const [idText, firstId, moved, progress, envelopeText = "", size = 0, data] = line.split("\t")
     const id = Number(idText)
     const bare = decode.envelope(id, envelopeText)
     const { attemptCount, attempts, backoff } = decode.progress(id, "pending", progress || null)
@@ -90,9 +82,9 @@ const decodeLines = ({ last_moved_id, lines }: Found, decode: Decoder, onUnreada
       onUnreadable(id)
       continue
     }
-    const [envelope, isReplay, mayHaveMoved] = [withJson(bare, data), firstId !== idText, id <= (last_moved_id ?? 0)]
+    const [envelope, isReplay, wasMoved] = [withJson(bare, data), firstId !== idText, moved === "1"]
     list.push({
-      delivery: { id, state: "pending", attemptCount, attempts, backoff, envelope, isReplay, mayHaveMoved },
+      delivery: { id, state: "pending", attemptCount, attempts, backoff, envelope, isReplay, wasMoved },
       size: Number(size)
     })
   }
@@ -108,8 +100,8 @@ export const makeLoad =
       for (;;) {
         const [rows, ids]: [Array<string>, Array<number>] = [[], []]
         const decode = makeDecoder(rows)
-        const lists = (yield* loader.readPending(cursors)).map((found, place) => {
-          const lines = decodeLines(found, decode, (id) => ids.push(id)).slice(0, cursors[place]?.limit)
+        const lists = (yield* loader.readPending(cursors)).map((text, place) => {
+          const lines = decodeLines(text, decode, (id) => ids.push(id)).slice(0, cursors[place]?.limit)
           return upToSize(lines, ({ size }) => size, cursors[place]?.size)
         })
         if (rows.length > 0) yield* loader.skipUnreadable(rows, ids)

@@ -120,18 +120,16 @@ export const move = (db: Database, from: string, to: string): Query<void> =>
         SELECT delivery FROM tollbell_progress WHERE state = 'pending' AND addressee = ${toText(from)}
         ORDER BY lane, delivery + 0 LIMIT ${PRUNE_ROWS}`
       const moved = yield* sql<RangeRow>`
-        UPDATE tollbell_progress SET addressee = ${toText(to)} WHERE delivery ${db.amongResults(oldest)}
-        RETURNING delivery, span`
-      const [count, lastId] = [countOf(moved), Math.max(0, ...moved.map(({ delivery }) => delivery))]
+        UPDATE tollbell_progress SET addressee = ${toText(to)}, was_moved = 1
+        WHERE delivery ${db.amongResults(oldest)} RETURNING delivery, span`
+      const count = countOf(moved)
       yield* sql`
         UPDATE tollbell_queues SET pending = pending - ${count}, epoch = epoch + 1, revision = ${revision}
         WHERE name = ${toText(from)}`
       if (count === 0) return
       yield* sql`
-        INSERT INTO tollbell_queues AS t (name, pending, last_moved_id, revision)
-        VALUES (${toText(to)}, ${count}, ${lastId}, ${revision})
-        ON CONFLICT (name) DO UPDATE SET pending = t.pending + excluded.pending, epoch = t.epoch + 1,
-          last_moved_id = CASE WHEN t.last_moved_id < ${lastId} THEN ${lastId} ELSE t.last_moved_id END,
-          revision = excluded.revision`
+        INSERT INTO tollbell_queues AS t (name, pending, revision) VALUES (${toText(to)}, ${count}, ${revision})
+        ON CONFLICT (name) DO UPDATE
+        SET pending = t.pending + excluded.pending, epoch = t.epoch + 1, revision = excluded.revision`
     })
   )

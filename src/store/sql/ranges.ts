@@ -48,7 +48,7 @@ export const cut = (db: Database, ends: Iterable<number>): Statements => {
     { cut: "integer", previous: "integer" },
     sorted.map((end, at) => [end, sorted[at - 1] ?? 0])
   )
-  const alike = sql.literal("finished_at, state, addressee, lane, topic, progress, handled")
+  const alike = sql.literal("finished_at, state, addressee, lane, topic, progress, handled, was_moved")
   return [
     sql`
       INSERT INTO tollbell_progress (delivery, span, ${alike})

@@ -80,7 +80,7 @@ const moveClaims = ({ sql }: Database) =>
 
 export const queuesByReceiver = (db: Database): ReadonlyArray<string | Query<void>> => [
   `ALTER TABLE tollbell_targets RENAME TO tollbell_queues`,
-  `ALTER TABLE tollbell_queues ADD COLUMN last_moved_id ${db.types.integer} NOT NULL DEFAULT 0`,
+  `ALTER TABLE tollbell_progress ADD COLUMN was_moved ${db.types.integer} NOT NULL DEFAULT 0`,
   ...["seen_at", "beside_from", "beside_to"].map(
     (column) => `ALTER TABLE tollbell_queues ADD COLUMN ${column} ${db.types.integer}`
   ),

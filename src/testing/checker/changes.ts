@@ -71,7 +71,7 @@ export const routing: Rule = function* (book) {
 
 /** Whether a request's settings came after a delivery did: by a reload, or by a start with no other process running. */
 const cameLater = (book: Book, { at, by, settings, target }: Sent, { offeredAt }: Delivery): boolean => {
-  // A sender that drains has moved on from the request's settings.
+  // A draining sender already has newer settings, so find the stint that had the request's.
   const { from = 0, isFirst = false } =
     stintsOf(book, target, 0, at).findLast((stint) => stint.by === by && stint.settings === settings) ?? {}
   const start = { from: from - TAKEOVER_MS, to: inTouchBy(book, by, from) }

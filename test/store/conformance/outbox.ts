@@ -22,7 +22,7 @@ export const outboxRules: Rules = {
         attempts: [],
         envelope: once("a"),
         isReplay: false,
-        mayHaveMoved: false
+        wasMoved: false
       })
       const lists = yield* store.load([
         { queue: "t", kind: "once", after: a?.id ?? 0, limit: 2 },
@@ -101,7 +101,7 @@ export const outboxRules: Rules = {
       const [{ id } = { id: 0 }] = yield* pending(store)
       const failed = { id, state: "pending", attemptCount: 1, attempts, backoff: { failedAt: 3, dueAt: 7.5 } } as const
       yield* store.saveProgress("a", [{ queue: "t", progress: [failed] }])
-      expect(yield* pending(store)).toEqual([{ ...failed, envelope: once("a"), isReplay: false, mayHaveMoved: false }])
+      expect(yield* pending(store)).toEqual([{ ...failed, envelope: once("a"), isReplay: false, wasMoved: false }])
       const [record] = yield* store.history({}, { limit: 1 })
       expect(record).toMatchObject({ id, target: "t", event: once("a").event, attempts, nextAttemptAt: 7.5 })
       expect(record?.finishedAt).toBeUndefined()

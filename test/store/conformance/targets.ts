@@ -95,13 +95,7 @@ export const targetRules: Rules = {
       const [from, to] = [yield* row(store, "t//old"), yield* row(store, "t//new")]
       expect(from.ledger).toEqual({ ...emptyLedger, offered: 1, delivered: 1 })
       expect(to).toMatchObject({ ledger: { offered: 3, pending: 3 }, epoch: 1 })
-      yield* offer(store, [once("e")], ["t//new"])
-      expect((yield* pending(store, "t//new")).map(({ mayHaveMoved }) => mayHaveMoved)).toEqual([
-        true,
-        true,
-        true,
-        false
-      ])
+      expect(moved.map(({ wasMoved }) => wasMoved)).toEqual([true, false, true])
     }),
 
   "a removed target's backlog is abandoned, and a purge leaves it as new": (store) =>
