@@ -114,7 +114,9 @@ const firstToShow = (budget: Budget, { booking, limit }: BudgetFact): ReadonlyAr
 /** Whether a report tells the sender that a dip is over. `fires` are the events of that level. */
 const endsDip = (budget: Budget, level: Level, fires: ReadonlyArray<Fire>, report: Report): boolean => {
   const { fact } = report
-  const before = fires.filter((fire) => fire.report.fact.booking < fact.booking)
+  const before = fires
+    .filter((fire) => fire.report.fact.booking < fact.booking)
+    .toSorted((a, b) => a.report.fact.booking - b.report.fact.booking)
   const isAdjustment = fact.type === "budgetAdjusted"
   const isRaised = before.every((fire) => fire.report.fact.limit < fact.limit)
   const isAnswer = fact.topUpFor !== undefined && fact.topUpFor === before.at(-1)?.delivery.event.id
