@@ -4,6 +4,12 @@ import type { Attempt } from "../events/History.ts"
 /** `operator` is a pause by hand; `gone`, a receiver that wants no more events. */
 export type PauseReason = "operator" | "gone"
 
+/** Both are kept, since a failover can undo the operator's pause and leave the receiver's. */
+export type Pauses = Readonly<Record<PauseReason, boolean>>
+
+export const reasonOf = ({ gone, operator }: Pauses): PauseReason | undefined =>
+  operator ? "operator" : gone ? "gone" : undefined
+
 /** What a target's attempts have shown. It outlasts a change of settings and, with a store, the process. */
 export interface Observed {
   /** Transient failures only. */

@@ -1,7 +1,7 @@
 /** What an actor tells the outbox, and what the outbox tells an actor. */
 import type { Target } from "../config/Settings.ts"
 import type { QueuedDelivery, Topics } from "./actor/Backlog.ts"
-import type { Observed, PauseReason } from "./Health.ts"
+import type { Observed, Pauses } from "./Health.ts"
 
 export type Feedback =
   /** Its health has changed, as when an attempt begins. */
@@ -40,7 +40,7 @@ export interface Waits {
 export interface ActorOptions {
   readonly target: Target
   readonly observed: Observed
-  readonly pause: PauseReason | undefined
+  readonly pauses: Pauses
   readonly waits: Waits
   readonly topics: Topics
   readonly terms: Terms

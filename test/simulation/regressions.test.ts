@@ -637,3 +637,14 @@ test("an adjustment just after the return from a former limit that passed for a 
   ]
   passes({}, { steps })
 })
+
+test("a 410 still holds when a failover undoes a later pause", () => {
+  const steps = [at(1, rotated("k0")), at(3, { type: "pause", target: "app" }), at(3.5, { type: "stop", downMs: 1000 })]
+  passes({ stored, failover: { from: 2500, to: 3200 } }, { steps, illnesses: [ill("410", 0, 2)] })
+})
+
+test("a pause that a failover undoes ends for the sender too", () => {
+  const steps = [at(1, rotated("k0")), at(3, { type: "pause", target: "app" }), at(10, rotated("k1"))]
+  const trace = passes({ stored, failover: { from: 2500, to: 3200 } }, { steps })
+  expect(trace).toMatch(/ 10\.\d+ p1 request 2 to/)
+})

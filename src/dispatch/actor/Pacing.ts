@@ -3,7 +3,7 @@ import type { Target } from "../../config/Settings.ts"
 import { isTransient, isUnsendable, mayBeTheMessage, type Outcome } from "../../destinations/Destination.ts"
 import type { Entry } from "./Backlog.ts"
 import type { Batch } from "./Batch.ts"
-import { type Health, healthOf, type Observed, type PauseReason } from "../Health.ts"
+import { type Health, healthOf, type Observed, type PauseReason, type Pauses, reasonOf } from "../Health.ts"
 import type { ActorOptions, Waits } from "../Terms.ts"
 
 const PROBE_EVERY_MS = 10_000
@@ -17,7 +17,7 @@ const canProbe = ({ ahead, envelope, isInLine, phase }: Entry) =>
   phase === "ready" || (phase === "backoff" && (envelope.topic === undefined || (isInLine && !ahead)))
 
 export class Pacing {
-  pause: PauseReason | undefined
+  pauses: Pauses
   inFlight = 0
   observed: Observed
   /** Without a store it may be higher than the target's own, and then probing holds once-only deliveries alone. */
@@ -30,12 +30,16 @@ export class Pacing {
   #heldStartedAt = -Infinity
   #probes = 0
 
-  constructor({ observed, pause, target, waits }: ActorOptions) {
-    this.pause = pause
+  constructor({ observed, pauses, target, waits }: ActorOptions) {
+    this.pauses = pauses
     this.observed = observed
     this.#target = target
     this.#waits = waits
     this.probeAfter = (target.once ?? target).probeAfter
+  }
+
+  get pause(): PauseReason | undefined {
+    return reasonOf(this.pauses)
   }
 
   get isProbing(): boolean {
@@ -80,11 +84,11 @@ export class Pacing {
     }
     const waitMs = throttleMs(this.#target, outcome)
     if (waitMs > 0) this.#waits.throttledUntil = Math.max(this.#waits.throttledUntil, now + waitMs)
-    if (outcome._tag === "Gone") this.pause ??= "gone"
+    if (outcome._tag === "Gone") this.pauses = { ...this.pauses, gone: true }
   }
 
   resume(): void {
-    this.pause = undefined
+    this.pauses = { operator: false, gone: false }
     this.observed = { ...this.observed, failuresInARow: 0 }
     this.#waits.throttledUntil = -Infinity
   }

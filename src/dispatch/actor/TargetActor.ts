@@ -39,7 +39,8 @@ export interface TargetActor {
   readonly stop: () => void
   /** Cuts off the attempts in flight. They cost their deliveries no attempt. */
   readonly abort: () => void
-  readonly pause: () => void
+  /** Sets or lifts the operator's pause. */
+  readonly setPaused: (isPaused: boolean) => void
   /** Lifts every pause, and ends every backoff. */
   readonly resume: () => void
   /** Tells it that its `Terms` have changed. */
@@ -52,6 +53,8 @@ export interface TargetActor {
   readonly isBusy: (moreToCome: boolean) => boolean
   /** Whether it is paused, or its last attempt failed. Unlike in its health, a batch that was split counts. */
   readonly isAiling: () => boolean
+  /** Whether its receiver wants no more events. */
+  readonly isGone: () => boolean
   readonly health: () => Health
 }
 
@@ -292,8 +295,9 @@ export const makeActor = (
       },
       stop,
       abort,
-      pause: () => {
-        pacing.pause = "operator"
+      setPaused: (operator) => {
+        if (operator === pacing.pauses.operator) return
+        pacing.pauses = { ...pacing.pauses, operator }
         wake()
       },
       resume: () => {
@@ -313,6 +317,7 @@ export const makeActor = (
         ["idle", "healthy"].includes(health().status) &&
         (moreToCome || pacing.inFlight > 0 || (backlog.peek("once") ?? backlog.peek("repeating")) !== undefined),
       isAiling: () => wasSplit || pacing.pause !== undefined || health().failing,
+      isGone: () => pacing.pauses.gone,
       health
     }
   })

@@ -70,7 +70,7 @@ export class Actors {
     const spawning = registry.spawn({
       target,
       observed,
-      pause: standing.pause,
+      pauses: standing.pauses,
       waits,
       topics: this.#topics,
       terms,
@@ -94,7 +94,7 @@ export class Actors {
     const latest = this.#latest?.actor
     for (const actor of !latest || this.all.includes(latest) ? this.all : [...this.all, latest]) {
       if (wasResumed) actor.resume()
-      if (pause) actor.pause()
+      actor.setPaused(pause !== undefined)
       actor.wake()
     }
     return wasResumed
@@ -132,13 +132,13 @@ export class Actors {
     if (!this.#latest) return undefined
     const { clock, time } = this.#options
     const { actor, facts, waits } = this.#latest
-    const { failingSince, failuresInARow, inFlight, lastAttempt, pause } = actor.health()
+    const { failingSince, failuresInARow, inFlight, lastAttempt } = actor.health()
     const shared = (at: number) => (at > time.monotonic() ? Math.ceil(clock.toShared(at)) : undefined)
     return {
       settings: facts.settings,
       receiver: facts.receiver,
       resumedAt: this.#resumedAt,
-      isGone: pause === "gone" || undefined,
+      isGone: actor.isGone() || undefined,
       throttledUntil: shared(waits.throttledUntil),
       nextStartAt: shared(waits.nextStartAt),
       failuresInARow,

@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Iterable from "effect/Iterable"
 import type { Mutable } from "effect/Types"
 import type { Route } from "../../config/Settings.ts"
-import { type Health, type HealthListener, healthOf } from "../../dispatch/Health.ts"
+import { type Health, type HealthListener, healthOf, reasonOf } from "../../dispatch/Health.ts"
 import type { TargetRegistryService } from "../../dispatch/TargetRegistry.ts"
 import type { Terms } from "../../dispatch/Terms.ts"
 import { kinds } from "../../events/Event.ts"
@@ -255,10 +255,10 @@ export const makeRelay = (options: Options): Relay => {
 
   const healthInRows = (route: Route, queue: string): Health => {
     const health = leases.healthOf(queue)
-    const { observed, pause, waits } = standingOf(route, health, leases.rowOf(route.name), clock)
+    const { observed, pauses, waits } = standingOf(route, health, leases.rowOf(route.name), clock)
     const isThrottled = waits.throttledUntil > time.monotonic()
     return healthOf(observed, (route.once ?? route).probeAfter, {
-      pause,
+      pause: reasonOf(pauses),
       throttledUntil: isThrottled ? health?.throttledUntil : undefined,
       inFlight: health && leases.isTaken(leases.rowOf(queue)) ? (health.attemptsInFlight ?? health.inFlight.length) : 0
     })

@@ -7,7 +7,7 @@ import { queueName } from "../../store/rows.ts"
 import type { QueueRow, SharedHealth } from "../../store/Store.ts"
 import type { SharedClock } from "../Offer.ts"
 
-export type Standing = Pick<ActorOptions, "observed" | "pause" | "waits">
+export type Standing = Pick<ActorOptions, "observed" | "pauses" | "waits">
 
 /** What the row that has a target's name says of all its queues. */
 export type Controls = Pick<QueueRow, "pause" | "resumedAt">
@@ -47,7 +47,7 @@ export const standingOf = (
   const wait = (until: number | undefined) => (until && isOwed() ? clock.toMonotonic(until) : -Infinity)
   return {
     observed: { failingSince, lastAttempt, failuresInARow: wasResumed ? 0 : health.failuresInARow },
-    pause: pause ? "operator" : isGone ? "gone" : undefined,
+    pauses: { operator: pause !== undefined, gone: isGone ?? false },
     waits: {
       throttledUntil: wasResumed ? -Infinity : wait(health.throttledUntil),
       nextStartAt: wait(health.nextStartAt)
