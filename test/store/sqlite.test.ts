@@ -130,7 +130,7 @@ it.scopedLive("hears of another's commits, and is forgotten by it once closed", 
       })
     )
     expect((yield* store.sync("a", 0)).alive).toEqual(["a"])
-    expect(readdirSync(`${path}-replicas`)).toHaveLength(1)
+    expect(readdirSync(`${path}-replicas`)).toEqual(["61", "61.new"])
   })
 )
 

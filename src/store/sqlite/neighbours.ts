@@ -16,6 +16,9 @@ import { explain } from "./errors.ts"
 const POLL_MS = 100
 const SWEEP_MS = 1000
 
+/** An unlocked file looks like a dead replica's, so each is first locked under this name, which sweeps ignore. */
+const draftOf = (file: string) => `${file}.new`
+
 /** Calls `wake` when another process has written. Returns what a replica must run before it takes a lease. */
 export const meetNeighbours = (
   db: Database,
@@ -30,12 +33,13 @@ export const meetNeighbours = (
 
     const endIfDead = (name: string) =>
       Effect.gen(function* () {
-        if (!(yield* lock(join(directory, name), 0))) return
+        const file = join(directory, name)
+        if (!(yield* Effect.scoped(lock(file, 0)))) return
         const replica = Buffer.from(name, "hex").toString()
         yield* db.run(write(db, {}, () => sql`DELETE FROM tollbell_leases WHERE replica = ${replica}`))
-        rmSync(join(directory, name), { force: true })
+        for (const each of [draftOf(file), file]) rmSync(each, { force: true })
         wake()
-      }).pipe(Effect.scoped, explained(explain(path)), Effect.ignore)
+      }).pipe(explained(explain(path)), Effect.ignore)
 
     // A sweep that fails costs only time, because a lease also runs out.
     const sweep = Effect.try(() =>
@@ -71,14 +75,10 @@ export const meetNeighbours = (
         const name = Buffer.from(toText(replica)).toString("hex")
         if (own.has(name)) return Effect.void
         own.add(name)
-        // An unlocked file looks like a dead replica's, so it is first locked under a name that sweeps ignore.
-        const [draft, file] = [join(directory, `${name}.new`), join(directory, name)]
-        return Scope.extend(lock(draft, 0), locks).pipe(
-          Effect.map(() => {
-            // Windows cannot rename an open file.
-            linkSync(draft, file)
-            rmSync(draft)
-          }),
+        const file = join(directory, name)
+        return Scope.extend(lock(draftOf(file), 0), locks).pipe(
+          // Windows cannot rename an open file.
+          Effect.map(() => linkSync(draftOf(file), file)),
           explained(explain(path)),
           Effect.ignore
         )
