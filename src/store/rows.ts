@@ -214,7 +214,7 @@ export interface Progress {
 export interface PendingDelivery extends Progress {
   readonly envelope: Envelope
   readonly isReplay: boolean
-  /** Whether it came from another queue, and so has yet to meet this one's filter. */
+  /** Whether it came from another queue. If so, its reader checks it against the filter. */
   readonly wasMoved: boolean
 }
 

@@ -62,7 +62,7 @@ const bugs: Readonly<Record<string, Bug>> = {
     rule: "pace",
     setup: { versions: [[first, other], [other], [other, again]] },
     plan: failing(at(2, { type: "pause", target: "app" }), at(500, reload()), at(600, reload(2))),
-    plant: actors({ pause: () => {} })
+    plant: actors({ setPaused: () => {} })
   },
   "a backlog keeps its backoff through a change": {
     rule: "stall",

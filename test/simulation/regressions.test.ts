@@ -648,3 +648,18 @@ test("a pause that a failover undoes ends for the sender too", () => {
   const trace = passes({ stored, failover: { from: 2500, to: 3200 } }, { steps })
   expect(trace).toMatch(/ 10\.\d+ p1 request 2 to/)
 })
+
+test("a 410 that a failover lost is saved again", () => {
+  const steps = [at(0.5, rotated("k0")), at(3, rotated("k1")), at(20, { type: "crash", downMs: 0 })]
+  const trace = passes(
+    { stored, failover: { from: 2500, to: 4000 } },
+    { steps: [...steps, at(30, rotated("k2"))], illnesses: [ill("410", 2, 400)] }
+  )
+  expect(trace.match(/"status":410}/g)).toHaveLength(1)
+})
+
+test("a resume that a failover undoes is no second resume", () => {
+  const steps = [at(1, rotated("k0")), at(3, { type: "resume", target: "app" })]
+  const trace = passes({ stored, failover: { from: 2500, to: 6000 } }, { steps, illnesses: [ill("410", 0, 40)] })
+  expect(trace.match(/"status":410}/g)).toHaveLength(2)
+})

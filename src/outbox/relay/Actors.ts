@@ -88,9 +88,10 @@ export class Actors {
 
   /** Takes up a pause or a resume, and says whether there was a resume. */
   follow({ pause, resumedAt }: Controls): boolean {
-    const wasResumed = resumedAt !== this.#resumedAt
+    // It goes back when a failover undoes a resume.
+    const wasResumed = resumedAt > this.#resumedAt
+    this.hasNews ||= resumedAt !== this.#resumedAt
     this.#resumedAt = resumedAt
-    this.hasNews ||= wasResumed
     const latest = this.#latest?.actor
     for (const actor of !latest || this.all.includes(latest) ? this.all : [...this.all, latest]) {
       if (wasResumed) actor.resume()

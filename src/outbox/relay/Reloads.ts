@@ -1,5 +1,5 @@
 /**
- * Which deliveries may be older than their target's filter. Those are checked against it, as moved ones are. Any other
+ * Which deliveries may be older than their target's filter. These, and moved ones, are checked against it. Any other
  * was accepted by a process whose settings may be the newer ones, so it is sent.
  */
 import type { QueueRow } from "../../store/Store.ts"

@@ -127,6 +127,8 @@ export class StoredQueue {
     if (mustStartOver) {
       this.#rewind()
       this.#unconfirmed = new Set(this.actors.inFlight().map(({ id }) => id))
+      // A failover may have lost the health that was saved.
+      this.actors.hasNews = true
     }
     if (this.actors.follow(controls)) this.#recheckSetAside()
     for (const kind of kinds) {

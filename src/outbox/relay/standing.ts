@@ -40,7 +40,7 @@ export const standingOf = (
   clock: SharedClock
 ): Standing => {
   const { failingSince, lastAttempt, receiver } = health
-  const wasResumed = (health.resumedAt ?? 0) !== resumedAt
+  const wasResumed = resumedAt > (health.resumedAt ?? 0)
   const isGone =
     health.isGone && !wasResumed && (route.routeOnly || health.settings === settingsDigest(targetOf(route)))
   const isOwed = () => receiver === undefined || route.routeOnly || receiver === receiverDigest(targetOf(route))
