@@ -663,3 +663,17 @@ test("a resume that a failover undoes is no second resume", () => {
   const trace = passes({ stored, failover: { from: 2500, to: 6000 } }, { steps, illnesses: [ill("410", 0, 40)] })
   expect(trace.match(/"status":410}/g)).toHaveLength(2)
 })
+
+test("a new, lower threshold stays covered through a refund that ends just under it", () => {
+  const versions = revisions({ thresholds: [50] }, { thresholds: [10, 50] })
+  const report = (seconds: number, type: "budgetSettled" | "budgetAdjusted", spent: number) =>
+    at(seconds, budget(type, spent, 100, { version: seconds, bookedAt: seconds * 1000 }))
+  const steps = [
+    report(1, "budgetSettled", 60),
+    at(2, reload),
+    report(3, "budgetSettled", 61),
+    report(4, "budgetAdjusted", 8),
+    report(5, "budgetSettled", 12)
+  ]
+  expect(passes({ versions }, { steps })).not.toContain('"threshold":10')
+})

@@ -91,7 +91,9 @@ const hasDipEnded = ({ bookings }: Budget, first: Fire, second: Fire): boolean =
 const looksLikeTopUp = ({ reports }: Budget, first: Fire, second: Fire): boolean =>
   reports.some((report) => {
     const { fact } = report
-    if (fact.version !== undefined || precedes(report, first.report) || precedes(second.report, report)) return false
+    // It can bring out an event that tells of an earlier report's total.
+    const isTooLate = precedes(second.report, report) && second.delivery.cause?.serial !== report.serial
+    if (fact.version !== undefined || precedes(report, first.report) || isTooLate) return false
     const overtakers = reports.filter((other) => other.fact.booking > fact.booking && !precedes(report, other))
     const isRefund = fact.type === "budgetAdjusted" && (isForecast(first.threshold) || isWellUnder(first, fact))
     // A former limit that the sender never saw passes for a smaller plan, and the present one then for a raise.

@@ -4,7 +4,7 @@ import { type Book, type Delivery, label, type Rule, type Sent, stintsOf } from 
 import { madeUnder } from "./changes.ts"
 import { type Finding, judge } from "./Finding.ts"
 import { endOf, groupBy, INHERIT_MS, isRejection, isRepeating, isSuccess, MOVE_MS, pairs } from "./terms.ts"
-import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost } from "./troubles.ts"
+import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost, SAVE_MS } from "./troubles.ts"
 
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
@@ -15,8 +15,9 @@ const mayBeInOldQueue = (book: Book, request: Sent, earlier: Delivery, last: Sen
   if (!(last ? isOther(last) : madeUnder(book, earlier).some(isOther))) return false
   const isNewcomer = at <= inTouchBy(book, by, lifeOf(book, by)?.startedAt ?? 0, INHERIT_MS)
   const others = stintsOf(book, target, isNewcomer ? 0 : at - MOVE_MS, at).filter((stint) => stint.by !== by)
-  const inFlight = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each))
-  return others.flatMap(({ settings }) => settings ?? []).some(isOther) || inFlight.some(isOther)
+  // The move that follows a drain takes a trip to the store.
+  const draining = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each) + SAVE_MS)
+  return others.flatMap(({ settings }) => settings ?? []).some(isOther) || draining.some(isOther)
 }
 
 /** `request` must not go before an earlier delivery that is still to be sent to the same URL. */

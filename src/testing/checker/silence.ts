@@ -257,13 +257,20 @@ export const silence: Rule = function* (book) {
 
       // A target that has come to ask for a threshold need not hear of it, if it knows of a deeper one that still holds.
       const isNew = book.history.setup.versions.some((targets) => !targets.some((each) => asks(book, due, each)))
+      const hasLasted = ({ report: { fact: told } }: Fire) =>
+        due.earlier.every(
+          ({ fact }) =>
+            fact.booking <= told.booking ||
+            (fact.limit <= told.limit && fact.topUpFor === undefined && !isWellUnder(level, fact))
+        )
       const covers = (fire: Fire) =>
         isNew &&
         canJump(fire) &&
         canJump(level) &&
         typeof fire.threshold === typeof level.threshold &&
         spentAt(fire, 100) > spentAt(level, 100) &&
-        (isOfDip(fire) || (end !== undefined && reaches(level, end.fact)))
+        (isOfDip(fire) ||
+          (end !== undefined && (reaches(level, end.fact) || (fire.report.at <= dueAt && hasLasted(fire)))))
       const isTold = fires.some(
         (fire) =>
           fire.delivery.target === target.name && (nameOf(fire) === nameOf(level) ? isOfDip(fire) : covers(fire))
