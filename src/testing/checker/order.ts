@@ -14,7 +14,10 @@ const mayBeInOldQueue = (book: Book, request: Sent, earlier: Delivery, last: Sen
   const isOther = ({ url }: Pick<Sent, "url">) => url !== request.url
   if (!(last ? isOther(last) : madeUnder(book, earlier).some(isOther))) return false
   const isNewcomer = at <= inTouchBy(book, by, lifeOf(book, by)?.startedAt ?? 0, INHERIT_MS)
-  const others = stintsOf(book, target, isNewcomer ? 0 : at - MOVE_MS, at).filter((stint) => stint.by !== by)
+  // Without the store, a sender cannot tell that another process has gone.
+  const others = stintsOf(book, target, 0, at).filter(
+    (stint) => stint.by !== by && (isNewcomer || at <= inTouchBy(book, by, stint.to, MOVE_MS))
+  )
   // The move that follows a drain takes a trip to the store.
   const draining = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each) + SAVE_MS)
   return others.flatMap(({ settings }) => settings ?? []).some(isOther) || draining.some(isOther)

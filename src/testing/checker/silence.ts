@@ -159,7 +159,8 @@ const lastEnd = (book: Book, budget: Budget, due: Due, fires: ReadonlyArray<Fire
     lasts(budget, report, end.heardAt) &&
     (precedes(end, report) || targetsAt(book, end).includes(target))
   const isFromBeforeAsking = (fire: Fire) =>
-    fire.delivery.target === target.name && !targetsAt(book, fire.report).some((each) => asks(book, due, each))
+    fire.delivery.target === target.name &&
+    !book.history.setup.versions[fire.report.version]?.some((each) => asks(book, due, each))
   // With `on_jump: highest`, a higher threshold's event may have stood in for this one's, under the present limit.
   const wasStoodIn = ({ fact }: Report) =>
     target.onJump === "highest" &&
