@@ -116,6 +116,13 @@ const byTarget = <A extends { readonly target: string }>(items: ReadonlyArray<A>
   return (name: string): ReadonlyArray<A> => groups.get(name) ?? []
 }
 
+/** When a request's target was deleted, or Infinity. A process that is cut off can still send for it afterwards. */
+const deletedAt = (history: History, { settings }: Sent): number => {
+  const last = history.setup.versions.findLastIndex((targets) => targets.includes(settings))
+  const deletion = history.changes.find(({ version }) => version > last && !settingsIn(history, version, settings.name))
+  return deletion?.at ?? Infinity
+}
+
 const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | undefined): Book => {
   const { ending } = history
   const isOwn = ({ by }: { readonly by: string }) => lives.some(({ name }) => name === by)
@@ -166,7 +173,10 @@ const bookOf = (history: History, lives: ReadonlyArray<Life>, last: Statement | 
     // An event is offered again to a target that is made anew, or if a change of settings abandoned it.
     const twins: ReadonlyArray<Entry> = byKey.get(keyOf(entry)) ?? []
     const [from, to] = [turnOf(twins, twins.indexOf(entry)), turnOf(twins, twins.indexOf(entry) + 1)]
-    const all = requestsOf(entry).filter(({ at }) => at >= from && at < to)
+    const all = requestsOf(entry).filter((request) => {
+      const at = Math.min(request.at, deletedAt(history, request))
+      return at >= from && at < to
+    })
     // An event that a failover lost can be made again, under the same id.
     const isRemade = all.some((request) => orphans.includes(request))
     const sent = isRemade ? all.filter(({ at, body }) => at >= offeredAt && body === all.at(-1)?.body) : all

@@ -117,7 +117,7 @@ const wasPaused = (book: Book, { by, target }: Sent, { from, to }: Stint): boole
 }
 
 /** After a reload, a healthy target drains under its old settings for as long as that gets anywhere. */
-const mayDrain = (book: Book, request: Sent, stint: Stint): boolean => {
+export const mayDrain = (book: Book, request: Sent, stint: Stint): boolean => {
   const { at, settings, target } = request
   const successes = book.requestsTo(target).filter((each) => each.settings === settings && isSuccess(each))
   const since = Math.max(stint.to, ...successes.map(endOf).filter((end) => end <= at))

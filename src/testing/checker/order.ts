@@ -1,7 +1,7 @@
 /** Once-only events about one subject go in order, in one request at a time. Only one that was rejected lets others pass. */
 import { mostPaid } from "./attempts.ts"
 import { type Book, type Delivery, label, type Rule, type Sent, stintsOf } from "./Book.ts"
-import { madeUnder } from "./changes.ts"
+import { madeUnder, mayDrain } from "./changes.ts"
 import { type Finding, judge } from "./Finding.ts"
 import { endOf, groupBy, INHERIT_MS, isRejection, isRepeating, isSuccess, MOVE_MS, pairs } from "./terms.ts"
 import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost, SAVE_MS } from "./troubles.ts"
@@ -19,8 +19,14 @@ const mayBeInOldQueue = (book: Book, request: Sent, earlier: Delivery, last: Sen
     (stint) => stint.by !== by && (isNewcomer || at <= inTouchBy(book, by, stint.to, MOVE_MS))
   )
   // The move that follows a drain takes a trip to the store.
-  const draining = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each) + SAVE_MS)
-  return others.flatMap(({ settings }) => settings ?? []).some(isOther) || draining.some(isOther)
+  const inFlight = book.requestsTo(target).filter((each) => each.at <= at && at < endOf(each) + SAVE_MS)
+  const draining = stintsOf(book, target, 0, at).filter(
+    (stint) =>
+      stint.by === by &&
+      stint.settings &&
+      mayDrain(book, { ...request, settings: stint.settings, at: at - SAVE_MS }, stint)
+  )
+  return [...others, ...draining].flatMap(({ settings }) => settings ?? []).some(isOther) || inFlight.some(isOther)
 }
 
 /** `request` must not go before an earlier delivery that is still to be sent to the same URL. */

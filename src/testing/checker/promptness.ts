@@ -152,7 +152,8 @@ const troublesOf = (book: Book, { cause }: Delivery, { target, url }: Sent): Rea
 
 /** In a store, a rejected event gives up its place in a full queue, and is read again some seconds after it is due. */
 const setAsideAfter = (book: Book, last: Sent | undefined, { at, settings, target }: Sent): ReadonlyArray<Period> => {
-  if (!book.history.setup.stored || book.deliveriesTo(target).length <= settings.maxQueue / 2) return []
+  const maxQueue = Math.min(settings.maxQueue, last?.settings.maxQueue ?? Infinity)
+  if (!book.history.setup.stored || book.deliveriesTo(target).length <= maxQueue / 2) return []
   const waits = book
     .deliveriesTo(target)
     .flatMap(({ attempts }) =>
