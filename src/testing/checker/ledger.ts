@@ -67,6 +67,10 @@ const wasReloading = (book: Book, delivery: Delivery): boolean =>
       !isFirst && settings && !isTaken(settings, delivery) && delivery.offeredAt <= inTouchBy(book, by, from, SAVE_MS)
   )
 
+/** The requests that its last sender knew of. A frozen process can end one long after another has taken over. */
+const knownToLast = (book: Book, { attempts }: Delivery): Delivery["attempts"] =>
+  attempts.filter((request) => request.by === attempts.at(-1)?.by || !mayBeForgotten(book, request))
+
 const justifications: Readonly<Record<State, (book: Book, delivery: Delivery) => boolean>> = {
   delivered: (_, { attempts }) => attempts.some(isSuccess),
   dead: mayBeDead,
@@ -81,7 +85,9 @@ export const fate: Rule = function* (book) {
     const { attempts, isPurged, state } = delivery
     const isJustified = justifications[state](book, delivery)
     yield judge(isJustified, `${label(delivery)} is ${state} for no reason, after ${attempts.length} requests`, {
-      "reload under way": () => state === "abandoned" && wasReloading(book, delivery)
+      "reload under way": () => state === "abandoned" && wasReloading(book, delivery),
+      "unsaved outcome": () =>
+        state === "dead" && mayBeDead(book, { ...delivery, attempts: knownToLast(book, delivery) })
     })
 
     for (const [request, next] of pairs(attempts)) {
