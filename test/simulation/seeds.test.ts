@@ -8,10 +8,12 @@ import { type Excuse, excuses } from "../../src/testing/checker/Finding.ts"
 import type { BudgetFact, Setup } from "../../src/testing/checker/History.ts"
 import type { Plan } from "../../src/testing/simulator/plan.ts"
 import { program } from "../support/bundles.ts"
-import { at, budget, excusesOf, ill, late, limited, revisions, rotated, status } from "./script.ts"
+import { at, budget, excusesOf, ill, late, limited, passes, revisions, rotated, status } from "./script.ts"
 
-/** The last four have what is rare: two crowds, and two forecasts. CI also runs the rest up to 500. */
-const SEEDS = [...Arr.range(1, 150), 173, 235, 309, 428]
+/** Each keeps a promise in a way that is easy to misjudge, such as with a backlog that moves away and back. */
+const CLOSE_CALLS = [2006553, 2009952, 2010397, 2010931, 2013900]
+/** 173 to 428 have what is rare: two crowds, and two forecasts. CI also runs the rest up to 500. */
+const SEEDS = [...Arr.range(1, 150), 173, 235, 309, 428, ...CLOSE_CALLS]
 const HOUR_MS = 3_600_000
 
 /** How many of the seeds must get there. */
@@ -75,6 +77,15 @@ const raisingUnseen = () => {
   return { steps: [at(1, told), at(30, untold), at(60, budget("budgetSettled", 96, 110))] }
 }
 
+/** An event is answered after a restart, and then a total from before the answer arrives. */
+const answeringAfterRestart = () => {
+  const high = budget("budgetSettled", 85, 100)
+  const topUpFor = passes({}, { steps: [at(1, high)] }).match(/evt_\w+/)?.[0]
+  const topUp = budget("budgetAdjusted", 78, 100, { topUpFor })
+  const again = budget("budgetSettled", 86, 100, { bookedAt: 60_000 })
+  return { steps: [at(1, high), at(2, stop(0)), at(3, topUp), at(4, late(high)), at(60, again)] }
+}
+
 /** A second target is added between two dips, and the reset that divides them is reported last. */
 const joiningLate = () => {
   const [[app] = []] = revisions({ thresholds: [80, 95], onJump: "highest" })
@@ -128,6 +139,7 @@ const scripts: Partial<Record<Excuse, readonly [Partial<Setup>, Partial<Plan>]>>
     { stored, replicas: 2 },
     { steps: [at(5, limited("k0")), at(100, limited("k0"), 1), at(130, stop(0))], storeFaults: [down(1, 120)] }
   ],
+  "forgotten event": [{}, answeringAfterRestart()],
   "joined late": joiningLate(),
   "looks like a top-up": [{}, straggling("budgetAdjusted", 3)],
   "old total": [{}, raisingUnseen()],

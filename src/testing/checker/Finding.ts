@@ -12,6 +12,7 @@ export const excuses = [
   "store trouble",
   "looks like a top-up",
   "old total",
+  "forgotten event",
   "past the window",
   "joined late",
   "same instant",

@@ -57,11 +57,14 @@ const backoffs: Rule = function* (book) {
     const failed = paid.at(-1)
     return !failed || mayBeDue(book, failed, paid.length, next) || mayBeProbing(book, next, next.at)
   }
+  // A sender can know its own requests, though the store does not.
+  const knownTo = ({ by }: Sent, before: ReadonlyArray<Sent>) =>
+    before.filter((each) => each.by === by || !mayBeForgotten(book, each))
   for (const { attempts } of book.deliveries) {
     for (const [index, [, next]] of pairs(attempts).entries()) {
       const before = attempts.slice(0, index + 1)
       yield judge(hasWaited(before, next), `request ${next.number} did not back off`, {
-        "unsaved outcome": () => hasWaited(remembered(book, before), next)
+        "unsaved outcome": () => [remembered(book, before), knownTo(next, before)].some((each) => hasWaited(each, next))
       })
     }
   }

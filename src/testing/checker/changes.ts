@@ -12,7 +12,7 @@ import {
   stintsOf
 } from "./Book.ts"
 import { judge } from "./Finding.ts"
-import type { Target } from "./History.ts"
+import type { Period, Target } from "./History.ts"
 import { endOf, gapsIn, isSuccess, overlaps, TAKEOVER_MS } from "./terms.ts"
 import { inTouchBy, inTouchDuring, mayBeForgotten, mayBeLost, SAVE_MS, spanOf } from "./troubles.ts"
 
@@ -28,16 +28,27 @@ export const madeUnder = (book: Book, { cause, offeredAt, target }: Delivery): R
   )
 }
 
+const ownersOf = (book: Book, target: string, url: string) =>
+  stintsOf(book, target).filter(({ settings }) => settings?.url === url)
+
 /** The longest time for which one process had the request's URL while another had one of `others`. */
 export const sideBySideMs = (book: Book, { target, url }: Sent, others: ReadonlyArray<Stint>): number => {
-  const own = stintsOf(book, target).filter(({ settings }) => settings?.url === url)
+  const own = ownersOf(book, target, url)
   return Math.max(...own.flatMap((a) => others.map((b) => Math.min(a.to, b.to) - Math.max(a.from, b.from))))
 }
 
+/** The times from a delivery's offer until `at` when no process with `url` could reach the store. */
+export const absencesOf = (
+  book: Book,
+  { offeredAt, target }: Delivery,
+  url: string,
+  at: number
+): ReadonlyArray<Period> => gapsIn({ from: offeredAt, to: at }, inTouchDuring(book, ownersOf(book, target, url)))
+
 /** Whether a request took its event away from a URL that a process still had, or that was due to come back. */
-const takenFrom = (book: Book, { offeredAt }: Delivery, request: Sent, url: string) => {
+const takenFrom = (book: Book, delivery: Delivery, request: Sent, url: string) => {
   const { at, target } = request
-  const owners = stintsOf(book, target).filter(({ settings }) => settings?.url === url)
+  const owners = ownersOf(book, target, url)
   const isOwned = owners.some(({ from, to }) => from <= at && at < to)
   const soFar = owners.map((stint) => ({ ...stint, to: Math.min(stint.to, at) }))
   const isAwaited =
@@ -45,7 +56,7 @@ const takenFrom = (book: Book, { offeredAt }: Delivery, request: Sent, url: stri
     sideBySideMs(book, request, soFar) > SIDE_BY_SIDE_MS + TAKEOVER_MS
   return {
     isWrong: url !== request.url && (isOwned || isAwaited),
-    wasAbsent: () => !isAwaited && gapsIn({ from: offeredAt, to: at }, inTouchDuring(book, owners)).length > 0
+    wasAbsent: () => !isAwaited && absencesOf(book, delivery, url, at).length > 0
   }
 }
 

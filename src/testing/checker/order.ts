@@ -1,18 +1,27 @@
 /** Once-only events about one subject go in order, in one request at a time. Only one that was rejected lets others pass. */
 import { mostPaid } from "./attempts.ts"
 import { type Book, type Delivery, label, type Rule, type Sent, stintsOf } from "./Book.ts"
-import { madeUnder, mayDrain } from "./changes.ts"
+import { absencesOf, madeUnder, mayDrain } from "./changes.ts"
 import { type Finding, judge } from "./Finding.ts"
-import { endOf, groupBy, INHERIT_MS, isRejection, isRepeating, isSuccess, MOVE_MS, pairs } from "./terms.ts"
+import {
+  endOf,
+  groupBy,
+  INHERIT_MS,
+  isRejection,
+  isRepeating,
+  isSuccess,
+  MOVE_MS,
+  pairs,
+  TAKEOVER_MS
+} from "./terms.ts"
 import { inTouchBy, lifeOf, mayBeForgotten, mayBeLost, SAVE_MS } from "./troubles.ts"
 
 const topicOf = ({ event, target }: Delivery) => `${target} ${event.alert?.key ?? event.subject?.id}`
 
-/** An event of an old URL may be in any other's queue. That stays while it drains, or another process may have its URL. */
-const mayBeInOldQueue = (book: Book, request: Sent, earlier: Delivery, last: Sent | undefined): boolean => {
+/** Whether another URL may still have a queue. That stays while it drains, or another process may have its URL. */
+const mayHaveOtherQueue = (book: Book, request: Sent): boolean => {
   const { at, by, target } = request
   const isOther = ({ url }: Pick<Sent, "url">) => url !== request.url
-  if (!(last ? isOther(last) : madeUnder(book, earlier).some(isOther))) return false
   const isNewcomer = at <= inTouchBy(book, by, lifeOf(book, by)?.startedAt ?? 0, INHERIT_MS)
   // Without the store, a sender cannot tell that another process has gone.
   const others = stintsOf(book, target, 0, at).filter(
@@ -42,9 +51,13 @@ const waitsFor = (book: Book, request: Sent, earlier: Delivery): Finding => {
     isSuccess(each) ||
     isRejection(each) ||
     mostPaid(book, before.slice(0, index + 1)).length >= each.settings.maxAttempts
+  const isOfOldUrl = () => (last ? [last] : madeUnder(book, earlier)).some(({ url }) => url !== request.url)
+  const mayHaveMoved = () =>
+    absencesOf(book, earlier, request.url, request.at).some(({ from, to }) => to - from > TAKEOVER_MS)
   return judge(isInTurn, `request ${request.number} overtook ${label(earlier)}`, {
     "unsaved outcome": () => before.some((each, index) => seemedOver(each, index) && mayBeForgotten(book, each)),
-    "two URLs": () => mayBeInOldQueue(book, request, earlier, last),
+    "two URLs": () => isOfOldUrl() && mayHaveOtherQueue(book, request),
+    "absent owner": () => mayHaveMoved() && mayHaveOtherQueue(book, request),
     "lost commit": () =>
       book.commands.some(
         ({ at, delivery, endedAt }) => delivery === id && at <= request.at && mayBeLost(book.history, at, endedAt)

@@ -25,6 +25,8 @@ const PROMPT_MS = { stored: 1000, direct: 100 }
 const SET_ASIDE_MS = 12_000
 /** What is set aside is read again within this long of the rest of its queue, which may have been held up. */
 const REVISIT_MS = 2000
+/** A process learns of a failover when it next renews its lease. */
+const NOTICE_MS = 2000
 
 /** When the first resume that surely came after `since` had taken effect. */
 const resumedAt = ({ commands, history }: Book, name: string, since: number): number =>
@@ -174,7 +176,7 @@ const failoverOf = (book: Book, delivery: Delivery, next: Sent): ReadonlyArray<P
     ({ finishedAt = Infinity, offeredAt }) => offeredAt <= failover.to && finishedAt >= failover.to
   )
   const waitMs = isMoving ? MOVE_MS : isInheriting ? INHERIT_MS : 0
-  return [andALease(failover), { ...failover, to: inTouchBy(book, next.by, failover.to, waitMs) }]
+  return [andALease(failover), { ...failover, to: inTouchBy(book, next.by, failover.to + NOTICE_MS, waitMs) }]
 }
 
 /** Judges the wait before one of a delivery's requests. */

@@ -242,6 +242,12 @@ const becameStraggler = (book: Book, { reports }: Budget, { report, target }: Du
       !targetsAt(book, other).includes(target)
   )
 
+/** Whether a top-up came before any event with the id that it names, which must then be from before a restart. */
+const answersForgotten = (fires: ReadonlyArray<Fire>, end: Report): boolean => {
+  const named = fires.filter(({ delivery }) => delivery.event.id === end.fact.topUpFor)
+  return named.length > 0 && named.every(({ report }) => precedes(end, report))
+}
+
 export const silence: Rule = function* (book) {
   for (const budget of budgetsOf(book)) {
     const all = firesOf(book, budget).fires
@@ -280,6 +286,7 @@ export const silence: Rule = function* (book) {
       yield judge(isTold, `s${report.serial} reached ${nameOf(level)}, and ${target.name} was not offered it${since}`, {
         unconfirmed: () => mayBeUnconfirmed(book, report),
         "lost commit": () => mayBeLost(book.history, end?.at ?? report.at, dueAt),
+        "forgotten event": () => !book.history.setup.stored && end !== undefined && answersForgotten(fires, end),
         "past the window": () =>
           [end, report].some((each) => each && isPastWindow(book, each)) || becameStraggler(book, budget, due)
       })

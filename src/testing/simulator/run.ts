@@ -40,7 +40,7 @@ const lastBookings = ({ bookings, signals }: History, at: number): ReadonlyArray
     const wasRefused = signals.some(({ fact }) => fact.type === "budgetRefused" && fact.subject.id === id)
     const booking = (bookings.at(-1)?.booking ?? 0) + index + 1
     // Only a budget with a limit has refusals, and the last one brings out the count of the others.
-    const limit = wasRefused && last.limit === Infinity ? Math.ceil(last.spent) + 20 : last.limit
+    const limit = wasRefused && last.limit === Infinity ? Math.max(Math.ceil(last.spent), 0) + 20 : last.limit
     return {
       ...last,
       type: wasRefused ? "budgetRefused" : "budgetSettled",
