@@ -23,6 +23,9 @@ const deploy = [at(2, stop(1), 1), at(2.5, reload, 1)]
 const probing = (more: Partial<Target>) => ({ stored, versions: revisions({ probeAfter: 2, ...more }) })
 const outage = (seconds: number) => ({ steps: [at(1, rotated("k0"))], illnesses: [ill("500", 0, seconds)] })
 const retrying = (change: object) => settings(({ retry }) => ({ retry: { ...retry, ...change } }))
+const unordered = committing(({ offers }) => ({
+  offers: offers.map((each) => ({ ...each, envelope: { ...each.envelope, topic: undefined } }))
+}))
 const down = (from: number, to: number, slot?: number) =>
   ({ type: "down", from: from * 1000, to: to * 1000, slot }) as const
 
@@ -97,9 +100,17 @@ const bugs: Readonly<Record<string, Bug>> = {
     rule: "order",
     setup: { stored },
     plan: { steps: [at(1, published()), at(2, published("A-7"))], illnesses: [ill("500", 0, 1.5)] },
-    plant: committing(({ offers }) => ({
-      offers: offers.map((each) => ({ ...each, envelope: { ...each.envelope, topic: undefined } }))
-    }))
+    plant: unordered
+  },
+  "an event overtakes one that was retried since an outage, while another replica has a new URL": {
+    rule: "order",
+    setup: { stored, replicas: 2, versions: newUrl },
+    plan: {
+      steps: [at(1, published()), ...deploy, at(60, published("A-7"))],
+      illnesses: [ill("500", 0, 59)],
+      storeFaults: [down(10, 25)]
+    },
+    plant: unordered
   },
   "an own event arrives with other data": {
     rule: "identity",

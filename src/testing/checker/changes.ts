@@ -37,16 +37,12 @@ export const sideBySideMs = (book: Book, { target, url }: Sent, others: Readonly
   return Math.max(...own.flatMap((a) => others.map((b) => Math.min(a.to, b.to) - Math.max(a.from, b.from))))
 }
 
-/** The times from a delivery's offer until `at` when no process with `url` could reach the store. */
-export const absencesOf = (
-  book: Book,
-  { offeredAt, target }: Delivery,
-  url: string,
-  at: number
-): ReadonlyArray<Period> => gapsIn({ from: offeredAt, to: at }, inTouchDuring(book, ownersOf(book, target, url)))
+/** The stretches of `period` in which no process with `url` could reach the store. */
+export const absencesOf = (book: Book, target: string, url: string, period: Period): ReadonlyArray<Period> =>
+  gapsIn(period, inTouchDuring(book, ownersOf(book, target, url)))
 
 /** Whether a request took its event away from a URL that a process still had, or that was due to come back. */
-const takenFrom = (book: Book, delivery: Delivery, request: Sent, url: string) => {
+const takenFrom = (book: Book, { offeredAt }: Delivery, request: Sent, url: string) => {
   const { at, target } = request
   const owners = ownersOf(book, target, url)
   const isOwned = owners.some(({ from, to }) => from <= at && at < to)
@@ -56,7 +52,7 @@ const takenFrom = (book: Book, delivery: Delivery, request: Sent, url: string) =
     sideBySideMs(book, request, soFar) > SIDE_BY_SIDE_MS + TAKEOVER_MS
   return {
     isWrong: url !== request.url && (isOwned || isAwaited),
-    wasAbsent: () => !isAwaited && absencesOf(book, delivery, url, at).length > 0
+    wasAbsent: () => !isAwaited && absencesOf(book, target, url, { from: offeredAt, to: at }).length > 0
   }
 }
 

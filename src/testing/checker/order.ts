@@ -52,8 +52,9 @@ const waitsFor = (book: Book, request: Sent, earlier: Delivery): Finding => {
     isRejection(each) ||
     mostPaid(book, before.slice(0, index + 1)).length >= each.settings.maxAttempts
   const isOfOldUrl = () => (last ? [last] : madeUnder(book, earlier)).some(({ url }) => url !== request.url)
+  const waiting = { from: last?.at ?? earlier.offeredAt, to: request.at }
   const mayHaveMoved = () =>
-    absencesOf(book, earlier, request.url, request.at).some(({ from, to }) => to - from > TAKEOVER_MS)
+    absencesOf(book, request.target, request.url, waiting).some(({ from, to }) => to - from > TAKEOVER_MS)
   return judge(isInTurn, `request ${request.number} overtook ${label(earlier)}`, {
     "unsaved outcome": () => before.some((each, index) => seemedOver(each, index) && mayBeForgotten(book, each)),
     "two URLs": () => isOfOldUrl() && mayHaveOtherQueue(book, request),

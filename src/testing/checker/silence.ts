@@ -16,7 +16,7 @@ import { canJump, type Fire, firesOf, isPastWindow, levelsOf } from "./crossings
 import { judge } from "./Finding.ts"
 import type { BudgetFact, Target } from "./History.ts"
 import { CLOCK_ERROR_MS, isForecast, NEWS_MS, pairs, REORDER_WINDOW_MS, takes } from "./terms.ts"
-import { mayBeLost, mayBeUnconfirmed } from "./troubles.ts"
+import { mayBeLost, mayBeUnconfirmed, spanOf } from "./troubles.ts"
 
 const WINDOW_MS = REORDER_WINDOW_MS + 2 * CLOCK_ERROR_MS
 /** A straggler can arrive for one window after a change, and leave doubt for one more. */
@@ -242,8 +242,9 @@ const becameStraggler = (book: Book, { reports }: Budget, { report, target }: Du
       !targetsAt(book, other).includes(target)
   )
 
-/** Whether a top-up came before any event with the id that it names, which must then be from before a restart. */
-const answersForgotten = (fires: ReadonlyArray<Fire>, end: Report): boolean => {
+/** Whether a top-up came after a restart on `memory`, and before any new event with the id that it names. */
+const answersForgotten = ({ history }: Book, fires: ReadonlyArray<Fire>, end: Report): boolean => {
+  if (history.setup.stored || !history.lives.some((life) => spanOf(life).to <= end.at)) return false
   const named = fires.filter(({ delivery }) => delivery.event.id === end.fact.topUpFor)
   return named.length > 0 && named.every(({ report }) => precedes(end, report))
 }
@@ -286,7 +287,7 @@ export const silence: Rule = function* (book) {
       yield judge(isTold, `s${report.serial} reached ${nameOf(level)}, and ${target.name} was not offered it${since}`, {
         unconfirmed: () => mayBeUnconfirmed(book, report),
         "lost commit": () => mayBeLost(book.history, end?.at ?? report.at, dueAt),
-        "forgotten event": () => !book.history.setup.stored && end !== undefined && answersForgotten(fires, end),
+        "forgotten event": () => end !== undefined && answersForgotten(book, fires, end),
         "past the window": () =>
           [end, report].some((each) => each && isPastWindow(book, each)) || becameStraggler(book, budget, due)
       })
